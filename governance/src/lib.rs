@@ -1,0 +1,1 @@
+//! Enforces a research repository's rules: work packages, escalations, sealed goldens and provenance.

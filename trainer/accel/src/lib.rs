@@ -1,0 +1,1 @@
+//! Safe wrappers over the parts of libtorch that tch lacks.

@@ -1,0 +1,1 @@
+//! Geometry, label formats, images and metrics for Plumbline's trainer.
