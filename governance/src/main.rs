@@ -1,3 +1,5 @@
-//! The command.
+//! The `plumb` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    plumbline_governance::cli::run("plumb", std::env::args_os().skip(1))
+}
