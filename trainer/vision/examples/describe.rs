@@ -1,0 +1,32 @@
+//! Prints what a data set holds and what was found on the way.
+//!
+//! ```text
+//! cargo run -p plumbline-vision --example describe -- DIR_OR_YAML [--objects]
+//! ```
+
+use plumbline_vision::dataset;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let Some(path) = arguments.first() else {
+        eprintln!("usage: describe DIR_OR_YAML [--objects]");
+        return ExitCode::FAILURE;
+    };
+    let (data, findings) = dataset::read(path.as_ref());
+    for finding in &findings {
+        eprintln!("{finding}");
+    }
+    let Some(data) = data.filter(|_| !findings.iter().any(|finding| finding.is_error())) else {
+        return ExitCode::FAILURE;
+    };
+    println!("{} boxes of {:?}", if data.oriented { "oriented" } else { "upright" }, data.classes);
+    for split in &data.splits {
+        let objects = || split.items.iter().flat_map(|item| &item.objects);
+        println!("{}: {} images, {} objects", split.name, split.items.len(), objects().count());
+        if arguments.iter().any(|argument| argument == "--objects") {
+            objects().for_each(|object| println!("  {object:.2?}"));
+        }
+    }
+    ExitCode::SUCCESS
+}

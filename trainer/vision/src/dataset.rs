@@ -1,0 +1,112 @@
+//! Reading labelled data sets in place, whatever their layout.
+//!
+//! Reading has three steps. `layout` finds each split's images, with the help of `config`. A reader for
+//! the label format turns them into a [`Dataset`]: `text` for DOTA and YOLO files, while `foreign` names
+//! the formats that have no reader. Every step adds to one `report` and goes on as far as it can.
+
+mod classes;
+mod config;
+mod foreign;
+mod layout;
+mod locate;
+mod report;
+mod source;
+mod text;
+
+use crate::geometry::Shape;
+use plumbline_findings::Finding;
+use report::Report;
+use std::path::{Path, PathBuf};
+
+/// Reads the data set in a folder, or the one that a YAML file describes. Nothing is written.
+///
+/// One pass reports everything. The data set holds what could be read, and is fit to train on only if no
+/// finding [is an error](Finding::is_error); when it is `None`, one is.
+pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {
+    let mut report = Report::default();
+    let dataset = layout::find(path, &mut report).and_then(|layout| text::read(&layout, &mut report));
+    (dataset, report.finish())
+}
+
+/// Labelled images.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Dataset {
+    /// The class names, all different.
+    pub classes: Vec<String>,
+    /// Whether the objects are quadrilaterals rather than upright boxes.
+    pub oriented: bool,
+    /// Those of `train`, `val` and `test` that it has, in that order.
+    pub splits: Vec<Split>,
+    /// Every folder that images or labels were read from.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Dataset {
+    /// A split by name, in any letter case; `valid` and `validation` mean `val`.
+    pub fn split(&self, name: &str) -> Option<&Split> {
+        let name = split_name(name)?;
+        self.splits.iter().find(|split| split.name == name)
+    }
+}
+
+/// The images for one purpose.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    /// `train`, `val` or `test`, whatever its folder is called.
+    pub name: String,
+    /// In the order of their file names.
+    pub items: Vec<Item>,
+}
+
+/// One image and its labels.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Item {
+    /// The image file.
+    pub image: PathBuf,
+    /// Its width once the EXIF orientation is applied.
+    pub width: u32,
+    /// Its height once the EXIF orientation is applied.
+    pub height: u32,
+    /// None in a background image.
+    pub objects: Vec<Object>,
+}
+
+impl Item {
+    /// An image of the given size with its objects.
+    pub fn new(image: PathBuf, width: u32, height: u32, objects: Vec<Object>) -> Self {
+        Self { image, width, height, objects }
+    }
+}
+
+/// A labelled object.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Object {
+    /// An index into [`Dataset::classes`].
+    pub class: usize,
+    /// As drawn, in pixels: it may reach past the image's edge.
+    pub shape: Shape,
+    /// Whether scoring should ignore it.
+    pub difficult: bool,
+}
+
+impl Object {
+    /// An object that is not difficult.
+    pub fn new(class: usize, shape: Shape) -> Self {
+        Self { class, shape, difficult: false }
+    }
+}
+
+const SPLITS: [&str; 3] = ["train", "val", "test"];
+
+/// The split that a key, folder or list stands for. A number may follow, as in `train2017`.
+fn split_name(name: &str) -> Option<&'static str> {
+    match name.to_lowercase().trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches(['_', '-']) {
+        "train" | "training" | "trainval" => Some("train"),
+        "val" | "valid" | "validation" => Some("val"),
+        "test" | "testing" => Some("test"),
+        _ => None,
+    }
+}

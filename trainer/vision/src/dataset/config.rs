@@ -1,0 +1,195 @@
+//! The YAML file that names a data set's classes and splits.
+
+use super::report::{Report, quoted};
+use super::{source, split_name};
+use crate::files;
+use plumbline_findings::Finding;
+use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::{Spanned, UserMessageFormatter};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub(super) const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
+
+#[derive(Default)]
+pub(super) struct Config {
+    pub file: PathBuf,
+    /// By key in lower case; the splits go by `train`, `val` and `test`.
+    settings: BTreeMap<&'static str, Setting>,
+}
+
+/// A value that is one text, a list of them, or a map to them.
+pub(super) struct Setting {
+    pub line: usize,
+    pub form: Form,
+    /// Each text with its key in a map, or its index.
+    pub entries: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Single,
+    Several,
+}
+
+impl Config {
+    pub fn read(file: &Path) -> Result<Self, Finding> {
+        let settings = parse(file)?.settings;
+        if !settings.keys().any(|&key| key != "path") {
+            let help = "give the data set's own YAML file, or its folder";
+            return Err(Finding::error("config", "the file has neither `names` nor `train`", help).in_file(file));
+        }
+        Ok(Self { file: file.to_owned(), settings })
+    }
+
+    /// Picks the data set's file from the YAML files in a folder, which may be about other things too.
+    pub fn find(folder: &[PathBuf], report: &mut Report) -> Result<Option<Self>, Finding> {
+        let usual = |file: &Path| matches!(files::lower_name(&file.with_extension("")).as_str(), "data" | "dataset");
+        let mut found: Vec<&PathBuf> = folder.iter().filter(|file| files::has_extension(file, &EXTENSIONS)).collect();
+        found.retain(|file| usual(file) || mentions_data(file));
+        let several = found.len() > 1;
+        if found.iter().any(|file| usual(file)) {
+            found.retain(|file| usual(file));
+        }
+        match found[..] {
+            [] => Ok(None),
+            [file] => {
+                if several || !usual(file) {
+                    let help = "to use another file, give its path as the data set";
+                    report.add(Finding::note("config-chosen", "this file describes the data set", help).in_file(file));
+                }
+                Self::read(file).map(Some)
+            }
+            [first, second, ..] => {
+                let message = format!("both {} and {} describe a data set", first.display(), second.display());
+                let help = "give the path of the one to use";
+                Err(Finding::error("config-ambiguous", message, help).in_file(files::parent(first)))
+            }
+        }
+    }
+
+    /// A key that is absent and one that is left empty are alike.
+    pub fn get(&self, key: &str) -> Option<&Setting> {
+        self.settings.get(key).filter(|setting| !setting.entries.is_empty())
+    }
+}
+
+impl Setting {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|(_, text)| text.as_str())
+    }
+}
+
+/// Judged by lines rather than by parsing, so that a data set's file with a slip in it is still chosen and reported.
+fn mentions_data(file: &Path) -> bool {
+    let Ok(text) = source::load(file) else { return true };
+    source::lines(&text).filter_map(|(_, line)| line.split_once(':')).any(|(key, value)| {
+        match key.trim_matches(['"', '\'', '{', ' ']).to_lowercase().as_str() {
+            "names" => true,
+            "train" => value.contains(['/', '\\']) || value.contains("train"),
+            _ => false,
+        }
+    })
+}
+
+fn parse(file: &Path) -> Result<Config, Finding> {
+    // A class may be called `null`.
+    let options = serde_saphyr::options! { null_as_string: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(&source::load(file)?, options).map_err(|error| {
+        let message = format!("cannot read the YAML: {}", error.render_with_formatter(&UserMessageFormatter));
+        let help = "write one `key: value` a line, as in `train: images/train` and `names: [cat, dog]`";
+        let finding = Finding::error("config", message, help);
+        match error.location() {
+            Some(location) => finding.at(file, location.line() as usize),
+            None => finding.in_file(file),
+        }
+    })
+}
+
+impl<'de> Deserialize<'de> for Config {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Config {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("keys with values")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<Spanned<String>>()? {
+            let spelling = key.value.trim().to_lowercase();
+            // `train2` and `trainval` beside `train` are the user's own keys.
+            let split = split_name(&spelling).filter(|_| spelling.chars().all(char::is_alphabetic));
+            let split = split.filter(|_| spelling != "trainval");
+            let Some(name) = split.or(["path", "names", "nc", "kpt_shape"].into_iter().find(|&name| name == spelling))
+            else {
+                map.next_value::<IgnoredAny>()?;
+                continue;
+            };
+            let setting = Setting { line: key.referenced.line() as usize, ..map.next_value()? };
+            if self.get(name).is_none() {
+                self.settings.insert(name, setting);
+            } else if !setting.entries.is_empty() && self.settings[name].entries != setting.entries {
+                return Err(A::Error::custom(format!("{} gives `{name}` a second value", quoted(&key.value))));
+            }
+        }
+        Ok(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for Setting {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self { line: 0, form: Form::Several, entries: Vec::new() })
+    }
+}
+
+/// Members are asked for as strings, so that names such as `007` and `no` stay as they were typed.
+impl<'de> Visitor<'de> for Setting {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a text or a list of texts")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+        if text.trim().is_empty() {
+            return Ok(self);
+        }
+        Ok(Self { form: Form::Single, entries: vec![("0".to_owned(), text.trim().to_owned())], ..self })
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<Self, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<Self, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<Self, E> {
+        self.visit_str(&number.to_string())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(text) = list.next_element::<String>()? {
+            self.entries.push((self.entries.len().to_string(), text.trim().to_owned()));
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, text)) = map.next_entry::<String, String>()? {
+            self.entries.push((key, text.trim().to_owned()));
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,26 @@
+//! Naming the label formats that have no reader, so that they never pass for backgrounds.
+
+use crate::files;
+use plumbline_findings::Finding;
+use std::path::Path;
+
+/// An error for the first file under `root` that holds labels in such a format.
+pub(super) fn under(root: &Path) -> Option<Finding> {
+    files::walk(root).ok()?.iter().find_map(|file| by_extension(file))
+}
+
+pub(super) fn by_extension(file: &Path) -> Option<Finding> {
+    let formats = [
+        ("json", "JSON labels (COCO, Label Studio, LabelMe)"),
+        ("xml", "XML labels (Pascal VOC, CVAT)"),
+        ("csv", "CSV labels"),
+    ];
+    let (_, format) = formats.iter().find(|(extension, _)| files::has_extension(file, &[extension]))?;
+    Some(unsupported(format).in_file(file))
+}
+
+/// `format` is a plural, such as "keypoint labels".
+pub(super) fn unsupported(format: &str) -> Finding {
+    let help = "export the labels as YOLO boxes, YOLO oriented boxes or DOTA text";
+    Finding::error("format-unsupported", format!("{format} are not read yet"), help)
+}

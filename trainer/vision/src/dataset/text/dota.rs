@@ -1,0 +1,66 @@
+//! DOTA rows: `x1 y1 x2 y2 x3 y3 x4 y4 name difficult`, in pixels.
+
+use super::rows::{Row, number};
+use crate::dataset::Object;
+use crate::dataset::classes::Classes;
+use crate::dataset::report::quoted;
+use crate::geometry::Shape;
+use plumbline_findings::Finding;
+
+const HELP: &str = "write a DOTA row: `x1 y1 x2 y2 x3 y3 x4 y4 name difficult`, where difficult is 0 or 1";
+/// Beyond any image, and small enough to stay exact to a pixel in single precision.
+const MAX_COORDINATE: f64 = 1e7;
+
+pub(super) struct Label {
+    pub name: String,
+    shape: Shape,
+    difficult: bool,
+}
+
+pub(super) fn object(row: &Row, classes: &Classes) -> Result<Object, Finding> {
+    let Label { name, shape, difficult } = parse(row)?;
+    Ok(Object { class: classes.by_name(&name)?, shape, difficult })
+}
+
+pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
+    let malformed = |message: String| Finding::error("label-row", message, HELP);
+    // A name of several words needs the flag after it, or a mistyped flag would make a new class.
+    let (words, difficult) = match row.fields.get(8..).unwrap_or_default() {
+        [] => return Err(malformed(format!("the row has {} fields, not 9 or 10", row.fields.len()))),
+        name @ [_] => (name, Some(false)),
+        [words @ .., last] => (words, flag(last)),
+    };
+    let numbers: [f64; 8] = row.numbers(0)?;
+    let last = quoted(row.fields[row.fields.len() - 1]);
+    let difficult =
+        difficult.ok_or_else(|| malformed(format!("the row ends in {last}, which is no difficult flag")))?;
+    if number(words[0]).is_some_and(|value| value.fract() != 0.0 || words.len() > 1) {
+        return Err(malformed(format!("the row has the number {} where its class name belongs", quoted(words[0]))));
+    }
+    if let Some(field) = row.fields[..8].iter().find(|field| may_be_thousands(field)) {
+        let message = format!("the comma in {} could mark thousands or decimals", quoted(field));
+        return Err(Finding::error(
+            "label-number",
+            message,
+            "write a point for decimals, and nothing between thousands",
+        ));
+    }
+    if let Some(value) = numbers.iter().find(|value| value.abs() > MAX_COORDINATE) {
+        return Err(Finding::error("label-units", format!("{value:e} is no position in an image"), "write pixels"));
+    }
+    let shape = Shape::Quad(std::array::from_fn(|corner| [numbers[2 * corner], numbers[2 * corner + 1]]));
+    Ok(Label { name: words.join(" "), shape, difficult })
+}
+
+/// Tools that cut tiles write 2 for an object that a tile's edge cuts.
+fn flag(field: &str) -> Option<bool> {
+    match number(field) {
+        Some(value) => [0.0, 1.0, 2.0].contains(&value).then_some(value != 0.0),
+        None => field.to_lowercase().parse().ok(),
+    }
+}
+
+fn may_be_thousands(field: &str) -> bool {
+    let parts = field.trim_start_matches('-').split_once(',');
+    parts.is_some_and(|(whole, rest)| (1..=2).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3)
+}

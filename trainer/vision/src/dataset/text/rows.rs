@@ -1,0 +1,122 @@
+//! Cutting a label file into rows and fields, however they are separated.
+
+use super::LabelFile;
+use crate::dataset::report::{Report, quoted};
+use crate::dataset::source::{self, is_space};
+use plumbline_findings::Finding;
+
+/// Far more than a polygon has. The rest of a longer row is not looked at.
+const MAX_FIELDS: usize = 100_000;
+
+/// A line with at least one field.
+pub(super) struct Row<'a> {
+    pub line: usize,
+    pub fields: Vec<&'a str>,
+}
+
+impl Row<'_> {
+    /// `N` finite numbers, from field `start` on. The row must be long enough.
+    pub fn numbers<const N: usize>(&self, start: usize) -> Result<[f64; N], Finding> {
+        let mut numbers = [0.0; N];
+        for (index, value) in (start..).zip(&mut numbers) {
+            let field = self.fields[index];
+            *value = number(field).ok_or_else(|| {
+                let message = format!("field {} is {}, which is not a finite number", index + 1, quoted(field));
+                Finding::error("label-number", message, "write a number such as 0.25, or remove the row")
+            })?;
+        }
+        Ok(numbers)
+    }
+
+    /// Whether it is words, such as a title or the names of columns, rather than an object with a slip in it.
+    fn is_heading(&self) -> bool {
+        let numeric = |field: &&&str| number(field).is_some() || field.parse::<f64>().is_ok();
+        self.fields.iter().take(1).filter(numeric).count() == 0 && self.fields.iter().filter(numeric).count() < 4
+    }
+
+    /// DOTA's `imagesource:GoogleEarth` and `gsd:0.14`, and a spreadsheet's `sep=;`.
+    fn is_property(&self) -> bool {
+        let key = self.fields[0].split_once([':', '=']).map(|(key, _)| key);
+        let key = key.or_else(|| self.fields.get(1)?.starts_with(':').then_some(self.fields[0]));
+        key.is_some_and(|key| !key.is_empty() && key.chars().all(|c| c.is_alphabetic() || c == '_'))
+            && self.is_heading()
+    }
+
+    /// Whether, as names of columns, the fields agree with the order in which `first` will be read.
+    fn names_the_columns_of(&self, first: &Row) -> bool {
+        let initials = |names: &[&str]| -> String {
+            let initial = |name: &&str| {
+                let name = name.to_lowercase();
+                let side = ['w', 'h'].into_iter().find(|&side| name.starts_with(side));
+                let axis = ['x', 'y'].into_iter().find(|&axis| name.starts_with(axis) || name.ends_with(axis));
+                let edge = name.contains("min") || name.contains("max");
+                side.or(axis).filter(|_| !edge).unwrap_or('-')
+            };
+            names.iter().map(initial).collect()
+        };
+        let initials = initials(&self.fields);
+        match first.fields.len() {
+            5 => initials.ends_with("xywh"),
+            _ => initials.contains("xyxyxyxy"),
+        }
+    }
+}
+
+/// Every row but comments, properties and the headings at the top.
+pub(super) fn of(text: &str) -> impl Iterator<Item = Row<'_>> {
+    all(text).skip_while(Row::is_heading)
+}
+
+/// The same rows as [`of`], with what was passed over reported.
+pub(super) fn data<'a>(file: &'a LabelFile, report: &mut Report) -> Vec<Row<'a>> {
+    let mut headings: Vec<Row> = all(&file.text).collect();
+    // Words with no objects under them are no title, and must not pass for a background.
+    let start = headings.iter().position(|row| !row.is_heading()).unwrap_or(0);
+    let rows = headings.split_off(start);
+    for heading in headings {
+        let columns = heading.fields.len() == rows[0].fields.len() && heading.fields.len() >= 5;
+        if columns && !heading.names_the_columns_of(&rows[0]) {
+            let message =
+                format!("the columns are called {}, which is no known order", quoted(&heading.fields.join(" ")));
+            let help =
+                "write `class cx cy w h`, `class x1 y1 … x4 y4` or `x1 y1 … x4 y4 name difficult`, and remove the line";
+            report.add(Finding::error("label-columns", message, help).at(&file.path, heading.line));
+        } else {
+            let note = Finding::note("label-heading", "lines of words above the labels, passed over", "");
+            report.tally(note.at(&file.path, heading.line));
+        }
+    }
+    rows
+}
+
+fn all(text: &str) -> impl Iterator<Item = Row<'_>> {
+    let rows = source::lines(text).filter(|(_, line)| !line.starts_with('#'));
+    rows.map(|(line, text)| Row { line, fields: fields(text) })
+        .filter(|row| !row.fields.is_empty() && !row.is_property())
+}
+
+/// Spaces, tabs, semicolons and bars separate fields. So do commas, unless the row has other separators
+/// between its first numbers: then a comma with a digit on either side is a decimal mark.
+fn fields(line: &str) -> Vec<&str> {
+    let separates = |character: char| is_space(character) || matches!(character, ';' | '|');
+    let by_commas = line.split(separates).next().is_some_and(|first| first.matches(',').count() > 1);
+    let ends = |character: char| separates(character) || (by_commas && character == ',');
+    let (mut fields, mut rest) = (Vec::new(), line);
+    while fields.len() < MAX_FIELDS {
+        rest = rest.trim_start_matches(ends);
+        let in_quotes = rest.strip_prefix('"').and_then(|inner| inner.split_once('"'));
+        let (field, after) = in_quotes.unwrap_or_else(|| rest.split_at(rest.find(ends).unwrap_or(rest.len())));
+        if rest.is_empty() || field == "#" {
+            break;
+        }
+        fields.extend(Some(field.trim().trim_end_matches(',')).filter(|field| !field.is_empty()));
+        rest = after;
+    }
+    fields
+}
+
+/// A finite number, with a point or a comma for its decimal mark.
+pub(super) fn number(field: &str) -> Option<f64> {
+    let value = field.parse().or_else(|_| field.replace(',', ".").replace('−', "-").parse());
+    value.ok().filter(|value: &f64| value.is_finite())
+}

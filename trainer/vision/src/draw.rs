@@ -1,0 +1,162 @@
+//! Drawing detections on images.
+
+use crate::geometry::{Detection, Point, Rect};
+use crate::image::Image;
+use noto_sans_mono_bitmap::{FontWeight, RasterHeight, RasterizedChar, get_raster, get_raster_width};
+
+type Colour = [u8; 3];
+
+/// Bright enough for black captions, and far apart in hue from one class to the next.
+const PALETTE: [Colour; 12] = [
+    [255, 200, 40],
+    [50, 215, 255],
+    [255, 120, 200],
+    [130, 240, 100],
+    [255, 140, 70],
+    [180, 155, 255],
+    [70, 235, 195],
+    [255, 115, 115],
+    [215, 235, 90],
+    [120, 170, 255],
+    [235, 200, 165],
+    [235, 235, 235],
+];
+const INK: Colour = [0, 0, 0];
+const LONGEST_NAME: usize = 32;
+
+/// Outlines each detection in its class's colour, with a caption such as `ship 0.87`.
+///
+/// Where captions would cover each other, the higher score keeps its own. The font has Latin letters
+/// only, so any other name is marked with its class's index, as in `#3 0.87`.
+pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
+    let frame = Rect::of_size(image.width, image.height);
+    let visible = |detection: &&Detection| {
+        let finite = detection.shape.corners().as_flattened().iter().all(|value| value.is_finite());
+        finite && detection.shape.envelope().meets(&frame)
+    };
+    let mut found: Vec<&Detection> = found.iter().filter(visible).collect();
+    found.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let colour = |detection: &Detection| PALETTE[detection.class % PALETTE.len()];
+
+    let side = frame.width().max(frame.height());
+    let radius = (side / 1000.0).clamp(0.8, 4.0);
+    for detection in found.iter().rev() {
+        let corners = detection.shape.corners();
+        // A dark rim keeps the outline visible on ground of its own colour.
+        for (radius, colour, opacity) in [(radius + 0.8, INK, 0.35), (radius, colour(detection), 1.0)] {
+            for i in 0..4 {
+                line(image, corners[i], corners[(i + 1) % 4], radius, colour, opacity);
+            }
+        }
+    }
+
+    let font = if side > 1400.0 { RasterHeight::Size24 } else { RasterHeight::Size16 };
+    let mut placed: Vec<Rect> = Vec::new();
+    for detection in found {
+        let text = caption(detection, classes);
+        let glyphs: Vec<_> = text.chars().filter_map(|character| glyph(character, font)).collect();
+        // Half a character of margin on either side.
+        let width = ((glyphs.len() + 1) * get_raster_width(FontWeight::Regular, font)) as f64;
+        let spots = spots(detection, [width, font.val() as f64], radius, &frame);
+        if let Some(spot) = spots.into_iter().find(|spot| !placed.iter().any(|other| other.meets(spot))) {
+            label(image, &spot, &glyphs, colour(detection));
+            placed.push(spot);
+        }
+    }
+}
+
+fn caption(detection: &Detection, classes: &[String]) -> String {
+    let Detection { class, score, .. } = *detection;
+    let name = classes.get(class).map_or("", |name| name.trim());
+    let drawable = name.chars().filter(|&character| glyph(character, RasterHeight::Size16).is_some());
+    let shown: String = drawable.take(LONGEST_NAME).collect();
+    match shown.trim() {
+        "" => format!("#{class} {score:.2}"),
+        shown if shown == name => format!("{name} {score:.2}"),
+        shown => format!("#{class} {shown} {score:.2}"),
+    }
+}
+
+fn glyph(character: char, font: RasterHeight) -> Option<RasterizedChar> {
+    get_raster(character, FontWeight::Regular, font).filter(|_| !character.is_control())
+}
+
+/// Places for a caption, on whole pixels inside the frame: over the top corner, then under the bottom one.
+fn spots(detection: &Detection, [width, height]: [f64; 2], radius: f64, frame: &Rect) -> [Rect; 2] {
+    let mut corners = detection.shape.corners();
+    corners.sort_by(|a, b| a[1].total_cmp(&b[1]).then(a[0].total_cmp(&b[0])));
+    let top = corners[0];
+    let bottom = if corners[2][1] == corners[3][1] { corners[2] } else { corners[3] };
+    [[top[0], top[1] - height], bottom].map(|[x, y]| {
+        let x1 = (x - radius).round().min(frame.x2 - width).max(0.0);
+        let y1 = y.round().min(frame.y2 - height).max(0.0);
+        Rect { x1, y1, x2: x1 + width, y2: y1 + height }
+    })
+}
+
+fn label(image: &mut Image, spot: &Rect, glyphs: &[RasterizedChar], colour: Colour) {
+    let (left, top) = (spot.x1 as usize, spot.y1 as usize);
+    for y in top..spot.y2 as usize {
+        for x in left..spot.x2 as usize {
+            blend(image, x, y, colour, 1.0);
+        }
+    }
+    for (place, glyph) in glyphs.iter().enumerate() {
+        let left = left + place * glyph.width() + glyph.width() / 2;
+        for (y, row) in glyph.rows().enumerate() {
+            for (x, &coverage) in row.iter().enumerate() {
+                // Small glyphs are mostly part-covered pixels, and look pale unless darkened.
+                blend(image, left + x, top + y, INK, (f64::from(coverage) / 255.0).powf(0.7));
+            }
+        }
+    }
+}
+
+/// A smooth stroke with round ends. Only pixels near the line, and in the image, are visited.
+fn line(image: &mut Image, from: Point, to: Point, radius: f64, colour: Colour, opacity: f64) {
+    let step = [to[0] - from[0], to[1] - from[1]];
+    let length_squared = step[0] * step[0] + step[1] * step[1];
+    if !length_squared.is_normal() {
+        return;
+    }
+    let (long, short) = if step[0].abs() >= step[1].abs() { (0, 1) } else { (1, 0) };
+    let size = [image.width as usize, image.height as usize];
+    let reach = 1.5 * radius + 2.0;
+    let span = |a: f64, b: f64, axis: usize| (a.min(b) - reach) as usize..size[axis].min((a.max(b) + reach) as usize);
+    for along in span(from[long], to[long], long) {
+        let middle = from[short] + (along as f64 + 0.5 - from[long]) / step[long] * step[short];
+        for across in span(middle, middle, short) {
+            let (x, y) = if long == 0 { (along, across) } else { (across, along) };
+            let offset = [x as f64 + 0.5 - from[0], y as f64 + 0.5 - from[1]];
+            let share = ((offset[0] * step[0] + offset[1] * step[1]) / length_squared).clamp(0.0, 1.0);
+            let distance = (offset[0] - share * step[0]).hypot(offset[1] - share * step[1]);
+            blend(image, x, y, colour, opacity * (radius + 0.5 - distance).clamp(0.0, 1.0));
+        }
+    }
+}
+
+fn blend(image: &mut Image, x: usize, y: usize, colour: Colour, opacity: f64) {
+    let width = image.width as usize;
+    if x < width
+        && let Some(pixel) = image.rgb.as_chunks_mut::<3>().0.get_mut(y * width + x)
+    {
+        for (channel, ink) in pixel.iter_mut().zip(colour) {
+            *channel = (f64::from(*channel) * (1.0 - opacity) + f64::from(ink) * opacity).round() as u8;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::geometry::Shape;
+
+    #[test]
+    fn every_class_can_be_told_from_its_caption() {
+        let classes = ["ship", "Käfer", "船", "船 A", &"x".repeat(40)].map(String::from);
+        let shape = Shape::Upright(Rect::of_size(1, 1));
+        let captions = [0, 1, 2, 3, 4, 5].map(|class| caption(&Detection { shape, score: 0.871, class }, &classes));
+        let long = format!("#4 {} 0.87", "x".repeat(32));
+        assert_eq!(captions, ["ship 0.87", "Käfer 0.87", "#2 0.87", "#3 A 0.87", &long, "#5 0.87"]);
+    }
+}

@@ -1,0 +1,131 @@
+//! Upright boxes, rotated boxes and quadrilaterals, with exact overlaps.
+
+mod polygon;
+mod region;
+mod rotated;
+mod suppression;
+
+pub(crate) use region::Region;
+pub use rotated::RotatedBox;
+pub use suppression::{Detection, suppress};
+
+/// `[x, y]` in pixels.
+pub type Point = [f64; 2];
+
+/// An upright box.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rect {
+    /// The left edge.
+    pub x1: f64,
+    /// The top edge.
+    pub y1: f64,
+    /// The right edge.
+    pub x2: f64,
+    /// The bottom edge.
+    pub y2: f64,
+}
+
+impl Rect {
+    /// The smallest box that holds the points; an empty box at the origin if there are none.
+    pub fn around(points: &[Point]) -> Self {
+        let [x, y] = points.first().copied().unwrap_or_default();
+        points.iter().fold(Self { x1: x, y1: y, x2: x, y2: y }, |rect, &[x, y]| Self {
+            x1: rect.x1.min(x),
+            y1: rect.y1.min(y),
+            x2: rect.x2.max(x),
+            y2: rect.y2.max(y),
+        })
+    }
+
+    /// The width; 0 if the edges are the wrong way round.
+    pub fn width(&self) -> f64 {
+        (self.x2 - self.x1).max(0.0)
+    }
+
+    /// The height; 0 if the edges are the wrong way round.
+    pub fn height(&self) -> f64 {
+        (self.y2 - self.y1).max(0.0)
+    }
+
+    /// Width times height.
+    pub fn area(&self) -> f64 {
+        self.width() * self.height()
+    }
+
+    /// The corners, clockwise on screen from the top left.
+    pub fn corners(&self) -> [Point; 4] {
+        [[self.x1, self.y1], [self.x2, self.y1], [self.x2, self.y2], [self.x1, self.y2]]
+    }
+
+    /// The part inside `window`; an empty box on the window's border if there is none.
+    #[must_use]
+    pub fn clamped_to(&self, window: &Rect) -> Rect {
+        // Not `f64::clamp`, which panics on a window that is NaN or the wrong way round.
+        let x = |x: f64| x.max(window.x1).min(window.x2);
+        let y = |y: f64| y.max(window.y1).min(window.y2);
+        Rect { x1: x(self.x1), y1: y(self.y1), x2: x(self.x2), y2: y(self.y2) }
+    }
+
+    /// Intersection over union; 0 if either box is empty or not finite.
+    pub fn iou(&self, other: &Rect) -> f64 {
+        Shape::Upright(*self).iou(&Shape::Upright(*other))
+    }
+
+    pub(crate) fn of_size(width: u32, height: u32) -> Self {
+        Self { x1: 0.0, y1: 0.0, x2: width.into(), y2: height.into() }
+    }
+
+    pub(crate) fn meets(&self, other: &Rect) -> bool {
+        self.x1 < other.x2 && other.x1 < self.x2 && self.y1 < other.y2 && other.y1 < self.y2
+    }
+
+    pub(crate) fn holds(&self, other: &Rect) -> bool {
+        self.x1 <= other.x1 && other.x2 <= self.x2 && self.y1 <= other.y1 && other.y2 <= self.y2
+    }
+}
+
+/// The outline of a labelled or detected object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Shape {
+    /// A box whose sides follow the image's.
+    Upright(Rect),
+    /// Any four corners, in any order.
+    Quad([Point; 4]),
+}
+
+impl Shape {
+    /// The smallest upright box that holds the shape.
+    pub fn envelope(&self) -> Rect {
+        match self {
+            Self::Upright(rect) => *rect,
+            Self::Quad(corners) => Rect::around(corners),
+        }
+    }
+
+    /// The four corners; a quadrilateral's come in the order in which they were given.
+    pub fn corners(&self) -> [Point; 4] {
+        match self {
+            Self::Upright(rect) => rect.corners(),
+            Self::Quad(corners) => *corners,
+        }
+    }
+
+    /// Exact intersection over union; 0 if either shape is empty or not finite.
+    /// A quadrilateral counts as its convex hull.
+    pub fn iou(&self, other: &Shape) -> f64 {
+        if !self.envelope().meets(&other.envelope()) {
+            return 0.0;
+        }
+        Region::of(self).iou(&Region::of(other))
+    }
+
+    /// Moves every corner. An upright box stays upright: it becomes the envelope of its moved corners.
+    #[must_use]
+    pub fn map(&self, transform: impl Fn(Point) -> Point) -> Shape {
+        let corners = self.corners().map(transform);
+        match self {
+            Self::Upright(_) => Self::Upright(Rect::around(&corners)),
+            Self::Quad(_) => Self::Quad(corners),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Non-maximum suppression.
+
+use super::{Region, Shape};
+use std::collections::BTreeMap;
+
+/// An object that a model found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Detection {
+    /// Where it is.
+    pub shape: Shape,
+    /// The model's confidence.
+    pub score: f64,
+    /// An index into the class names.
+    pub class: usize,
+}
+
+/// The best `keep` detections, by falling score, that no better survivor of their class overlaps by more
+/// than `iou`. Equal scores keep their order. Empty shapes, and shapes or scores that are not finite, go.
+///
+/// Takes time in proportion to the candidates times the survivors of a class.
+pub fn suppress(mut candidates: Vec<Detection>, iou: f64, keep: usize) -> Vec<Detection> {
+    candidates.retain(|candidate| candidate.score.is_finite());
+    candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
+    let mut survivors: BTreeMap<usize, Vec<Region>> = BTreeMap::new();
+    let survives = |candidate: &Detection| {
+        let region = Region::of(&candidate.shape);
+        let rivals = survivors.entry(candidate.class).or_default();
+        let covers = |rival: &Region| rival.iou_bound(&region) > iou && rival.iou(&region) > iou;
+        let survives = region.area > 0.0 && !rivals.iter().any(covers);
+        if survives {
+            rivals.push(region);
+        }
+        survives
+    };
+    candidates.into_iter().filter(survives).take(keep).collect()
+}

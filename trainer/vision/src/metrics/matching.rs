@@ -1,0 +1,124 @@
+//! Deciding, image by image, which detections are right.
+
+use super::{Scored, Truth};
+use crate::geometry::{Detection, Region, Shape};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// The IoU thresholds, bit for bit those of COCO's scorer, whose ninth falls just short of 0.9.
+pub(super) const THRESHOLDS: [f64; 10] = [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95];
+
+/// What sets one way of scoring apart from another.
+pub(super) struct Protocol<const SIZES: usize> {
+    pub region: fn(&Shape) -> Region,
+    /// Whether overlap with an ignored object is the share of the detection inside it, rather than IoU.
+    pub ignored_are_crowds: bool,
+    /// For each class in each image.
+    pub most_detections: usize,
+    /// Ranges of area, each scored apart.
+    pub sizes: [RangeInclusive<f64>; SIZES],
+}
+
+/// One class in one range of size, over all images.
+#[derive(Clone, Default)]
+pub(super) struct Judged {
+    pub objects: usize,
+    /// By falling score.
+    pub detections: Vec<Outcome>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Outcome {
+    score: f64,
+    /// Its place among the detections of its class in its image, from 0.
+    pub rank: usize,
+    pub verdicts: [Verdict; THRESHOLDS.len()],
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Right,
+    Wrong,
+    Ignored,
+}
+
+/// A detection with the objects that it could take: their indices and overlaps.
+struct Candidate {
+    score: f64,
+    area: f64,
+    overlaps: Vec<(usize, f64)>,
+}
+
+impl<const SIZES: usize> Protocol<SIZES> {
+    /// The outcomes for each range of size and each class.
+    pub fn judge(&self, images: &[Scored], classes: usize) -> [Vec<Judged>; SIZES] {
+        let mut judged = [(); SIZES].map(|()| vec![Judged::default(); classes]);
+        for image in images {
+            let mut by_class: BTreeMap<usize, (Vec<&Truth>, Vec<&Detection>)> = BTreeMap::new();
+            for truth in &image.truths {
+                by_class.entry(truth.class).or_default().0.push(truth);
+            }
+            for detection in image.detections.iter().filter(|detection| detection.score.is_finite()) {
+                by_class.entry(detection.class).or_default().1.push(detection);
+            }
+            for (&class, (truths, detections)) in by_class.range_mut(..classes) {
+                detections.sort_by(|a, b| b.score.total_cmp(&a.score));
+                detections.truncate(self.most_detections);
+                let candidates = self.candidates(truths, detections);
+                for (size, judged) in self.sizes.iter().zip(&mut judged) {
+                    assign(truths, &candidates, size, &mut judged[class]);
+                }
+            }
+        }
+        for class in judged.iter_mut().flatten() {
+            class.detections.sort_by(|a, b| b.score.total_cmp(&a.score));
+        }
+        judged
+    }
+
+    fn candidates(&self, truths: &[&Truth], detections: &[&Detection]) -> Vec<Candidate> {
+        let regions: Vec<Region> = truths.iter().map(|truth| (self.region)(&truth.shape)).collect();
+        let candidate = |detection: &&Detection| {
+            let found = (self.region)(&detection.shape);
+            let overlap = |(index, region): (usize, &Region)| {
+                let overlap = if self.ignored_are_crowds && truths[index].ignore {
+                    found.intersection(region) / found.area
+                } else if found.iou_bound(region) >= THRESHOLDS[0] {
+                    found.iou(region)
+                } else {
+                    0.0
+                };
+                (overlap >= THRESHOLDS[0]).then_some((index, overlap))
+            };
+            let overlaps = regions.iter().enumerate().filter_map(overlap).collect();
+            Candidate { score: detection.score, area: found.area, overlaps }
+        };
+        detections.iter().map(candidate).collect()
+    }
+}
+
+/// Lets each detection, best first, take the free object that it overlaps most.
+fn assign(truths: &[&Truth], candidates: &[Candidate], size: &RangeInclusive<f64>, judged: &mut Judged) {
+    // An area that is NaN lies outside no range, so it cannot hide an object from the main figures.
+    let outside = |area: f64| area < *size.start() || area > *size.end();
+    let counts: Vec<bool> = truths.iter().map(|truth| !truth.ignore && !outside(truth.area)).collect();
+    judged.objects += counts.iter().filter(|&&counts| counts).count();
+    let mut taken = vec![[false; THRESHOLDS.len()]; truths.len()];
+    for (rank, candidate) in candidates.iter().enumerate() {
+        let verdicts = std::array::from_fn(|level| {
+            // Any object that counts beats one that does not. Of equals the last wins, as in COCO's scorer.
+            let best = (candidate.overlaps.iter())
+                .filter(|&&(index, overlap)| overlap >= THRESHOLDS[level] && !taken[index][level])
+                .max_by(|a, b| counts[a.0].cmp(&counts[b.0]).then(a.1.total_cmp(&b.1)));
+            match best {
+                Some(&(index, _)) => {
+                    taken[index][level] = !truths[index].ignore;
+                    if counts[index] { Verdict::Right } else { Verdict::Ignored }
+                }
+                None if outside(candidate.area) => Verdict::Ignored,
+                None => Verdict::Wrong,
+            }
+        });
+        judged.detections.push(Outcome { score: candidate.score, rank, verdicts });
+    }
+}
