@@ -26,8 +26,8 @@ const LONGEST_NAME: usize = 32;
 
 /// Outlines each detection in its class's colour, with a caption such as `ship 0.87`.
 ///
-/// Where captions would cover each other, the higher score keeps its own. The font has Latin letters
-/// only, so any other name is marked with its class's index, as in `#3 0.87`.
+/// Where captions would cover each other, the higher score keeps its own, and none may hide another
+/// detection. The font has Latin letters only, so any other name is marked with its class's index, as in `#3 0.87`.
 pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
     let frame = Rect::of_size(image.width, image.height);
     let visible = |detection: &&Detection| {
@@ -52,13 +52,18 @@ pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
 
     let font = if side > 1400.0 { RasterHeight::Size24 } else { RasterHeight::Size16 };
     let mut placed: Vec<Rect> = Vec::new();
-    for detection in found {
+    let envelopes: Vec<Rect> = found.iter().map(|detection| detection.shape.envelope()).collect();
+    for (detection, own) in found.into_iter().zip(&envelopes) {
         let text = caption(detection, classes);
         let glyphs: Vec<_> = text.chars().filter_map(|character| glyph(character, font)).collect();
         // Half a character of margin on either side.
         let width = ((glyphs.len() + 1) * get_raster_width(FontWeight::Regular, font)) as f64;
         let spots = spots(detection, [width, font.val() as f64], radius, &frame);
-        if let Some(spot) = spots.into_iter().find(|spot| !placed.iter().any(|other| other.meets(spot))) {
+        let free = |spot: &Rect| {
+            let hidden = |other: &Rect| other != own && other.clamped_to(spot).area() > 0.5 * other.area();
+            !placed.iter().any(|other| other.meets(spot)) && !envelopes.iter().any(hidden)
+        };
+        if let Some(spot) = spots.into_iter().find(free) {
             label(image, &spot, &glyphs, colour(detection));
             placed.push(spot);
         }

@@ -8,7 +8,7 @@ use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageRe
 use plumbline_findings::Finding;
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::BufReader;
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 /// Room for an aerial image of 22,000 pixels a side.
@@ -102,6 +102,8 @@ pub(crate) struct Header {
     pub turned: bool,
     /// Whether samples have more than 8 bits.
     pub deep: bool,
+    /// Whether it is a JPEG without its end, which decodes with the missing rows grey.
+    pub cut_short: bool,
 }
 
 pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
@@ -113,7 +115,29 @@ pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
     };
     let colour = decoder.color_type();
     let deep = colour.bytes_per_pixel() > colour.channel_count();
-    Ok(Header { width, height, turned: orientation != NoTransforms, deep })
+    let cut_short = is_cut_short(path).map_err(|error| files::unreadable(path, &error))?;
+    Ok(Header { width, height, turned: orientation != NoTransforms, deep, cut_short })
+}
+
+fn is_cut_short(path: &Path) -> io::Result<bool> {
+    const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
+    const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
+    const START_OF_SCAN: u8 = 0xda;
+    let (mut file, mut start, mut bytes) = (File::open(path)?, [0; 2], Vec::new());
+    file.read_exact(&mut start)?;
+    if start != START_OF_IMAGE {
+        return Ok(false);
+    }
+    file.read_to_end(&mut bytes)?;
+    // Step over the segments before the scan, since the thumbnail in one of them has an end of its own.
+    let mut rest = &bytes[..];
+    while let [0xff, marker, high, low, ..] = *rest
+        && marker != START_OF_SCAN
+    {
+        let length = if marker == 0xff { 1 } else { 2 + usize::from(u16::from_be_bytes([high, low])) };
+        rest = rest.get(length..).unwrap_or_default();
+    }
+    Ok(!rest.windows(2).rev().any(|pair| pair == END_OF_IMAGE))
 }
 
 fn open(path: &Path) -> Result<(impl ImageDecoder, Orientation), Finding> {

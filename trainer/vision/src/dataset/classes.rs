@@ -99,7 +99,8 @@ impl Classes {
             let message = format!("the labels use {} class names, and {MAX_CLASSES} can be read", names.len());
             return Err(Finding::error("class-names", message, "check the ninth field of the rows").in_file(place));
         }
-        let message = format!("the classes are the names in the labels, in sorted order: {}", names.len());
+        let listed = quoted(&Vec::from_iter(names.iter().map(String::as_str)).join(", "));
+        let message = format!("the classes are the names in the labels, sorted: {listed}");
         let help = "to choose the order, put `names: [...]` in a data.yaml";
         report.add(Finding::note("class-source", message, help).in_file(place));
         let mut spellings = HashMap::new();
@@ -147,11 +148,10 @@ impl Classes {
         })
     }
 
-    /// Exports replace the spaces in names with hyphens, and some write the id for the name.
+    /// Exports replace the spaces in names with hyphens, so a loose match will do.
     pub fn by_name(&self, name: &str) -> Result<usize, Finding> {
         let exact = self.by_name.get(name).copied();
-        let found =
-            exact.or_else(|| *self.by_loose_name.get(&loose(name))?).or_else(|| self.by_id(name.parse().ok()?).ok());
+        let found = exact.or_else(|| *self.by_loose_name.get(&loose(name))?);
         found.ok_or_else(|| {
             let help = "correct the row, or add the class to `names` in the YAML file";
             Finding::error("class-unknown", format!("there is no class {}", quoted(name)), help)
@@ -179,5 +179,5 @@ fn placeholder(id: usize) -> String {
 
 /// A name without its letter case and its choice of space, hyphen or underscore.
 fn loose(name: &str) -> String {
-    name.to_lowercase().replace(['-', '_'], " ")
+    name.to_lowercase().replace(|character: char| character.is_whitespace() || "-_".contains(character), " ")
 }

@@ -3,6 +3,7 @@
 mod conventional;
 mod listed;
 
+use super::classes::is_names_file;
 use super::config::{self, Config};
 use super::report::Report;
 use super::{SPLITS, foreign};
@@ -79,11 +80,17 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
     }
     let listing = files::list(path)?;
     let config = Config::find(&listing.files, report)?;
+    let is_data = |file: &Path| {
+        image::is_named_as_image(file)
+            || conventional::is_list(file)
+            || is_names_file(file)
+            || foreign::by_extension(file).is_some()
+    };
     // Unpacking an archive often puts the data set one folder down.
     if let (None, [only]) = (&config, &listing.folders[..])
         && !conventional::is_part_of_dataset(only)
         && !only.is_symlink()
-        && !listing.files.iter().any(|file| image::is_named_as_image(file) || conventional::is_list(file))
+        && !listing.files.iter().any(|file| is_data(file))
     {
         report.add(Finding::note("root-nested", "the data set is in this subfolder", "").in_file(only));
         return open(only, report);

@@ -65,7 +65,7 @@ pub(super) fn read(layout: &Layout, report: &mut Report) -> Option<Dataset> {
     let classes = classes(format, layout, &label_folders, &texts, report);
     let classes = report.check(classes)?;
 
-    let (mut splits, mut folders) = (Vec::new(), BTreeSet::new());
+    let mut splits = Vec::new();
     for (name, split, sound) in &loaded {
         let errors = report.errors();
         let items: Vec<Item> = split.iter().filter_map(|one| item(one, name, format, &classes, report)).collect();
@@ -79,8 +79,8 @@ pub(super) fn read(layout: &Layout, report: &mut Report) -> Option<Dataset> {
         let message = "no split has a labelled object";
         report.add(Finding::error("split-unlabelled", message, "label the images").in_file(&layout.root));
     }
+    let mut folders = label_folders;
     folders.extend(layout.splits.iter().flat_map(|(_, images)| images).map(|image| files::parent(image)));
-    folders.extend(label_folders);
     let folders = folders.into_iter().map(Path::to_owned).collect();
     Some(Dataset { classes: classes.names, oriented: format != Format::YoloUpright, splits, folders })
 }
@@ -153,6 +153,10 @@ fn item(loaded: &Loaded, split: &str, format: Format, classes: &Classes, report:
         let help = "labels must have been drawn on the image as a photo viewer shows it";
         report
             .tally(Finding::note("image-turned", "images turned as their EXIF tag says", help).in_file(&loaded.image));
+    }
+    if header.cut_short {
+        let message = "the JPEG file is cut short, so only part of the image is there";
+        report.add(Finding::warning("image-truncated", message, "copy it again, or remove it").in_file(&loaded.image));
     }
     if header.deep {
         let message = "images of more than 8 bits, scaled down from their type's whole range";

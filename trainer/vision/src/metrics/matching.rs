@@ -23,7 +23,7 @@ pub(super) struct Protocol<const SIZES: usize> {
 #[derive(Clone, Default)]
 pub(super) struct Judged {
     pub objects: usize,
-    /// By falling score.
+    /// By falling score, if there are objects.
     pub detections: Vec<Outcome>,
 }
 
@@ -70,7 +70,7 @@ impl<const SIZES: usize> Protocol<SIZES> {
                 }
             }
         }
-        for class in judged.iter_mut().flatten() {
+        for class in judged.iter_mut().flatten().filter(|class| class.objects > 0) {
             class.detections.sort_by(|a, b| b.score.total_cmp(&a.score));
         }
         judged
@@ -105,7 +105,8 @@ fn assign(truths: &[&Truth], candidates: &[Candidate], size: &RangeInclusive<f64
     judged.objects += counts.iter().filter(|&&counts| counts).count();
     let mut taken = vec![[false; THRESHOLDS.len()]; truths.len()];
     for (rank, candidate) in candidates.iter().enumerate() {
-        let verdicts = std::array::from_fn(|level| {
+        let unmatched = if outside(candidate.area) { Verdict::Ignored } else { Verdict::Wrong };
+        let verdict = |level: usize| {
             // Any object that counts beats one that does not. Of equals the last wins, as in COCO's scorer.
             let best = (candidate.overlaps.iter())
                 .filter(|&&(index, overlap)| overlap >= THRESHOLDS[level] && !taken[index][level])
@@ -115,10 +116,11 @@ fn assign(truths: &[&Truth], candidates: &[Candidate], size: &RangeInclusive<f64
                     taken[index][level] = !truths[index].ignore;
                     if counts[index] { Verdict::Right } else { Verdict::Ignored }
                 }
-                None if outside(candidate.area) => Verdict::Ignored,
-                None => Verdict::Wrong,
+                None => unmatched,
             }
-        });
+        };
+        // Most detections come near no object.
+        let verdicts = if candidate.overlaps.is_empty() { [unmatched; _] } else { std::array::from_fn(verdict) };
         judged.detections.push(Outcome { score: candidate.score, rank, verdicts });
     }
 }

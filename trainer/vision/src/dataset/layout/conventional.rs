@@ -35,10 +35,13 @@ pub(super) fn sources(root: &Path, split: &str) -> Vec<PathBuf> {
     choices.into_iter().find(|choice| !choice.is_empty()).unwrap_or_default()
 }
 
-/// The `images` folder in `folder` if there is one, which keeps masks and previews beside it out.
+/// The `images` folder in `folder` if there is one, which keeps masks and previews beside it out;
+/// but `folder` itself if it has labelled images of its own.
 pub(super) fn image_folder(folder: &Path) -> PathBuf {
-    let folders = files::list(folder).unwrap_or_default().folders;
-    folders.into_iter().find(|folder| is_image_folder(folder)).unwrap_or_else(|| folder.to_owned())
+    let listing = files::list(folder).unwrap_or_default();
+    let labelled = |file: &PathBuf| image::is_named_as_image(file) && file.with_extension("txt").exists();
+    let inner = listing.folders.into_iter().find(|folder| is_image_folder(folder));
+    inner.filter(|_| !listing.files.iter().any(labelled)).unwrap_or_else(|| folder.to_owned())
 }
 
 /// Whether the folder's name places it inside a data set, not at its root.

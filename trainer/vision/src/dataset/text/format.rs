@@ -82,6 +82,5 @@ fn is_dota(row: &Row, in_dota_folder: bool) -> bool {
     let Some((corners, [name, rest @ ..])) = row.fields.split_at_checked(8) else { return false };
     let in_pixels =
         || corners[1..].iter().filter_map(|field| number(field)).any(|value| !yolo::FRACTIONS.contains(&value));
-    let named = number(name).is_none() && name.parse::<f64>().is_err();
-    named || ((rest.len() == 1 || (rest.is_empty() && in_dota_folder)) && in_pixels())
+    !rows::is_numeric(name) || ((rest.len() == 1 || (rest.is_empty() && in_dota_folder)) && in_pixels())
 }

@@ -30,8 +30,8 @@ impl Row<'_> {
 
     /// Whether it is words, such as a title or the names of columns, rather than an object with a slip in it.
     fn is_heading(&self) -> bool {
-        let numeric = |field: &&&str| number(field).is_some() || field.parse::<f64>().is_ok();
-        self.fields.iter().take(1).filter(numeric).count() == 0 && self.fields.iter().filter(numeric).count() < 4
+        let words = self.fields.iter().flat_map(|field| field.split([' ', ',']));
+        !is_numeric(self.fields[0]) && words.filter(|word| is_numeric(word)).count() < 2
     }
 
     /// DOTA's `imagesource:GoogleEarth` and `gsd:0.14`, and a spreadsheet's `sep=;`.
@@ -95,11 +95,14 @@ fn all(text: &str) -> impl Iterator<Item = Row<'_>> {
         .filter(|row| !row.fields.is_empty() && !row.is_property())
 }
 
-/// Spaces, tabs, semicolons and bars separate fields. So do commas, unless the row has other separators
-/// between its first numbers: then a comma with a digit on either side is a decimal mark.
+/// Spaces, tabs, semicolons and bars separate fields. So do commas, if two come with none of those between
+/// them; otherwise a comma inside a field is a decimal mark.
 fn fields(line: &str) -> Vec<&str> {
+    // A spreadsheet that took the whole row for one cell quotes it whole.
+    let unquoted = line.strip_prefix('"').and_then(|inner| inner.strip_suffix('"'));
+    let line = unquoted.filter(|inner| !inner.contains('"')).unwrap_or(line);
     let separates = |character: char| is_space(character) || matches!(character, ';' | '|');
-    let by_commas = line.split(separates).next().is_some_and(|first| first.matches(',').count() > 1);
+    let by_commas = line.split(separates).any(|part| part.matches(',').count() > 1);
     let ends = |character: char| separates(character) || (by_commas && character == ',');
     let (mut fields, mut rest) = (Vec::new(), line);
     while fields.len() < MAX_FIELDS {
@@ -109,7 +112,7 @@ fn fields(line: &str) -> Vec<&str> {
         if rest.is_empty() || field == "#" {
             break;
         }
-        fields.extend(Some(field.trim().trim_end_matches(',')).filter(|field| !field.is_empty()));
+        fields.extend(Some(field.trim().trim_matches(',')).filter(|field| !field.is_empty()));
         rest = after;
     }
     fields
@@ -119,4 +122,9 @@ fn fields(line: &str) -> Vec<&str> {
 pub(super) fn number(field: &str) -> Option<f64> {
     let value = field.parse().or_else(|_| field.replace(',', ".").replace('−', "-").parse());
     value.ok().filter(|value: &f64| value.is_finite())
+}
+
+/// Whether the field is meant as a number, as `nan` and `inf` are.
+pub(super) fn is_numeric(field: &str) -> bool {
+    field.parse::<f64>().is_ok() || number(field).is_some()
 }

@@ -1,0 +1,124 @@
+use crate::support::{Folder, grey};
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
+use plumbline_findings::Severity::Warning;
+use plumbline_vision::image::{Image, list};
+use std::fs;
+
+fn png(samples: &[u8], width: u32, height: u32, colour: ExtendedColorType, orientation: u8) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let mut encoder = PngEncoder::new(&mut bytes);
+    encoder.set_exif_metadata(exif(orientation)).unwrap();
+    encoder.write_image(samples, width, height, colour).unwrap();
+    bytes
+}
+
+/// A little-endian TIFF directory with the one tag 0x112.
+fn exif(orientation: u8) -> Vec<u8> {
+    [b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0".as_slice(), &[orientation, 0, 0, 0, 0, 0, 0, 0]].concat()
+}
+
+/// An uncompressed TIFF of one pixel, whose samples follow the header.
+fn tiff(photometric: u32, samples: [u8; 4]) -> Vec<u8> {
+    let tags = [(256u16, 1), (257, 1), (258, 8), (259, 1), (262, photometric), (273, 8), (277, 4), (278, 1), (279, 4)];
+    let entries = tags.map(|(tag, value)| [&tag.to_le_bytes()[..], &[3, 0, 1, 0, 0, 0], &value.to_le_bytes()].concat());
+    [b"II*\0\x0c\0\0\0".as_slice(), &samples, &[9, 0], &entries.concat(), &[0; 4]].concat()
+}
+
+#[test]
+fn all_eight_orientations_are_applied() {
+    let shown: [(u32, [u8; 6]); 8] = [
+        (3, [1, 2, 3, 4, 5, 6]),
+        (3, [3, 2, 1, 6, 5, 4]),
+        (3, [6, 5, 4, 3, 2, 1]),
+        (3, [4, 5, 6, 1, 2, 3]),
+        (2, [1, 4, 2, 5, 3, 6]),
+        (2, [4, 1, 5, 2, 6, 3]),
+        (2, [6, 3, 5, 2, 4, 1]),
+        (2, [3, 6, 2, 5, 1, 4]),
+    ];
+    let folder = Folder::with(&[("a.txt", "0 0.5 0.5 1 1")]);
+    for (orientation, (width, pixels)) in (1..).zip(shown) {
+        let path = folder.put("a.png", png(&[1, 2, 3, 4, 5, 6], 3, 2, ExtendedColorType::L8, orientation));
+        let wanted = Image { width, height: 6 / width, rgb: pixels.map(|value| [value; 3]).concat() };
+        assert_eq!(Image::read(&path).unwrap(), wanted);
+        assert_eq!(folder.dataset().splits[0].items[0].width, width);
+    }
+}
+
+#[test]
+fn a_portrait_jpeg_stands_upright_whatever_its_name() {
+    let folder = Folder::with(&[("a.jpg", "")]);
+    let (plain, tag) = (fs::read(folder.join("a.jpg")).unwrap(), exif(6));
+    let tagged = [&plain[..2], &[0xff, 0xe1, 0, tag.len() as u8 + 8], b"Exif\0\0", &tag, &plain[2..]].concat();
+    assert_eq!(Image::read(&folder.put("사진.png", tagged)).unwrap(), grey(100, 200));
+}
+
+#[test]
+fn every_colour_mode_becomes_rgb() {
+    let deep = [0u16, 257 * 100, 65535].map(u16::to_ne_bytes).concat();
+    let cases = [
+        (png(&[10, 20, 30, 0], 1, 1, ExtendedColorType::Rgba8, 1), [10, 20, 30]),
+        (png(&[10, 77], 1, 1, ExtendedColorType::La8, 1), [10, 10, 10]),
+        (png(&deep, 1, 1, ExtendedColorType::Rgb16, 1), [0, 100, 255]),
+        (tiff(5, [255, 0, 0, 0]), [0, 255, 255]),
+    ];
+    let folder = Folder::with(&[]);
+    for (bytes, wanted) in cases {
+        assert_eq!(Image::read(&folder.put("image", bytes)).unwrap().rgb, wanted);
+    }
+}
+
+#[test]
+fn a_png_comes_back_as_it_was_written() {
+    let (folder, image) = (Folder::with(&[]), Image { width: 4, height: 3, rgb: (0..36).collect() });
+    image.write(&folder.join("a.PNG")).unwrap();
+    assert_eq!(Image::read(&folder.join("a.PNG")).unwrap(), image);
+    assert_eq!(image.write(&folder.join("a.gif")).unwrap_err().code, "image-unwritable");
+    assert_eq!(image.write(&folder.join("no/a.png")).unwrap_err().code, "path-unwritable");
+    assert_eq!(Image { width: 5, ..image }.write(&folder.join("b.png")).unwrap_err().code, "image-unwritable");
+}
+
+#[test]
+fn damaged_and_oversized_files_are_named() {
+    let folder = Folder::with(&[("a.png", ""), ("a.jpg", "")]);
+    let [whole, mut huge] = ["a.png", "a.jpg"].map(|name| fs::read(folder.join(name)).unwrap());
+    let frame = huge.windows(2).position(|marker| marker == [0xff, 0xc0]).unwrap();
+    huge[frame + 5..frame + 9].fill(0xf0);
+    let cases: [(&[u8], &str); 4] = [
+        (b"", "image-unreadable"),
+        (b"<html>", "image-unreadable"),
+        (&whole[..whole.len() / 2], "image-unreadable"),
+        (&huge, "image-size"),
+    ];
+    for (bytes, code) in cases {
+        let path = folder.put("bad.png", bytes);
+        let finding = Image::read(&path).unwrap_err();
+        assert_eq!((&*finding.code, finding.file), (code, Some(path)));
+    }
+}
+
+#[test]
+fn a_jpeg_cut_short_is_named_and_used() {
+    let folder = Folder::with(&[("a.jpg", ""), ("a.txt", "0 0.5 0.5 1 1")]);
+    let plain = fs::read(folder.join("a.jpg")).unwrap();
+    // A comment that holds an end marker, as a thumbnail does.
+    let whole = [&plain[..2], &[0xff, 0xfe, 0, 4, 0xff, 0xd9], &plain[2..]].concat();
+    folder.put("a.jpg", [&whole[..], b"trailer"].concat());
+    assert!(folder.findings(Warning).is_empty());
+    let path = folder.put("a.jpg", &whole[..whole.len() - 200]);
+    assert_eq!(folder.findings(Warning), ["image-truncated a.jpg"]);
+    assert_eq!(Image::read(&path).unwrap().rgb[..3], [90; 3]);
+}
+
+#[test]
+fn sources_are_listed_once_in_order_without_hidden_files() {
+    let names = ["b.JPG", "a/z.png", "._b.jpg", ".cache/c.png", "notes/x.txt", "raw"];
+    let folder = Folder::with(&names.map(|name| (name, "x")));
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(folder.path(), folder.join("a/loop")).unwrap();
+    let listed = list(&[folder.join("raw"), folder.join("b.JPG"), folder.path().to_owned()]).unwrap();
+    assert_eq!(listed, ["a/z.png", "b.JPG", "raw"].map(|name| folder.join(name)));
+    assert_eq!(list(&[folder.join("absent")]).unwrap_err().code, "path-missing");
+    assert_eq!(list(&[folder.join("raw"), folder.join("notes")]).unwrap_err().code, "no-images");
+}
