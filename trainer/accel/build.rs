@@ -1,2 +1,48 @@
-//! Build script.
-fn main() {}
+//! Compiles the C++ shim against the libtorch that torch-sys found. Needs neither nvcc nor a GPU.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+fn main() {
+    let lib = env::var("DEP_TCH_LIBTORCH_LIB").expect("torch-sys names libtorch's folder to its dependants");
+    let lib = PathBuf::from(lib).canonicalize().expect("libtorch is missing: run `cargo xtask setup`");
+    let torch = lib.parent().expect("lib/ lies inside libtorch");
+
+    let mut shim = cc::Build::new();
+    shim.cpp(true).std("c++17").warnings(false).include(torch.join("include"));
+    // libtorch is built with NDEBUG, and some of its structs change layout without it.
+    shim.define("NDEBUG", None);
+    shim.files(["shim/core.cpp", "shim/tape.cpp"]);
+    match cuda_headers(torch) {
+        Some(headers) => {
+            shim.include(headers).file("shim/cuda.cpp");
+            println!("cargo::rustc-link-lib=c10_cuda");
+        }
+        None => {
+            shim.file("shim/no_cuda.cpp");
+        }
+    }
+    shim.compile("plumbline_shim");
+
+    println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rerun-if-env-changed=CUDA_HOME");
+    println!("cargo::metadata=libtorch_lib={}", lib.display());
+    println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
+}
+
+/// The CUDA headers that libtorch's own headers include: beside a wheel, or in a toolkit.
+fn cuda_headers(torch: &Path) -> Option<PathBuf> {
+    if !torch.join("lib/libtorch_cuda.so").exists() {
+        return None;
+    }
+    let toolkit = env::var_os("CUDA_HOME").map_or_else(|| PathBuf::from("/usr/local/cuda"), PathBuf::from);
+    let places = [torch.join("../nvidia/cu13/include"), toolkit.join("include")];
+    let found = places.into_iter().find(|place| place.join("crt/host_defines.h").exists());
+    if found.is_none() {
+        println!(
+            "cargo::warning=this libtorch has CUDA but its headers are missing, so the build is CPU-only: \
+             pip install 'nvidia-cuda-crt==13.0.*' 'nvidia-cuda-cccl==13.0.*' beside it, or set CUDA_HOME"
+        );
+    }
+    found
+}

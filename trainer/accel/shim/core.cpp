@@ -1,0 +1,97 @@
+// What needs no CUDA: global switches, gradients, asynchronous copies and the life of a recording.
+#include "shim.h"
+
+#include <ATen/Context.h>
+#include <ATen/core/Tensor.h>
+#include <ATen/ops/empty.h>
+#include <c10/core/Event.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/csrc/api/include/torch/version.h>
+#include <torch/csrc/autograd/autograd.h>
+
+#include <cstring>
+#include <optional>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+using namespace plumbline;
+
+namespace {
+// A host buffer, pinned when it feeds a GPU, and the moment at which its last copy ends.
+struct Staging {
+  at::Tensor buffer;
+  std::optional<c10::Event> copied;
+};
+} // namespace
+
+extern "C" {
+
+const char *plumbline_libtorch_version() { return TORCH_VERSION; }
+
+Failure plumbline_set_deterministic(bool on) {
+  return guarded([&] {
+    auto &context = at::globalContext();
+    context.setDeterministicAlgorithms(on, /*warn_only=*/false);
+    context.setDeterministicCuDNN(on);
+    // Timing cuDNN's algorithms may pick another one in every run.
+    context.setBenchmarkCuDNN(!on);
+    // Would cost one fill per allocation.
+    context.setDeterministicFillUninitializedMemory(false);
+    // fp32 means fp32.
+    context.setAllowTF32CuDNN(false);
+  });
+}
+
+void plumbline_keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+#endif
+}
+
+Failure plumbline_gradients(const at::Tensor *const *outputs, const at::Tensor *const *seeds, size_t output_count,
+                            const at::Tensor *const *inputs, size_t input_count, at::Tensor **gradients) {
+  return guarded([&] {
+    auto list = [](const at::Tensor *const *tensors, size_t count) {
+      std::vector<at::Tensor> all;
+      for (size_t i = 0; i < count; i++) all.push_back(*tensors[i]);
+      return all;
+    };
+    auto found = torch::autograd::grad(list(outputs, output_count), list(inputs, input_count), list(seeds, output_count),
+                                       /*retain_graph=*/false, /*create_graph=*/false, /*allow_unused=*/true);
+    for (size_t i = 0; i < input_count; i++) gradients[i] = found[i].defined() ? new at::Tensor(found[i]) : nullptr;
+  });
+}
+
+Staging *plumbline_staging_new() { return new Staging(); }
+void plumbline_staging_free(Staging *staging) { delete staging; }
+
+Failure plumbline_staging_upload(Staging *staging, const uint8_t *const *parts, const size_t *lengths, size_t count,
+                                 const at::Tensor *target) {
+  return guarded([&] {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) bytes += lengths[i];
+    TORCH_CHECK(target->is_contiguous() && static_cast<int64_t>(target->nbytes()) == bytes, "cannot upload ", bytes,
+                " bytes into a tensor of shape ", target->sizes());
+    if (staging->copied) staging->copied->synchronize();
+    if (!staging->buffer.defined() || staging->buffer.numel() < bytes) {
+      staging->buffer = at::empty({bytes}, at::TensorOptions(at::kByte).pinned_memory(target->is_cuda()));
+    }
+    auto *next = staging->buffer.data_ptr<uint8_t>();
+    for (size_t i = 0; i < count; next += lengths[i++]) std::memcpy(next, parts[i], lengths[i]);
+    auto source = staging->buffer.narrow(0, 0, bytes).view(target->scalar_type()).view(target->sizes());
+    target->copy_(source, /*non_blocking=*/true);
+    if (target->is_cuda()) {
+      if (!staging->copied) staging->copied.emplace(at::kCUDA);
+      staging->copied->record(c10::impl::VirtualGuardImpl(at::kCUDA).getStream(target->device()));
+    }
+  });
+}
+
+Failure plumbline_recording_begin(Recording *recording) { return guarded([&] { recording->begin(); }); }
+Failure plumbline_recording_end(Recording *recording) { return guarded([&] { recording->end(); }); }
+Failure plumbline_recording_replay(Recording *recording) { return guarded([&] { recording->replay(); }); }
+void plumbline_recording_abandon(Recording *recording) { recording->abandon(); }
+void plumbline_recording_free(Recording *recording) { delete recording; }
+}

@@ -1,0 +1,69 @@
+//! The functions of `shim/`.
+
+use crate::Error;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use torch_sys::C_tensor;
+
+/// Null on success; else a message that is valid until this thread's next call into the shim.
+#[repr(transparent)]
+#[must_use]
+pub struct Failure(*const c_char);
+
+unsafe extern "C" {
+    pub fn plumbline_libtorch_version() -> *const c_char;
+    pub fn plumbline_set_deterministic(on: bool) -> Failure;
+    pub fn plumbline_keep_freed_memory();
+    pub fn plumbline_gradients(
+        outputs: *const *const C_tensor,
+        seeds: *const *const C_tensor,
+        output_count: usize,
+        inputs: *const *const C_tensor,
+        input_count: usize,
+        gradients: *mut *mut C_tensor,
+    ) -> Failure;
+
+    pub fn plumbline_staging_new() -> *mut c_void;
+    pub fn plumbline_staging_free(staging: *mut c_void);
+    pub fn plumbline_staging_upload(
+        staging: *mut c_void,
+        parts: *const *const u8,
+        lengths: *const usize,
+        count: usize,
+        target: *const C_tensor,
+    ) -> Failure;
+
+    pub fn plumbline_recording_begin(recording: *mut c_void) -> Failure;
+    pub fn plumbline_recording_end(recording: *mut c_void) -> Failure;
+    pub fn plumbline_recording_replay(recording: *mut c_void) -> Failure;
+    pub fn plumbline_recording_abandon(recording: *mut c_void);
+    pub fn plumbline_recording_free(recording: *mut c_void);
+    pub fn plumbline_tape_new(tape: *mut *mut c_void) -> Failure;
+    pub fn plumbline_tape_listing(tape: *mut c_void, listing: *mut *const c_char) -> Failure;
+
+    pub fn plumbline_cuda_count(count: *mut c_int) -> Failure;
+    pub fn plumbline_cuda_describe(
+        index: c_int,
+        name: *mut *const c_char,
+        major: *mut c_int,
+        minor: *mut c_int,
+        bytes: *mut u64,
+    ) -> Failure;
+    pub fn plumbline_cuda_enter(index: c_int) -> Failure;
+    pub fn plumbline_cuda_peak_reserved(index: c_int, bytes: *mut u64) -> Failure;
+    pub fn plumbline_graph_pool(pool: *mut [u64; 2]) -> Failure;
+    pub fn plumbline_graph_new(pool: *const [u64; 2], graph: *mut *mut c_void) -> Failure;
+}
+
+/// Must be given a call's result before the thread calls the shim again.
+pub fn check(failure: Failure) -> Result<(), Error> {
+    // SAFETY: only the shim makes a `Failure`, and it is null or a C string.
+    if failure.0.is_null() { Ok(()) } else { Err(Error(unsafe { text(failure.0) })) }
+}
+
+/// # Safety
+///
+/// `pointer` must be a live C string.
+pub unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+}
