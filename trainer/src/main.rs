@@ -1,3 +1,5 @@
-//! The command.
+//! The `plumb-train` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    plumbline_trainer::main()
+}

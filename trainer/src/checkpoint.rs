@@ -1,0 +1,194 @@
+//! Checkpoints: named fp32 tensors in a safetensors file, with one JSON header. `docs/trainer/runs.md` has the format.
+
+use crate::config::Config;
+use crate::fit::Progress;
+use crate::model::{Layout, Network};
+use crate::optim::State;
+use crate::{Error, Result, files};
+use plumbline_findings::Finding;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use tch::{Device, Kind, Tensor};
+
+const FORMAT: u32 = 1;
+const FORMAT_KEY: &str = "plumbline_format";
+const HEADER_KEY: &str = "plumbline";
+const HEADER_DIGEST_KEY: &str = "plumbline_sha256";
+
+/// The prefix of the averaged weights and statistics, which are what predicts.
+pub const AVERAGE: &str = "average";
+const LIVE: &str = "live";
+const MOMENTUM: &str = "momentum";
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Header {
+    /// The resolved settings, as TOML.
+    pub config: String,
+    pub classes: Vec<String>,
+    /// Of the tensors in this file.
+    pub tensors_sha256: String,
+    /// Absent where the file holds only the average.
+    pub progress: Option<Progress>,
+}
+
+/// Tensors on the host, by name. Kernels are (out, in, height, width), whatever their layout in training.
+#[derive(Clone, Default)]
+pub struct Tensors(BTreeMap<String, (Vec<usize>, Vec<u8>)>);
+
+fn parts<'a>(network: &'a Network, state: &'a State) -> [(&'static str, &'a Layout, &'a Tensor); 5] {
+    [
+        (LIVE, &network.parameters, &state.weights),
+        (LIVE, &network.statistics, &state.statistics),
+        (MOMENTUM, &network.parameters, &state.momentum),
+        (AVERAGE, &network.parameters, &state.average_weights),
+        (AVERAGE, &network.statistics, &state.average_statistics),
+    ]
+}
+
+impl Tensors {
+    /// Copies the weights, statistics, momentum and averages. Waits for the device.
+    pub fn of(network: &Network, state: &State) -> Self {
+        let mut tensors = BTreeMap::new();
+        for (prefix, layout, buffer) in parts(network, state) {
+            let buffer = buffer.to_device(Device::Cpu);
+            for slot in &layout.slots {
+                let mut bytes = vec![0; 4 * slot.len()];
+                slot.view(&buffer).contiguous().copy_data_u8(&mut bytes, slot.len());
+                let shape = slot.shape.iter().map(|&side| side as usize).collect();
+                tensors.insert(format!("{prefix}.{}", slot.name), (shape, bytes));
+            }
+        }
+        Self(tensors)
+    }
+
+    pub fn average_only(&self) -> Self {
+        Self(
+            self.0
+                .iter()
+                .filter(|(name, _)| name.starts_with(AVERAGE))
+                .map(|(name, data)| (name.clone(), data.clone()))
+                .collect(),
+        )
+    }
+
+    /// Over each tensor's name and bytes, in the order of the names.
+    pub fn sha256(&self) -> String {
+        let mut digest = Sha256::new();
+        for (name, (_, bytes)) in &self.0 {
+            digest.update(name);
+            digest.update(bytes);
+        }
+        hex::encode(digest.finalize())
+    }
+
+    pub fn write(&self, path: &Path, config: &str, classes: &[String], progress: Option<Progress>) -> Result<()> {
+        let failed = |cause: &dyn Display| Error::io("encode the checkpoint", path, cause);
+        let header =
+            Header { config: config.to_owned(), classes: classes.to_vec(), tensors_sha256: self.sha256(), progress };
+        let header = serde_json::to_string(&header).map_err(|cause| failed(&cause))?;
+        let metadata = [
+            (FORMAT_KEY, FORMAT.to_string()),
+            (HEADER_DIGEST_KEY, hex::encode(Sha256::digest(&header))),
+            (HEADER_KEY, header),
+        ];
+        let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)));
+        let views = self.0.iter().map(|(name, (shape, bytes))| {
+            (name, TensorView::new(Dtype::F32, shape.clone(), bytes).expect("the bytes were sized by the shape"))
+        });
+        files::write_atomically(path, &safetensors::serialize(views, Some(metadata)).map_err(|cause| failed(&cause))?)
+    }
+}
+
+/// A checkpoint that was read and found whole.
+pub struct Checkpoint {
+    pub path: PathBuf,
+    pub header: Header,
+    pub config: Config,
+    tensors: Tensors,
+}
+
+fn damaged(path: &Path, cause: impl Display) -> Error {
+    let help = "use another copy, or the run's other checkpoint";
+    Finding::error("checkpoint", format!("the checkpoint is damaged or not one of ours: {cause}"), help)
+        .in_file(path)
+        .into()
+}
+
+impl Checkpoint {
+    pub fn read(path: &Path) -> Result<Self> {
+        // A full checkpoint at scale x is 0.7 GB.
+        const LARGEST_FILE: u64 = 4 << 30;
+        let unreadable = |cause: &dyn Display| {
+            let help = "name a run's last.safetensors or best.safetensors";
+            Error::from(
+                Finding::error("checkpoint", format!("cannot read the checkpoint: {cause}"), help).in_file(path),
+            )
+        };
+        let file = path.metadata().map_err(|cause| unreadable(&cause))?;
+        if !file.is_file() || file.len() > LARGEST_FILE {
+            return Err(unreadable(&"it is not a file of at most 4 GiB"));
+        }
+        let bytes = std::fs::read(path).map_err(|cause| unreadable(&cause))?;
+        let header = read_header(path, &bytes)?;
+        let stored = SafeTensors::deserialize(&bytes).map_err(|cause| damaged(path, cause))?;
+        let fp32 = stored.iter().filter(|(_, view)| view.dtype() == Dtype::F32);
+        let tensors = Tensors(
+            fp32.map(|(name, view)| (name.to_owned(), (view.shape().to_vec(), view.data().to_vec()))).collect(),
+        );
+        if tensors.sha256() != header.tensors_sha256 {
+            return Err(damaged(path, "its tensors do not match their checksum"));
+        }
+        Ok(Self { path: path.to_owned(), config: Config::from_toml(&header.config, path)?, header, tensors })
+    }
+
+    /// The tensors under `prefix` as a flat buffer on the host.
+    pub fn buffer(&self, prefix: &str, layout: &Layout) -> Result<Tensor> {
+        let buffer = Tensor::zeros([layout.len as i64], (Kind::Float, Device::Cpu));
+        for slot in &layout.slots {
+            let name = format!("{prefix}.{}", slot.name);
+            let fits = |shape: &[usize]| shape.iter().map(|&side| side as i64).eq(slot.shape.iter().copied());
+            let Some((_, bytes)) = self.tensors.0.get(&name).filter(|(shape, _)| fits(shape)) else {
+                return Err(damaged(&self.path, format!("it has no tensor {name} of shape {:?}", slot.shape)));
+            };
+            slot.view(&buffer).copy_(&Tensor::from_data_size(bytes, &slot.shape, Kind::Float));
+        }
+        Ok(buffer)
+    }
+
+    /// The inverse of [`Tensors::of`].
+    pub fn restore(&self, network: &Network, state: &State) -> Result<()> {
+        for (prefix, layout, buffer) in parts(network, state) {
+            crate::optim::store(buffer, &self.buffer(prefix, layout)?);
+        }
+        crate::optim::store(&state.kept_statistics, &state.statistics);
+        Ok(())
+    }
+}
+
+fn read_header(path: &Path, bytes: &[u8]) -> Result<Header> {
+    let (_, index) = SafeTensors::read_metadata(bytes).map_err(|cause| damaged(path, cause))?;
+    let entry = |key| {
+        index
+            .metadata()
+            .as_ref()
+            .and_then(|all| all.get(key))
+            .ok_or_else(|| damaged(path, format!("it has no `{key}` entry")))
+    };
+    let format = entry(FORMAT_KEY)?;
+    if *format != FORMAT.to_string() {
+        let message = format!("the checkpoint has format {format}, and this release reads format {FORMAT}");
+        return Err(Finding::error("checkpoint", message, "use the release that wrote it, or a later one")
+            .in_file(path)
+            .into());
+    }
+    let header = entry(HEADER_KEY)?;
+    if hex::encode(Sha256::digest(header)) != *entry(HEADER_DIGEST_KEY)? {
+        return Err(damaged(path, "its header does not match its checksum"));
+    }
+    serde_json::from_str(header).map_err(|cause| damaged(path, cause))
+}

@@ -1,0 +1,120 @@
+//! Whether this machine can train, shown by doing it.
+
+use super::print;
+use crate::checkpoint::Tensors;
+use crate::config::{Capture, Config};
+use crate::data::{Label, Sample};
+use crate::device::{self, DeviceName, Hardware};
+use crate::error::catching;
+use crate::step::{Controls, Step, Work};
+use crate::task::TaskName;
+use crate::{Error, Result};
+use plumbline_accel::{Recorder, cuda};
+use plumbline_findings::Finding;
+use plumbline_vision::geometry::RotatedBox;
+
+/// What tch 0.24 binds.
+const WANTED_LIBTORCH: &str = "2.11.";
+const SIDE: usize = 64;
+
+pub fn run() -> Result<()> {
+    let mut problems = Vec::new();
+    let version = plumbline_accel::libtorch_version();
+    print(format!("plumb-train  {}", env!("CARGO_PKG_VERSION")));
+    print(format!(
+        "libtorch     {version}, wanted {WANTED_LIBTORCH}x{}",
+        loaded_from().map(|path| format!(", loaded from {path}")).unwrap_or_default()
+    ));
+    if !version.starts_with(WANTED_LIBTORCH) {
+        problems.push(Finding::error(
+            "libtorch",
+            format!("built with libtorch {version}"),
+            "unset LIBTORCH and run `cargo xtask setup`",
+        ));
+    }
+    plumbline_accel::set_deterministic(true)?;
+
+    let mut check = |name: DeviceName, about: String| match catching(|| exercise(name)) {
+        Ok(verdict) => print(format!("{:<12} {about}: {verdict}", name.to_string())),
+        Err(error) => {
+            print(format!("{:<12} {about}: FAILED", name.to_string()));
+            problems.extend(error.findings().iter().cloned());
+        }
+    };
+    check(
+        DeviceName::Cpu,
+        format!("{} threads, {} GiB", tch::get_num_threads(), device::host_memory().unwrap_or(0) >> 30),
+    );
+    match cuda::gpus() {
+        Err(cause) => print(format!(
+            "cuda         none, so training will use the CPU: {}",
+            cause.to_string().lines().next().unwrap_or_default()
+        )),
+        Ok(gpus) => {
+            for (index, cuda::Gpu { name, capability: (major, minor), memory_bytes }) in gpus.into_iter().enumerate() {
+                check(
+                    DeviceName::Cuda(index),
+                    format!("{name}, capability {major}.{minor}, {} GiB", memory_bytes >> 30),
+                );
+            }
+        }
+    }
+    Error::unless_clean(problems).map(drop)
+}
+
+/// The library that the loader chose, which `LD_LIBRARY_PATH` may have changed.
+fn loaded_from() -> Option<String> {
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    maps.lines().find_map(|line| Some(line[line.find('/')?..].strip_suffix("/libtorch_cpu.so")?.to_owned()))
+}
+
+fn exercise(name: DeviceName) -> Result<String> {
+    let hardware = Hardware::open(Some(name), None)?;
+    let eager = train_briefly(&hardware, Capture::Off)?;
+    if hardware.gpu.is_none() {
+        return Ok(format!("trains in {}", hardware.precision));
+    }
+    for capture in [Capture::Network, Capture::Step] {
+        if train_briefly(&hardware, capture)? != eager {
+            let message = format!("on {name}, replaying the {capture} does not give the eager result");
+            return Err(Finding::error("capture", message, "train with --model.capture off, and report this").into());
+        }
+    }
+    Ok(format!("trains in {}, and replay equals eager", hardware.precision))
+}
+
+/// The state's digest after a few steps, an empty batch and a short one among them.
+fn train_briefly(hardware: &Hardware, capture: Capture) -> Result<String> {
+    let mut config = Config::default();
+    config.set("size", &SIDE.to_string())?;
+    (config.trainer.batch, config.model.capture) = (2, Some(capture));
+    let work = Work::new(&config, TaskName::Obb.rules(), 2, hardware, true);
+    let mut step = Step::new(&config, work, hardware.gpu.as_ref().map(|_| Recorder::cuda()).transpose()?, None)?;
+    let batches = [(2, 2), (2, 0), (1, 3), (2, 1)];
+    for (index, (images, objects)) in batches.into_iter().enumerate() {
+        let sample = |image: usize| Sample {
+            pixels: (0..SIDE * SIDE * 3).map(|byte| (byte * (7 + image + 2 * index) % 251) as u8).collect(),
+            labels: (0..objects)
+                .map(|n| {
+                    Label::oriented(
+                        n % 2,
+                        RotatedBox { cx: 16.0 * (n + 1) as f64, cy: 30.0, w: 24.0, h: 10.0, angle: n as f64 },
+                    )
+                })
+                .collect(),
+        };
+        let fall = 1.0 / (index + 2) as f64;
+        let controls =
+            Controls { learning_rate: 0.01 * fall, one_to_many_share: fall, steps_in_update: 1, ends_update: true };
+        step.run(&(0..images).map(sample).collect::<Vec<_>>(), controls)?;
+    }
+    if step.work.state.updates.int64_value(&[]) != batches.len() as i64 {
+        return Err(Finding::error(
+            "diverged",
+            format!("{hardware} gives gradients that are not finite"),
+            "report this",
+        )
+        .into());
+    }
+    Ok(Tensors::of(&step.work.network, &step.work.state).sha256())
+}

@@ -1,0 +1,58 @@
+//! What `val` and `predict` share.
+
+use crate::Result;
+use crate::checkpoint::Checkpoint;
+use crate::config::Setting;
+use crate::device::{DeviceName, Hardware, Precision};
+use crate::predict::{Detector, Selection};
+use clap::builder::RangedU64ValueParser;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Inference {
+    /// A run's last.safetensors or best.safetensors
+    #[arg(long, value_name = "CKPT")]
+    pub weights: PathBuf,
+    /// auto, cpu or cuda:N
+    #[arg(long, default_value = "auto", value_parser = device)]
+    pub device: Device,
+    /// Images in one pass
+    #[arg(long, default_value_t = 8, value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
+    pub batch: usize,
+    /// Use the one-to-many branch and NMS instead of the NMS-free branch
+    #[arg(long)]
+    pub nms: bool,
+    /// The most detections in one image
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_detections: usize,
+}
+
+/// `None` is `auto`. clap would read a bare `Option` as a flag that may be absent.
+#[derive(Clone, Copy, Default)]
+pub struct Device(pub Option<DeviceName>);
+
+pub fn device(text: &str) -> std::result::Result<Device, String> {
+    Setting::parse(text).map(Device).map_err(|expected| format!("use {expected}"))
+}
+
+pub struct Loaded {
+    pub checkpoint: Checkpoint,
+    pub detector: Detector,
+    pub workers: usize,
+}
+
+impl Inference {
+    pub fn load(&self, least_score: f64) -> Result<Loaded> {
+        let checkpoint = Checkpoint::read(&self.weights)?;
+        // bf16 only where the run had it, so that `val` repeats the run's own figures.
+        let precision = checkpoint.config.trainer.precision.filter(|&precision| precision == Precision::Fp32);
+        let hardware = Hardware::open(self.device.0, precision)?;
+        plumbline_accel::set_deterministic(true)?;
+        let selection = Selection { nms: self.nms, least_score, most_detections: self.max_detections };
+        Ok(Loaded {
+            detector: Detector::load(&checkpoint, &hardware, selection)?,
+            checkpoint,
+            workers: hardware.default_workers(),
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! The command line. Only this module prints or chooses an exit status.
+
+mod demo;
+mod doctor;
+mod fit;
+mod gpu_check;
+mod inference;
+mod predict;
+mod progress;
+mod val;
+
+use crate::config::Config;
+use crate::error::{catching, silence_caught_panics};
+use clap::{Parser, Subcommand};
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+/// Trains real-time detectors for upright and oriented boxes.
+#[derive(Parser)]
+#[command(name = "plumb-train", bin_name = "plumb-train", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Fit(fit::Arguments),
+    Val(val::Arguments),
+    Predict(predict::Arguments),
+    /// Check this machine: libtorch, the GPUs, and a few steps on each
+    Doctor,
+    /// Print every setting with its default and description, as a file for --config
+    Settings,
+    Demo(demo::Arguments),
+    GpuCheck(gpu_check::Arguments),
+}
+
+/// Runs `plumb-train` on this process's arguments.
+#[doc(hidden)]
+pub fn main() -> ExitCode {
+    let (arguments, settings) = fit::take_dotted_flags(std::env::args_os());
+    let command = Arguments::parse_from(arguments).command;
+    silence_caught_panics();
+    plumbline_accel::keep_freed_memory();
+    let outcome = catching(|| match command {
+        Command::Fit(arguments) => fit::run(arguments, settings),
+        Command::Val(arguments) => val::run(&arguments),
+        Command::Predict(arguments) => predict::run(&arguments),
+        Command::Doctor => doctor::run(),
+        Command::Settings => {
+            print(Config::default().to_toml(true).trim_end());
+            Ok(())
+        }
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::GpuCheck(arguments) => gpu_check::run(&arguments),
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    tell(&error);
+    if error.findings().iter().any(|finding| finding.code == "interrupted") {
+        INTERRUPTED.into()
+    } else {
+        ExitCode::FAILURE
+    }
+}
+
+/// The status with which shells report Ctrl-C.
+const INTERRUPTED: u8 = 130;
+
+/// A result, on standard output. A closed pipe is no reason to fail, least of all in mid-run.
+fn print(text: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+/// Progress and findings, on standard error.
+fn tell(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{text}");
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    // Cells hold class names, which must not steer the terminal.
+    let inert = |row: [String; N]| row.map(|cell| cell.replace(char::is_control, "\u{fffd}"));
+    let mut table = comfy_table::Table::new();
+    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows.into_iter().map(inert));
+    table.trim_fmt()
+}

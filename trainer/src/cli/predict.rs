@@ -1,0 +1,128 @@
+use super::inference::{Inference, Loaded};
+use super::{print, tell};
+use crate::Result;
+use crate::data::{letterboxed, prefetch};
+use crate::error::catching;
+use crate::files::{self, resolved};
+use crate::predict::{Format, Writer};
+use plumbline_findings::Finding;
+use plumbline_vision::geometry::Detection;
+use plumbline_vision::image::{self, Image};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+/// Detect objects in images
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub inference: Inference,
+    /// Image files, and folders to search for them
+    #[arg(required = true, value_name = "SOURCE")]
+    pub sources: Vec<PathBuf>,
+    /// The folder for the results
+    #[arg(long, value_name = "DIR")]
+    pub out: PathBuf,
+    /// The results' format
+    #[arg(long, value_enum, default_value = "json", ignore_case = true)]
+    pub format: Format,
+    /// The lowest score that is kept
+    #[arg(long, default_value_t = 0.25, value_parser = score)]
+    pub conf: f64,
+    /// Also write each image with its detections drawn, under pictures/
+    #[arg(long)]
+    pub pictures: bool,
+}
+
+fn score(text: &str) -> std::result::Result<f64, &'static str> {
+    text.parse().ok().filter(|score| (0.0..=1.0).contains(score)).ok_or("use a number from 0 to 1")
+}
+
+/// An unreadable image is reported, the others are still done, and the command then fails.
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let loaded = arguments.inference.load(arguments.conf)?;
+    let images = image::list(&arguments.sources)?;
+    refuse_writing_among(&images, &arguments.sources, &arguments.out)?;
+    let mut writer = Writer::new(arguments.format, &arguments.out, &loaded.checkpoint.header.classes, &images)?;
+    let pictures = arguments.out.join("pictures");
+    files::create_folder(if arguments.pictures { &pictures } else { &arguments.out })?;
+    writer.start()?;
+
+    let (mut done, mut detections, mut capped, mut names) = (0, 0, 0, HashSet::new());
+    let record = |path: &Path, mut image: Image, found: Vec<Detection>| {
+        (done, detections) = (done + 1, detections + found.len());
+        capped += usize::from(found.len() == arguments.inference.max_detections);
+        writer.add(path, [image.width, image.height], &found)?;
+        if arguments.pictures {
+            plumbline_vision::draw::detections(&mut image, &found, &loaded.checkpoint.header.classes);
+            image.write(&pictures.join(picture_name(path, &mut names)))?;
+        }
+        Ok(())
+    };
+    let batch = arguments.inference.batch;
+    catching(|| detect_all(&loaded, &images, batch, record)).map_err(|error| error.at_batch(batch))?;
+    let place = if let [file] = writer.files() { file.clone() } else { arguments.out.clone() };
+    writer.finish()?;
+
+    print(format!("{detections} detections in {done} images: {}", place.display()));
+    if arguments.pictures {
+        print(format!("pictures: {}", pictures.display()));
+    }
+    if capped > 0 {
+        let message = format!("{capped} images reached the cap of {} detections", arguments.inference.max_detections);
+        tell(Finding::warning("detection-cap", message, "raise --conf or --max-detections"));
+    }
+    if done < images.len() {
+        let message =
+            format!("{} of {} images could not be read, and have no results", images.len() - done, images.len());
+        return Err(Finding::error("images-skipped", message, "see the findings above").into());
+    }
+    Ok(())
+}
+
+fn detect_all(
+    loaded: &Loaded,
+    paths: &[PathBuf],
+    batch: usize,
+    mut record: impl FnMut(&Path, Image, Vec<Detection>) -> Result<()>,
+) -> Result<()> {
+    let side = loaded.detector.side;
+    std::thread::scope(|scope| {
+        let load =
+            |index: usize| Image::read(&paths[index]).map(|image| (letterboxed(&image, side), (&paths[index], image)));
+        let mut readable =
+            prefetch(scope, 0..paths.len(), loaded.workers, batch, load).filter_map(|image| image.map_err(tell).ok());
+        loop {
+            let (inputs, originals): (Vec<_>, Vec<_>) = readable.by_ref().take(batch).unzip();
+            if inputs.is_empty() {
+                return Ok(());
+            }
+            for ((path, image), found) in originals.into_iter().zip(loaded.detector.detect(&inputs)) {
+                record(path, image, found)?;
+            }
+        }
+    })
+}
+
+/// `NAME.jpg`, numbered if an earlier image had that name.
+fn picture_name(image: &Path, taken: &mut HashSet<String>) -> String {
+    let stem = image.file_stem().unwrap_or_default().to_string_lossy();
+    let mut names = (1..).map(|count| if count == 1 { format!("{stem}.jpg") } else { format!("{stem}-{count}.jpg") });
+    names.find(|name| taken.insert(name.clone())).expect("there are more numbers than images")
+}
+
+/// Results among the sources would change a data set, and be read as images the next time.
+fn refuse_writing_among(images: &[PathBuf], sources: &[PathBuf], out: &Path) -> Result<()> {
+    let out = resolved(out);
+    let inside_a_source = sources.iter().any(|source| out.starts_with(resolved(source)));
+    let folders: HashSet<_> = images.iter().filter_map(|image| image.parent()).collect();
+    if inside_a_source || folders.into_iter().any(|folder| resolved(folder) == out.join("pictures")) {
+        return Err(Finding::error(
+            "out-in-data",
+            "the results would lie among the images",
+            "choose an --out elsewhere",
+        )
+        .in_file(out)
+        .into());
+    }
+    Ok(())
+}

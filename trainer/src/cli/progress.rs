@@ -1,0 +1,76 @@
+//! A bar on a terminal, plain lines in a log.
+
+use super::tell;
+use crate::{Epoch, Event};
+use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use std::time::{Duration, Instant};
+
+/// How long a log may stay silent within an epoch.
+const LOG_EVERY: Duration = Duration::from_secs(30);
+
+pub struct Display {
+    bar: ProgressBar,
+    /// When this sitting began, and at which step.
+    began: (Instant, usize),
+    last_line: Instant,
+}
+
+impl Default for Display {
+    fn default() -> Self {
+        Self { bar: ProgressBar::hidden(), began: (Instant::now(), 0), last_line: Instant::now() }
+    }
+}
+
+impl Display {
+    pub fn show(&mut self, event: &Event<'_>) {
+        match *event {
+            Event::Finding(finding) => self.line(finding.to_string()),
+            Event::Started { description, steps, steps_done } => {
+                self.line(description.to_owned());
+                if steps_done > 0 {
+                    self.line(format!("resuming after step {steps_done} of {steps}"));
+                }
+                let style =
+                    ProgressStyle::with_template("{bar:12} {percent:>2}% {wide_msg}").expect("the template is valid");
+                self.bar = ProgressBar::new(steps as u64).with_style(style).with_position(steps_done as u64);
+                self.began = (Instant::now(), steps_done);
+            }
+            Event::Stepped { steps_done, epoch } => {
+                self.bar.set_position(steps_done as u64);
+                self.bar.set_message(self.status(epoch));
+                if self.bar.is_hidden() && self.last_line.elapsed() >= LOG_EVERY {
+                    self.line(format!("{}  (step {steps_done})", self.status(epoch)));
+                }
+            }
+            Event::Validated(epoch) => {
+                let (loose, strict) = (epoch.metrics["map50"], epoch.metrics["map50_95"]);
+                self.line(format!("{}  mAP50 {loose:.3}  mAP50-95 {strict:.3}", self.status(epoch)));
+            }
+        }
+    }
+
+    fn status(&self, epoch: &Epoch) -> String {
+        let (done, all) = (self.bar.position(), self.bar.length().unwrap_or(0));
+        // From the whole sitting's pace, so that validation is included.
+        let left = self.began.0.elapsed().mul_f64((all - done) as f64 / (done - self.began.1 as u64).max(1) as f64);
+        format!(
+            "epoch {:>3}  loss {:>7.3}  {:.1} img/s  data wait {:.0}%  left {}",
+            epoch.epoch,
+            epoch.loss.get("total").unwrap_or(&f64::NAN),
+            epoch.images_per_s,
+            100.0 * epoch.data_wait,
+            FormattedDuration(left),
+        )
+    }
+
+    fn line(&mut self, text: String) {
+        self.bar.suspend(|| tell(text));
+        self.last_line = Instant::now();
+    }
+}
+
+impl Drop for Display {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,117 @@
+use super::inference::{Inference, Loaded};
+use super::{print, table, tell};
+use crate::Result;
+use crate::data::{Sources, Splits, read_dataset};
+use crate::error::catching;
+use crate::evaluate::{caveats, evaluate};
+use crate::fit::metrics_of;
+use crate::predict::Selection;
+use plumbline_findings::Finding;
+use plumbline_vision::dataset::{Dataset, Item};
+use serde_json::json;
+use std::path::PathBuf;
+
+/// Score a checkpoint on labelled images
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    inference: Inference,
+    /// The data set's folder or YAML file
+    #[arg(long, value_name = "DIR_OR_FILE")]
+    data: PathBuf,
+    /// train, val or test [default: the one that a fit validates on]
+    #[arg(long)]
+    split: Option<String>,
+    /// Print JSON instead of a table
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let inference = &arguments.inference;
+    let Loaded { checkpoint, detector, workers } = inference.load(Selection::for_scoring(inference.nms).least_score)?;
+    let (dataset, mut findings) = read_dataset(&arguments.data)?;
+    let (mut items, split) = match &arguments.split {
+        Some(name) => named_split(&dataset, name).map_err(|finding| finding.in_file(&arguments.data))?,
+        None => {
+            // The run's own limit on training images decides which of them it held out.
+            let settings = crate::config::DataSettings { val_limit: None, ..checkpoint.config.data.clone() };
+            let splits = Splits::choose(&dataset, &settings, &mut findings);
+            (splits.validation, splits.validation_name)
+        }
+    };
+    let classes = match_classes(&checkpoint.header.classes, &dataset.classes, &mut items, &mut findings)?;
+    findings.iter().chain(&caveats(&detector, &items)).for_each(tell);
+
+    let (images, sources) = (items.len(), Sources::uncached(items));
+    let scores = catching(|| evaluate(&detector, &sources, classes.len(), inference.batch, workers));
+    let scores = scores.map_err(|error| error.at_batch(inference.batch))?;
+    let protocol = format!("{}, {} NMS", detector.task.protocol(), if inference.nms { "with" } else { "without" });
+    if arguments.json {
+        let per_class = scores.classes.iter().map(|class| {
+            json!({"name": classes[class.class], "objects": class.objects, "ap50": class.ap50, "ap50_95": class.ap50_95})
+        });
+        print(format!(
+            "{:#}",
+            json!({
+                "format": 1, "split": split, "images": images, "protocol": protocol,
+                "map50": scores.map50, "map50_95": scores.map50_95,
+                "metrics": metrics_of(&scores), "classes": per_class.collect::<Vec<_>>(),
+            })
+        ));
+        return Ok(());
+    }
+    let row = |name: &str, objects: usize, loose: f64, strict: f64| {
+        [name.to_owned(), objects.to_string(), format!("{loose:.4}"), format!("{strict:.4}")]
+    };
+    let all = row("all", scores.classes.iter().map(|class| class.objects).sum(), scores.map50, scores.map50_95);
+    let rows = scores.classes.iter().map(|class| row(&classes[class.class], class.objects, class.ap50, class.ap50_95));
+    print(format!("{images} images from {split}: {protocol}"));
+    print(table(["class", "objects", "mAP50", "mAP50-95"], rows.chain([all])));
+    Ok(())
+}
+
+fn named_split(dataset: &Dataset, name: &str) -> std::result::Result<(Vec<Item>, String), Finding> {
+    dataset.split(&name.to_lowercase()).map(|split| (split.items.clone(), split.name.clone())).ok_or_else(|| {
+        let names: Vec<_> = dataset.splits.iter().map(|split| split.name.as_str()).collect();
+        Finding::error(
+            "no-split",
+            format!("there is no labelled split `{name}`"),
+            format!("use one of {}", names.join(", ")),
+        )
+    })
+}
+
+/// Renumbers the labels by class name, since two exports of one data set may order the classes differently.
+/// Returns the checkpoint's classes, followed by those that only the data has.
+fn match_classes(
+    trained: &[String],
+    labelled: &[String],
+    items: &mut [Item],
+    findings: &mut Vec<Finding>,
+) -> Result<Vec<String>> {
+    let mut classes = trained.to_vec();
+    let mut id_of = |name: &String| {
+        classes.iter().position(|known| known == name).unwrap_or_else(|| {
+            classes.push(name.clone());
+            classes.len() - 1
+        })
+    };
+    let ids: Vec<_> = labelled.iter().map(&mut id_of).collect();
+    items.iter_mut().flat_map(|item| &mut item.objects).for_each(|object| object.class = ids[object.class]);
+    let (unknown, help) =
+        (classes[trained.len()..].join(", "), format!("the checkpoint's classes are: {}", trained.join(", ")));
+    if ids.iter().all(|&id| id >= trained.len()) {
+        return Err(
+            Finding::error("classes", format!("the checkpoint knows none of these classes: {unknown}"), help).into()
+        );
+    }
+    if !unknown.is_empty() {
+        findings.push(Finding::warning(
+            "classes",
+            format!("objects of these classes count as missed: {unknown}"),
+            help,
+        ));
+    }
+    Ok(classes)
+}

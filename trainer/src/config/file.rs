@@ -1,0 +1,139 @@
+//! Settings as TOML.
+
+use super::Config;
+use crate::{Error, Result};
+use plumbline_findings::Finding;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use toml::de::{DeTable, DeValue};
+
+const FORMAT: &str = "1";
+const LARGEST_FILE: u64 = 1 << 20;
+
+impl Config {
+    /// Reads a TOML file over the defaults, reporting every wrong line.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mut text = String::new();
+        File::open(path)
+            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
+            .map_err(|cause| Error::io("read the settings as UTF-8 text", path, cause))?;
+        if text.len() as u64 > LARGEST_FILE {
+            let finding = Finding::error("setting-file", "a settings file may hold 1 MiB", "check that this is one");
+            return Err(finding.in_file(path).into());
+        }
+        let mut config = Self::from_toml(&text, path)?;
+        if let Some(folder) = path.parent().filter(|_| !config.data.path.as_os_str().is_empty()) {
+            config.data.path = folder.join(&config.data.path);
+        }
+        Ok(config)
+    }
+
+    /// `path` is only for findings.
+    pub(crate) fn from_toml(text: &str, path: &Path) -> Result<Self> {
+        let line_at = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+        let table = DeTable::parse(text).map_err(|error| {
+            Finding::error(
+                "setting-file",
+                error.message(),
+                "write TOML: `key = value` under `[section]`, text in quotes",
+            )
+            .at(path, line_at(error.span().map_or(0, |span| span.start)))
+        })?;
+        let mut assignments = Vec::new();
+        flatten("", table.get_ref(), &mut assignments);
+        assignments.sort_by_key(|(offset, ..)| *offset);
+
+        let mut config = Self::default();
+        let findings = assignments.into_iter().filter_map(|(offset, key, value)| {
+            let outcome = match (key.as_str(), value) {
+                ("format", Some(version)) if version == FORMAT => Ok(()),
+                ("format", _) => Err(Finding::error(
+                    "setting-file",
+                    format!("this release reads settings of format {FORMAT} only"),
+                    "use the release that wrote the file, or a later one",
+                )),
+                (_, Some(value)) => config.try_set(&key, &value),
+                (_, None) => {
+                    Err(Finding::error("setting-value", format!("`{key}` is a list or a date"), "give one value"))
+                }
+            };
+            outcome.err().map(|finding| finding.at(path, line_at(offset)))
+        });
+        Error::unless_clean(findings.take(100).collect())?;
+        Ok(config)
+    }
+
+    /// Every setting, each under its description if `described`.
+    pub(crate) fn to_toml(&self, described: bool) -> String {
+        let mut text = format!("format = {FORMAT}\n");
+        let mut current_section = "";
+        for entry in self.entries() {
+            let (section, field) = entry.key.split_once('.').unwrap_or_default();
+            if section != current_section {
+                text += &format!("\n[{section}]\n");
+                current_section = section;
+            }
+            if described {
+                text += &format!("#{}\n", entry.about);
+            }
+            text += &format!("{field} = {}\n", entry.value);
+        }
+        text
+    }
+}
+
+/// Lists (byte offset, dotted key, value as text). The parser has already bounded the nesting.
+fn flatten(prefix: &str, table: &DeTable<'_>, into: &mut Vec<(usize, String, Option<String>)>) {
+    for (name, value) in table {
+        let key = format!("{prefix}{}", name.get_ref());
+        let text = match value.get_ref() {
+            DeValue::Table(inner) => {
+                flatten(&format!("{key}."), inner, into);
+                continue;
+            }
+            DeValue::String(text) => Some(text.to_string()),
+            DeValue::Integer(number) => Some(number.to_string()),
+            DeValue::Float(number) => Some(number.to_string()),
+            DeValue::Boolean(switch) => Some(switch.to_string()),
+            DeValue::Array(_) | DeValue::Datetime(_) => None,
+        };
+        into.push((name.span().start, key, text));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config> {
+        Config::from_toml(text, Path::new("c.toml"))
+    }
+
+    #[test]
+    fn what_is_written_reads_back() {
+        let mut config = Config::default();
+        for (key, value) in [("data", "a \"b\"\\\n船"), ("optim.lr", "1.25e-7"), ("device", "cuda:2"), ("task", "obb")]
+        {
+            config.set(key, value).unwrap();
+        }
+        assert_eq!(parse(&config.to_toml(true)).unwrap(), config);
+    }
+
+    #[test]
+    fn a_file_as_people_type_it_reads_like_a_clean_one() {
+        let clean = parse("[trainer]\nepochs = 1000\n[model]\nscale = \"s\"\n[optim]\nlr = 1.0").unwrap();
+        assert_eq!((clean.trainer.epochs, clean.optim.lr), (1000, 1.0));
+        let typed = "\u{feff}# mine\r\n\r\nepochs = 1_000\r\noptim.lr = 1\r\n[Model]\r\nScale = 'S'";
+        assert_eq!(parse(typed).unwrap(), clean);
+    }
+
+    #[test]
+    fn every_wrong_line_is_reported() {
+        let error = parse("format = 2\n[trainer]\nepoch = 3\n\nbatch = [1]\nseed = -1").unwrap_err();
+        let found: Vec<_> = error.findings().iter().map(|finding| (&*finding.code, finding.line.unwrap())).collect();
+        assert_eq!(found, [("setting-file", 1), ("setting-unknown", 3), ("setting-value", 5), ("setting-value", 6)]);
+        assert_eq!(parse("\n\nscale = n").unwrap_err().findings()[0].line, Some(3));
+    }
+}

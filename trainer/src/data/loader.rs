@@ -1,0 +1,56 @@
+//! The stream of training samples.
+
+use super::plan::Augmenter;
+use super::render::render;
+use super::{Sample, Sources, prefetch};
+use crate::Result;
+use crate::config::Config;
+use crate::task::Task;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use std::thread::Scope;
+
+/// A place in a run.
+#[derive(Clone, Copy)]
+pub struct Position {
+    pub epoch: usize,
+    pub sample: usize,
+}
+
+enum Purpose {
+    Order = 1,
+    Sample = 2,
+}
+
+/// A generator of its own for each use, so that no draw depends on who made the ones before.
+fn generator(seed: usize, purpose: Purpose, epoch: usize, sample: usize) -> ChaCha8Rng {
+    let words = [seed, purpose as usize, epoch, sample].map(|word| (word as u64).to_le_bytes());
+    ChaCha8Rng::from_seed(bytemuck::cast(words))
+}
+
+/// Every sample from `start` to the end of the run. The next epoch's are made while this one is validated.
+pub fn training_samples<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    config: &Config,
+    task: &'static dyn Task,
+    sources: &'scope Sources,
+    start: Position,
+) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
+    let augmenter = Augmenter::new(config, task);
+    let (seed, side, per_epoch) = (config.trainer.seed, config.side(), sources.items.len());
+    let mut shuffled: (Option<usize>, Vec<u32>) = (None, Vec::new());
+    let make = move |index: usize| {
+        let (epoch, sample) = (index / per_epoch, index % per_epoch);
+        if shuffled.0 != Some(epoch) {
+            shuffled = (Some(epoch), (0..per_epoch as u32).collect());
+            shuffled.1.shuffle(&mut generator(seed, Purpose::Order, epoch, 0));
+        }
+        let mut random = generator(seed, Purpose::Sample, epoch, sample);
+        let plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);
+        Ok(Sample { pixels: render(&plan, side, |item| sources.image(item))?, labels: plan.labels })
+    };
+    let indices = start.epoch * per_epoch + start.sample..config.trainer.epochs * per_epoch;
+    let workers = config.data.workers.unwrap_or(0);
+    prefetch(scope, indices, workers, (2 * config.trainer.batch).max(2 * workers), make)
+}

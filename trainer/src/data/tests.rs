@@ -1,0 +1,181 @@
+use super::affine::Affine;
+use super::plan::{Augmenter, Plan};
+use super::render::render;
+use super::*;
+use crate::config::Config;
+use crate::task::TaskName;
+use crate::testing::{assert_close, random};
+use plumbline_vision::dataset::{Item, Object};
+use plumbline_vision::geometry::{Rect, RotatedBox, Shape};
+use plumbline_vision::image::Image;
+use rand::Rng;
+use std::collections::HashSet;
+use std::f64::consts::{FRAC_PI_4, PI};
+use tch::{Kind, Tensor};
+
+fn config(settings: &[(&str, &str)]) -> Config {
+    let mut config = Config::default();
+    [("size", "96")].iter().chain(settings).for_each(|(key, value)| config.set(key, value).unwrap());
+    config
+}
+
+/// A black image with one white shape, and its item.
+fn bright(width: u32, height: u32, shape: RotatedBox) -> (Image, Item) {
+    let pixel = |index: u32| [if holds(&shape, index as usize, width as usize, 0.0) { 255 } else { 0 }; 3];
+    let image = Image { width, height, rgb: (0..width * height).flat_map(pixel).collect() };
+    (image, Item::new("bright.png".into(), width, height, vec![Object::new(0, Shape::Quad(shape.corners()))]))
+}
+
+/// Whether a pixel's centre is in the box grown by `margin`.
+fn holds(shape: &RotatedBox, pixel: usize, width: usize, margin: f64) -> bool {
+    let (dx, dy) = ((pixel % width) as f64 + 0.5 - shape.cx, (pixel / width) as f64 + 0.5 - shape.cy);
+    let (sin, cos) = shape.angle.sin_cos();
+    (dx * cos + dy * sin).abs() <= shape.w / 2.0 + margin && (dy * cos - dx * sin).abs() <= shape.h / 2.0 + margin
+}
+
+fn draw(task: TaskName, config: &Config, item: &Item, epoch: usize, seed: u64) -> Plan {
+    Augmenter::new(config, task.rules()).plan(std::slice::from_ref(item), 0, epoch, &mut random(seed))
+}
+
+#[test]
+fn a_tight_box_stays_tight_to_a_tenth_of_a_pixel() {
+    let (image, item) = bright(150, 100, RotatedBox { cx: 60.0, cy: 45.0, w: 30.0, h: 20.0, angle: 0.0 });
+    let config = config(&[("data.mosaic", "0"), ("data.brightness", "0"), ("data.zoom", "0.3")]);
+    let mut error = [0.0; 2];
+    for seed in 0..50 {
+        let plan = draw(TaskName::Detect, &config, &item, 0, seed);
+        let pixels = render(&plan, 96, |_| Ok(&image)).unwrap();
+        let label = plan.labels[0].rotated_or_upright();
+        let near = (0..96 * 96).filter(|&pixel| holds(&label, pixel, 96, 3.0));
+        let moments = near.map(|pixel| {
+            [1.0, (pixel % 96) as f64 + 0.5, (pixel / 96) as f64 + 0.5]
+                .map(|m| m * f64::from(pixels[3 * pixel]) / 255.0)
+        });
+        let [area, x, y] = moments.fold([0.0; 3], |sum, moment| [0, 1, 2].map(|index| sum[index] + moment[index]));
+        assert!((area / (label.w * label.h) - 1.0).abs() < 0.12, "seed {seed}");
+        error = [error[0] + (x / area - label.cx).abs() / 50.0, error[1] + (y / area - label.cy).abs() / 50.0];
+    }
+    assert!(error[0] < 0.1 && error[1] < 0.1, "{error:?}");
+}
+
+#[test]
+fn oriented_labels_follow_their_pixels_through_every_transform() {
+    let (image, item) = bright(200, 140, RotatedBox { cx: 90.0, cy: 70.0, w: 80.0, h: 30.0, angle: 0.5 });
+    let recipes: [&[(&str, &str)]; 3] = [
+        &[("data.rotate", "180")],
+        &[("data.mosaic_view", "whole"), ("data.resize_sources", "false")],
+        &[("data.mosaic", "0")],
+    ];
+    for recipe in recipes {
+        let config = config(&[recipe, &[("data.brightness", "0")]].concat());
+        let (mut white, mut stray, mut inner, mut dark) = (0, 0, 0, 0);
+        for seed in 0..40 {
+            let plan = draw(TaskName::Obb, &config, &item, 0, seed);
+            let boxes: Vec<_> = plan.labels.iter().map(|label| label.rotated.unwrap()).collect();
+            assert!(
+                boxes.iter().all(|shape| shape.w >= shape.h && (-FRAC_PI_4..PI - FRAC_PI_4).contains(&shape.angle))
+            );
+            for (pixel, colour) in render(&plan, 96, |_| Ok(&image)).unwrap().chunks(3).enumerate() {
+                let covered = |margin| boxes.iter().any(|shape| holds(shape, pixel, 96, margin));
+                white += usize::from(colour[0] > 200);
+                stray += usize::from(colour[0] > 200 && !covered(0.5));
+                inner += usize::from(covered(-1.0));
+                dark += usize::from(covered(-1.0) && colour[0] < 50);
+            }
+        }
+        // Slivers at the border lose their labels.
+        assert!(
+            white > 5000 && stray * 30 < white && dark * 1000 < inner,
+            "{recipe:?}: {white} {stray} {inner} {dark}"
+        );
+    }
+}
+
+#[test]
+fn a_clip_keeps_two_pixels_and_a_tenth() {
+    let window = Rect { x1: 0.0, y1: 0.0, x2: 100.0, y2: 100.0 };
+    let kept = |x1, x2| Label { class: 0, upright: Rect { x1, y1: 0.0, x2, y2: 9.0 }, rotated: None }.clipped(&window);
+    assert_eq!(kept(-45.0, 5.0).unwrap().upright, Rect { x1: 0.0, y1: 0.0, x2: 5.0, y2: 9.0 });
+    assert_eq!([kept(-46.0, 5.0), kept(-1.0, 1.9), kept(120.0, 130.0)], [None; 3]);
+}
+
+#[test]
+fn a_flip_mirrors_and_rewraps_the_angle() {
+    let label = Label::oriented(0, RotatedBox { cx: 10.0, cy: 20.0, w: 8.0, h: 4.0, angle: 1.0 });
+    let flipped = label.moved(&Affine { linear: [[-1.0, 0.0], [0.0, 1.0]], shift: [96.0, 0.0] }).rotated.unwrap();
+    assert!((flipped.cx - 86.0).abs() < 1e-9 && (flipped.angle - (PI - 1.0)).abs() < 1e-9, "{flipped:?}");
+}
+
+#[test]
+fn mixup_blends_about_evenly_and_keeps_both_label_sets() {
+    let (image, item) = bright(96, 96, RotatedBox { cx: 48.0, cy: 48.0, w: 40.0, h: 30.0, angle: 0.0 });
+    let mut plan = draw(TaskName::Detect, &config(&[("data.mixup", "1"), ("data.mosaic", "0")]), &item, 0, 1);
+    let shares: Vec<_> = plan.layers.iter().map(|layer| layer.weight).collect();
+    assert!(plan.labels.len() == 2 && (0.3..0.7).contains(&shares[0]) && shares[0] + shares[1] == 1.0);
+    plan.recolouring = None;
+    let black = Image { rgb: vec![0; 96 * 96 * 3], ..image.clone() };
+    let calls = std::cell::Cell::new(0);
+    let pixels = render(&plan, 96, |_| Ok(if calls.replace(1) == 0 { &image } else { &black })).unwrap();
+    let centre = plan.labels[0].rotated_or_upright();
+    assert_eq!(pixels[3 * (centre.cy as usize * 96 + centre.cx as usize)], (255.0 * shares[0]).round() as u8);
+}
+
+#[test]
+fn a_letterbox_equals_libtorchs_bilinear_resize_on_grey() {
+    for (width, height, inner_height) in [(24, 12, 48), (256, 128, 48), (96, 31, 31)] {
+        let mut image = Image { width, height, rgb: vec![0; (width * height * 3) as usize] };
+        random(0).fill_bytes(&mut image.rgb);
+        let (pixels, letterbox) = letterboxed(&image, 96);
+        let source = Tensor::from_slice(&image.rgb).view([1, height.into(), width.into(), 3]).permute([0, 3, 1, 2]);
+        let top = (96 - inner_height) / 2;
+        let resized = source.to_kind(Kind::Double).upsample_bilinear2d([inner_height, 96], false, None, None);
+        let expected = resized.pad([0, 0, top, 96 - inner_height - top], "constant", 114.0).get(0).permute([1, 2, 0]);
+        assert_close(&Tensor::from_slice(&pixels).view([96, 96, 3]), &expected, 0.51 / 250.0);
+        assert_eq!(letterbox.to_source([96.0, (top + inner_height) as f64]), [f64::from(width), f64::from(height)]);
+    }
+}
+
+/// Five scenes, each with one object whose class is the scene's number.
+fn scenes(folder: &tempfile::TempDir) -> Vec<Item> {
+    let scene = |class| {
+        let (image, mut item) = bright(96, 96, RotatedBox { cx: 48.0, cy: 48.0, w: 30.0, h: 20.0, angle: 0.2 });
+        (item.image, item.objects[0].class) = (folder.path().join(format!("{class}.png")), class);
+        image.write(&item.image).unwrap();
+        item
+    };
+    (0..5).map(scene).collect()
+}
+
+fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<Sample> {
+    let config = config(&[&[("epochs", "4"), ("batch", "2"), ("data.close_mosaic", "2")], settings].concat());
+    std::thread::scope(|scope| {
+        training_samples(scope, &config, TaskName::Obb.rules(), sources, start).map(Result::unwrap).collect()
+    })
+}
+
+#[test]
+fn a_sample_depends_on_seed_epoch_and_position_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let cached = Sources::decoded(scenes(&folder), &Budget::new(3 * 96 * 96 * 3 + 100)).unwrap();
+    assert_eq!(cached.cached(), 3);
+    let start = Position { epoch: 0, sample: 0 };
+    let all = stream(&[("data.workers", "0")], &Sources::uncached(scenes(&folder)), start);
+    assert!(all == stream(&[("data.workers", "3")], &cached, start));
+    assert!(all[7..] == stream(&[("data.workers", "2")], &cached, Position { epoch: 1, sample: 2 }));
+
+    // No worker, epoch or seed repeats another's draws.
+    let other_seed = stream(&[("seed", "1")], &cached, start);
+    assert_eq!(all.iter().chain(&other_seed).map(|sample| &sample.pixels).collect::<HashSet<_>>().len(), 40);
+}
+
+#[test]
+fn prefetching_workers_see_the_mosaic_close_and_each_epoch_is_a_new_order() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = [("data.workers", "4"), ("data.mosaic_view", "whole")];
+    let all = stream(&settings, &Sources::uncached(scenes(&folder)), Position { epoch: 0, sample: 0 });
+    assert!(all[..10].iter().filter(|sample| sample.labels.len() > 1).count() >= 8);
+    assert!(all[10..].iter().all(|sample| sample.labels.len() == 1));
+    let classes: Vec<_> = all[10..].iter().map(|sample| sample.labels[0].class).collect();
+    assert_ne!(classes[..5], classes[5..]);
+    assert!(classes.chunks(5).all(|epoch| epoch.iter().collect::<HashSet<_>>().len() == 5));
+}

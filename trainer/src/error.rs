@@ -1,0 +1,134 @@
+//! Failures as findings, including those that tch raises as panics.
+
+use plumbline_findings::Finding;
+use std::cell::Cell;
+use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+
+/// The trainer's result type.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why the work stopped: one finding or more, each with what to do about it.
+#[derive(Debug)]
+pub struct Error(Vec<Finding>);
+
+impl Error {
+    /// Everything that was found. At least one finding is an error.
+    pub fn findings(&self) -> &[Finding] {
+        &self.0
+    }
+
+    /// Fails if any of `findings` is an error, and hands them back otherwise.
+    pub(crate) fn unless_clean(findings: Vec<Finding>) -> Result<Vec<Finding>> {
+        if findings.iter().any(Finding::is_error) { Err(Self(findings)) } else { Ok(findings) }
+    }
+
+    pub(crate) fn io(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
+        Finding::error("io", format!("cannot {action}: {cause}"), "check the path, its permissions and the free space")
+            .in_file(path)
+            .into()
+    }
+
+    /// A failure inside libtorch, cut off before its C++ stack.
+    fn libtorch(message: &str) -> Self {
+        // tch unwraps a `TchError::Torch`, so its panics hold the message in debug form.
+        let message = message.split_once("Torch(\"").map_or(message, |(_, quoted)| quoted.trim_end_matches("\")"));
+        let first_line = message.split("\\n").flat_map(str::lines).next().unwrap_or_default();
+        let exhausted = ["out of memory", "can't allocate memory", "ALLOC_FAILED", "bad_alloc"];
+        if exhausted.iter().any(|sign| first_line.contains(sign)) {
+            return Finding::error(OUT_OF_MEMORY, first_line, "").into();
+        }
+        let help = "run `plumb-train doctor`; if it finds nothing, this is a bug in the trainer or in your objective";
+        Finding::error("internal", first_line, help).into()
+    }
+
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.0.iter().any(|finding| finding.code == OUT_OF_MEMORY)
+    }
+
+    pub(crate) fn out_of_memory(message: String, batch_to_try: usize) -> Self {
+        let help = match batch_to_try {
+            0 => "even one image does not fit: try a smaller --size or --scale".to_owned(),
+            batch => format!("try --batch {batch}; in a fit, --trainer.accumulate keeps the images per update"),
+        };
+        Finding::error(OUT_OF_MEMORY, message, help).into()
+    }
+
+    /// Names the batch size to try, if libtorch ran out of memory at `batch`.
+    pub(crate) fn at_batch(self, batch: usize) -> Self {
+        match &self.0[..] {
+            [only] if self.is_out_of_memory() && only.help.is_empty() => {
+                Self::out_of_memory(only.message.clone(), batch / 2)
+            }
+            _ => self,
+        }
+    }
+}
+
+const OUT_OF_MEMORY: &str = "out-of-memory";
+
+impl From<Finding> for Error {
+    fn from(finding: Finding) -> Self {
+        Self(vec![finding])
+    }
+}
+
+impl From<plumbline_accel::Error> for Error {
+    fn from(error: plumbline_accel::Error) -> Self {
+        Self::libtorch(&error.to_string())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+thread_local! {
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs tensor work. tch's operators panic on any libtorch error, running out of memory among them.
+pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = CATCHING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(outer);
+    outcome.unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Err(Error::libtorch(text.unwrap_or("a panic without a message")))
+    })
+}
+
+/// Keeps the panics that [`catching`] reports as errors off the terminal, unless a backtrace was asked for.
+pub(crate) fn silence_caught_panics() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if !CATCHING.get() || std::env::var_os("PLUMB_BACKTRACE").is_some() {
+            report(panic);
+        }
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::catching;
+    use tch::{Tensor, kind::FLOAT_CPU};
+
+    #[test]
+    fn running_out_of_memory_names_a_batch_size_and_hides_the_stack() {
+        let error = catching(|| Ok(Tensor::empty([1 << 56], FLOAT_CPU))).unwrap_err().at_batch(16).to_string();
+        assert!(error.starts_with("error[out-of-memory]") && error.contains("try --batch 8"), "{error}");
+        assert_eq!(error.lines().count(), 2, "{error}");
+    }
+
+    #[test]
+    fn any_other_libtorch_failure_is_one_line() {
+        let error = catching(|| Ok(Tensor::zeros([2], FLOAT_CPU) + Tensor::zeros([3], FLOAT_CPU))).unwrap_err();
+        let message = &error.findings()[0].message;
+        assert!(message.starts_with("The size of tensor a (2)") && !message.contains("frame"), "{message}");
+    }
+}

@@ -1,0 +1,99 @@
+//! A run's folder, and the thread that writes its checkpoints.
+
+use super::records::{Progress, Summary};
+use crate::checkpoint::Tensors;
+use crate::config::Config;
+use crate::{Error, Result, files};
+use plumbline_findings::Finding;
+use std::fs::{File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
+
+pub const CONFIG: &str = "config.toml";
+pub const LAST: &str = "last.safetensors";
+const BEST: &str = "best.safetensors";
+const METRICS: &str = "metrics.jsonl";
+const SUMMARY: &str = "summary.json";
+const ALL: [&str; 5] = [LAST, BEST, SUMMARY, METRICS, CONFIG];
+
+pub fn refuse_existing_run(path: &Path) -> Result<()> {
+    let Some(name) = ALL.iter().find(|name| path.join(name).exists()) else { return Ok(()) };
+    let help = "continue it with --resume, choose another --out, or replace it with --overwrite";
+    Err(Finding::error("run-exists", format!("this folder holds a run already: it has a {name}"), help)
+        .in_file(path)
+        .into())
+}
+
+/// Held by one process at a time.
+pub struct RunFolder {
+    path: PathBuf,
+    config: String,
+    classes: Vec<String>,
+    writing: Option<JoinHandle<Result<()>>>,
+    _lock: File,
+}
+
+impl RunFolder {
+    pub fn lock(path: &Path, config: &Config, classes: &[String]) -> Result<Self> {
+        files::create_folder(path)?;
+        let lock = File::open(path).map_err(|cause| Error::io("open the folder", path, cause))?;
+        // Any other failure is a file system without locks, which is no reason not to train.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            let finding =
+                Finding::error("run-busy", "another process is training in this folder", "wait for it, or stop it");
+            return Err(finding.in_file(path).into());
+        }
+        Ok(Self {
+            path: path.to_owned(),
+            config: config.to_toml(false),
+            classes: classes.to_vec(),
+            writing: None,
+            _lock: lock,
+        })
+    }
+
+    /// Removes a run's own files, and no others.
+    pub fn clear(&self) -> Result<()> {
+        let mut present = ALL.iter().map(|name| self.path.join(name)).filter(|file| file.exists());
+        present.try_for_each(|file| {
+            std::fs::remove_file(&file).map_err(|cause| Error::io("remove the file", &file, cause))
+        })
+    }
+
+    pub fn write_config(&self) -> Result<()> {
+        files::write_atomically(&self.path.join(CONFIG), self.config.as_bytes())
+    }
+
+    /// Starts writing, once the previous write has ended.
+    ///
+    /// `last` goes last: whatever a kill leaves of the others, resuming from the old `last` writes it again.
+    pub fn save(&mut self, tensors: Tensors, progress: Progress, is_best: bool) -> Result<()> {
+        self.wait()?;
+        let (path, config, classes) = (self.path.clone(), self.config.clone(), self.classes.clone());
+        self.writing = Some(std::thread::spawn(move || {
+            if is_best {
+                tensors.average_only().write(&path.join(BEST), &config, &classes, None)?;
+            }
+            let lines: String =
+                progress.epochs.iter().map(|epoch| serde_json::json!(epoch).to_string() + "\n").collect();
+            files::write_atomically(&path.join(METRICS), lines.as_bytes())?;
+            tensors.write(&path.join(LAST), &config, &classes, Some(progress))
+        }));
+        Ok(())
+    }
+
+    pub fn wait(&mut self) -> Result<()> {
+        self.writing.take().map_or(Ok(()), |thread| thread.join().expect("the checkpoint thread panicked"))
+    }
+
+    pub fn write_summary(&self, summary: &Summary) -> Result<()> {
+        files::write_atomically(&self.path.join(SUMMARY), format!("{:#}\n", serde_json::json!(summary)).as_bytes())
+    }
+}
+
+impl Drop for RunFolder {
+    /// A run that fails still leaves its last good checkpoint. Its own error is the one to report.
+    fn drop(&mut self) {
+        let _ = self.writing.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,92 @@
+//! Everything that can be checked before the first step. Nothing here writes.
+
+use crate::config::Config;
+use crate::data::{self, Budget, Sources, Splits};
+use crate::device::{self, Hardware};
+use crate::files::resolved;
+use crate::model::Network;
+use crate::predict::task_of;
+use crate::task::TaskName;
+use crate::{Error, Result};
+use plumbline_findings::Finding;
+use plumbline_vision::dataset::Dataset;
+use std::path::Path;
+
+/// A fit's data, read and decoded.
+pub struct Data {
+    pub classes: Vec<String>,
+    pub train: Sources,
+    pub validation: Sources,
+    pub validation_name: String,
+    pub sha256: String,
+}
+
+/// Opens the device, and replaces the `auto`s that depend on the machine.
+pub fn machine(config: &mut Config) -> Result<Hardware> {
+    let hardware = Hardware::open(config.trainer.device, config.trainer.precision)?;
+    config.trainer.device = Some(hardware.name);
+    config.trainer.precision = Some(hardware.precision);
+    config.data.workers.get_or_insert(hardware.default_workers());
+    config.data.cache_mib.get_or_insert(device::host_memory().map_or(1024, |bytes| (bytes >> 22) as usize));
+    tch::set_num_threads(*config.trainer.threads.get_or_insert(tch::get_num_threads() as usize) as i32);
+    plumbline_accel::set_deterministic(config.trainer.deterministic)?;
+    Ok(hardware)
+}
+
+/// Reads the data, and replaces the `auto`s that depend on it.
+pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn FnMut(&Finding)) -> Result<Data> {
+    let (dataset, mut findings) = data::read_dataset(&config.data.path)?;
+    config.data.path = resolved(&config.data.path);
+    refuse_writing_into(&dataset, &config.data.path, out)?;
+    let labelled_as = if dataset.oriented { TaskName::Obb } else { TaskName::Detect };
+    if *config.model.task.get_or_insert(labelled_as) == TaskName::Obb && !dataset.oriented {
+        findings.push(Finding::warning(
+            "task",
+            "the labels are upright, so no angle can be learnt",
+            "use --task detect",
+        ));
+    }
+    config.pin_recipe();
+
+    let Splits { train, validation, validation_name } = Splits::choose(&dataset, &config.data, &mut findings);
+    findings.iter().for_each(say);
+    if train.iter().all(|item| item.objects.is_empty()) {
+        let help = "training needs a `train` split with labels; if --data.train_limit is set, raise it";
+        return Err(Finding::error("no-training-data", "there is no training image with an object", help)
+            .in_file(&config.data.path)
+            .into());
+    }
+    if hardware.gpu.is_none() {
+        check_host_memory(config, hardware, dataset.classes.len(), train.len())?;
+    }
+    let sha256 = data::fingerprint(&dataset.classes, train.iter().chain(&validation));
+    let budget = Budget::new(config.data.cache_mib.unwrap_or(0) << 20);
+    let (train, validation) = (Sources::decoded(train, &budget)?, Sources::decoded(validation, &budget)?);
+    Ok(Data { classes: dataset.classes, train, validation, validation_name, sha256 })
+}
+
+/// Linux grants the memory and then kills the process without a word, so on the CPU we must look ahead.
+fn check_host_memory(config: &Config, hardware: &Hardware, classes: usize, images: usize) -> Result<()> {
+    let network = Network::new(config.model.scale, task_of(config).stems(), classes);
+    let per_image = (network.kept_activations(config.side()) * hardware.precision.kind().elt_size_in_bytes()) as u64;
+    let (batch, memory) = (config.trainer.batch.min(images) as u64, device::host_memory().unwrap_or(u64::MAX));
+    if batch * per_image <= memory {
+        return Ok(());
+    }
+    let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
+    let message = format!(
+        "a step of {batch} images needs over {:.1} GiB, and there are {:.1}",
+        gib(batch * per_image),
+        gib(memory)
+    );
+    // Half of the memory is left for the backward pass's temporaries and the image cache.
+    Err(Error::out_of_memory(message, (memory / 2 / per_image) as usize))
+}
+
+fn refuse_writing_into(dataset: &Dataset, data_path: &Path, out: &Path) -> Result<()> {
+    let out = resolved(out);
+    let mut folders = dataset.folders.iter().map(|folder| resolved(folder)).chain([data_path.to_owned()]);
+    let Some(folder) = folders.find(|folder| out.starts_with(folder)) else { return Ok(()) };
+    let message = format!("the run folder would lie inside the data set, in {}", folder.display());
+    Err(Finding::error("out-in-data", message, "choose an --out elsewhere").in_file(out).into())
+}

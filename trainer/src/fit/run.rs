@@ -1,0 +1,199 @@
+//! The training loop.
+
+use super::folder::RunFolder;
+use super::prepare::Data;
+use super::records::{self, Epoch, Event, PartialEpoch, Progress};
+use crate::Result;
+use crate::checkpoint::{Checkpoint, Tensors};
+use crate::config::Config;
+use crate::data::{self, Position, Sample};
+use crate::evaluate::evaluate;
+use crate::optim::{schedule, store};
+use crate::predict::{Detector, task_of};
+use crate::step::{Controls, Losses, Step};
+use plumbline_findings::Finding;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+use tch::Tensor;
+
+/// Reading the losses waits for the device.
+const REPORT_EVERY: Duration = Duration::from_secs(1);
+const MOST_SKIPS_IN_A_ROW: usize = 20;
+
+pub struct Run<'a, 'objective> {
+    pub config: &'a Config,
+    pub data: &'a Data,
+    pub step: Step<'objective>,
+    pub detector: Detector,
+    pub folder: RunFolder,
+    pub progress: Progress,
+    /// Since when `progress.fit_s` has not been brought up to date.
+    pub clock: Instant,
+    pub listener: &'a mut dyn FnMut(Event<'_>),
+    pub stop: Option<&'a AtomicBool>,
+}
+
+impl Run<'_, '_> {
+    /// Trains to the last epoch. Returns false if it was asked to stop first. Either way the state is on disk.
+    pub fn train(&mut self) -> Result<bool> {
+        let (config, data) = (self.config, self.data);
+        let start =
+            Position { epoch: self.progress.epochs.len(), sample: self.progress.current.steps * config.trainer.batch };
+        let finished = std::thread::scope(|scope| -> Result<bool> {
+            let mut samples = data::training_samples(scope, config, task_of(config), &data.train, start);
+            while self.progress.epochs.len() < config.trainer.epochs {
+                if !self.train_epoch(&mut samples)? {
+                    self.progress.current.loss_sums =
+                        Vec::try_from(self.step.work.tally.sums.view([-1])).expect("f64 sums");
+                    self.save(false)?;
+                    return Ok(false);
+                }
+                self.end_epoch()?;
+            }
+            Ok(true)
+        })?;
+        self.folder.wait()?;
+        self.progress.fit_s += lap(&mut self.clock);
+        Ok(finished)
+    }
+
+    fn train_epoch(&mut self, samples: &mut impl Iterator<Item = Result<Sample>>) -> Result<bool> {
+        let batch = self.config.trainer.batch;
+        let mut unreported = Instant::now();
+        let mut stopped = false;
+        while self.progress.current.steps < self.steps_per_epoch() {
+            let index = self.progress.current.steps;
+            // Only between updates, where the gradient is empty and need not be saved.
+            stopped = index.is_multiple_of(self.config.trainer.accumulate)
+                && self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
+            if stopped {
+                break;
+            }
+            let waiting = Instant::now();
+            let images = batch.min(self.data.train.items.len() - index * batch);
+            let samples = samples.take(images).collect::<Result<Vec<_>>>()?;
+            self.progress.current.wait_s += waiting.elapsed().as_secs_f64();
+
+            let outcome = self.step.run(&samples, self.controls(index))?;
+            self.progress.current.steps += 1;
+            *if outcome.replayed { &mut self.progress.steps.replayed } else { &mut self.progress.steps.eager } += 1;
+            if let Some(warning) = &outcome.fallback {
+                (self.listener)(Event::Finding(warning));
+            }
+            if unreported.elapsed() >= REPORT_EVERY {
+                self.report(&mut unreported)?;
+            }
+        }
+        self.report(&mut unreported)?;
+        Ok(!stopped)
+    }
+
+    fn controls(&self, index: usize) -> Controls {
+        let (epoch, epochs, accumulate) =
+            (self.progress.epochs.len(), self.config.trainer.epochs, self.config.trainer.accumulate);
+        let updates_per_epoch = self.steps_per_epoch().div_ceil(accumulate);
+        let first = index - index % accumulate;
+        let steps_in_update = accumulate.min(self.steps_per_epoch() - first);
+        let update = epoch * updates_per_epoch + index / accumulate;
+        Controls {
+            learning_rate: schedule::learning_rate(&self.config.optim, update, updates_per_epoch, epochs),
+            one_to_many_share: schedule::one_to_many_share(epoch, epochs),
+            steps_in_update,
+            ends_update: index + 1 == first + steps_in_update,
+        }
+    }
+
+    /// Waits for the device, brings `progress` up to date, and tells the listener.
+    fn report(&mut self, unreported: &mut Instant) -> Result<()> {
+        let state = &self.step.work.state;
+        [self.progress.updates, self.progress.steps.skipped, self.progress.skipped_in_a_row] =
+            [&state.updates, &state.skipped, &state.skipped_in_a_row].map(|count| count.int64_value(&[]) as usize);
+        self.progress.current.train_s += lap(unreported);
+        let losses = self.step.work.tally.read();
+        if self.progress.skipped_in_a_row >= MOST_SKIPS_IN_A_ROW {
+            let message =
+                format!("{} updates in a row were not finite{}", self.progress.skipped_in_a_row, culprits(&losses));
+            let help = "start again with a lower --optim.lr or --trainer.precision fp32; last.safetensors holds only finite updates";
+            return Err(Finding::error("diverged", message, help).into());
+        }
+        if self.progress.current.steps > 0 {
+            let (steps_done, epoch) = (self.steps_done(), self.epoch_so_far(&losses));
+            (self.listener)(Event::Stepped { steps_done, epoch: &epoch });
+        }
+        Ok(())
+    }
+
+    fn epoch_so_far(&self, losses: &Losses) -> Epoch {
+        let PartialEpoch { steps, train_s, wait_s, .. } = self.progress.current;
+        let images = self.data.train.items.len().min(steps * self.config.trainer.batch);
+        let finite = losses.means.iter().filter(|(_, mean)| mean.is_finite());
+        Epoch {
+            epoch: self.progress.epochs.len() + 1,
+            loss: finite.map(|&(name, mean)| (name.to_owned(), mean)).collect(),
+            lr: self.controls(steps - 1).learning_rate,
+            step_ms: 1000.0 * train_s / steps as f64,
+            images_per_s: images as f64 / train_s,
+            data_wait: wait_s / train_s,
+            metrics: Default::default(),
+        }
+    }
+
+    fn end_epoch(&mut self) -> Result<()> {
+        let losses = self.step.work.tally.read();
+        if !losses.non_finite.is_empty() || self.progress.skipped_in_a_row > 0 {
+            let message =
+                format!("{} updates have been skipped as not finite{}", self.progress.steps.skipped, culprits(&losses));
+            (self.listener)(Event::Finding(&Finding::warning("skipped", message, "if it goes on, lower --optim.lr")));
+        }
+        let (batch, workers) = (self.config.trainer.batch, self.config.data.workers.unwrap_or(0));
+        let scores = evaluate(&self.detector, &self.data.validation, self.data.classes.len(), batch, workers)?;
+        let epoch = Epoch { metrics: records::metrics_of(&scores), ..self.epoch_so_far(&losses) };
+        (self.listener)(Event::Validated(&epoch));
+        self.progress.epochs.push(epoch);
+        self.progress.current = PartialEpoch::default();
+        self.step.work.tally.clear();
+        self.save(self.progress.best_epoch() == self.progress.epochs.len())
+    }
+
+    fn save(&mut self, is_best: bool) -> Result<()> {
+        self.progress.fit_s += lap(&mut self.clock);
+        self.folder.save(self.tensors(), self.progress.clone(), is_best)
+    }
+
+    /// Takes over a checkpoint's tensors. `progress` must be that checkpoint's already.
+    pub fn restore(&self, checkpoint: &Checkpoint) -> Result<()> {
+        let (work, progress) = (&self.step.work, &self.progress);
+        checkpoint.restore(&work.network, &work.state)?;
+        store(&work.state.updates, &Tensor::from(progress.updates as i64));
+        store(&work.state.skipped, &Tensor::from(progress.steps.skipped as i64));
+        store(&work.state.skipped_in_a_row, &Tensor::from(progress.skipped_in_a_row as i64));
+        if !progress.current.loss_sums.is_empty() {
+            store(&work.tally.sums, &Tensor::from_slice(&progress.current.loss_sums).view_as(&work.tally.sums));
+        }
+        Ok(())
+    }
+
+    pub fn tensors(&self) -> Tensors {
+        Tensors::of(&self.step.work.network, &self.step.work.state)
+    }
+
+    pub fn steps_per_epoch(&self) -> usize {
+        self.data.train.items.len().div_ceil(self.config.trainer.batch)
+    }
+
+    pub fn steps_done(&self) -> usize {
+        self.progress.epochs.len() * self.steps_per_epoch() + self.progress.current.steps
+    }
+}
+
+/// The seconds since `clock`, which starts again.
+fn lap(clock: &mut Instant) -> f64 {
+    std::mem::replace(clock, Instant::now()).elapsed().as_secs_f64()
+}
+
+fn culprits(losses: &Losses) -> String {
+    match &losses.non_finite[..] {
+        [] => String::new(),
+        terms => format!(" (losses concerned: {})", terms.join(", ")),
+    }
+}

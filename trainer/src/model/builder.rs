@@ -1,0 +1,157 @@
+//! The primitives from which blocks are written.
+
+use super::layout::Initial;
+use super::{Layout, MapShape, Network, Node, Op, Output, Role, Slot, Value};
+
+/// A convolution's shape. The padding keeps the map's size at stride 1.
+#[derive(Clone, Copy)]
+pub struct Conv {
+    channels: i64,
+    side: i64,
+    stride: i64,
+    groups: i64,
+}
+
+impl Conv {
+    pub fn pointwise(channels: i64) -> Self {
+        Self { channels, side: 1, stride: 1, groups: 1 }
+    }
+
+    pub fn spatial(channels: i64) -> Self {
+        Self { side: 3, ..Self::pointwise(channels) }
+    }
+
+    pub fn down(channels: i64) -> Self {
+        Self { stride: 2, ..Self::spatial(channels) }
+    }
+
+    pub fn depthwise(channels: i64) -> Self {
+        Self { groups: channels, ..Self::spatial(channels) }
+    }
+}
+
+/// A network under construction. Tensors are named by the nesting of its scopes.
+pub struct Builder {
+    nodes: Vec<Node>,
+    shapes: Vec<MapShape>,
+    parameters: Vec<Slot>,
+    statistics: Vec<Slot>,
+    scope: Vec<String>,
+}
+
+impl Builder {
+    /// An empty network, and its RGB input.
+    pub(super) fn new() -> (Self, Value) {
+        let shapes = vec![MapShape { channels: 3, stride: 1 }];
+        (Self { nodes: vec![], shapes, parameters: vec![], statistics: vec![], scope: vec![] }, Value(0))
+    }
+
+    pub(super) fn finish(self, outputs: Vec<Output>) -> Network {
+        let (parameters, statistics) = (Layout::new(self.parameters), Layout::new(self.statistics));
+        Network { nodes: self.nodes, shapes: self.shapes, outputs, parameters, statistics }
+    }
+
+    pub(super) fn scoped<T>(&mut self, name: impl ToString, build: impl FnOnce(&mut Self) -> T) -> T {
+        self.scope.push(name.to_string());
+        let built = build(self);
+        self.scope.pop();
+        built
+    }
+
+    pub(super) fn channels(&self, x: Value) -> i64 {
+        self.shapes[x.0].channels
+    }
+
+    /// A convolution and a batch norm.
+    pub(super) fn conv_norm(&mut self, name: &str, x: Value, conv: Conv) -> Value {
+        self.scoped(name, |net| {
+            let x = net.conv(x, conv, None);
+            let slot = |net: &Self, name, value| net.slot(name, &[conv.channels], Role::Norm, Initial::Constant(value));
+            let (scale, mean) = (net.parameters.len(), net.statistics.len());
+            net.parameters.extend([slot(net, "scale", 1.0), slot(net, "shift", 0.0)]);
+            net.statistics.extend([slot(net, "mean", 0.0), slot(net, "variance", 1.0)]);
+            net.same_shape(Op::Norm { scale, shift: scale + 1, mean, variance: mean + 1 }, &[x])
+        })
+    }
+
+    /// A convolution, a batch norm and SiLU.
+    pub(super) fn conv_act(&mut self, name: &str, x: Value, conv: Conv) -> Value {
+        let x = self.conv_norm(name, x, conv);
+        self.same_shape(Op::Silu, &[x])
+    }
+
+    /// A bare 1 × 1 convolution whose bias starts at `bias`, or like its kernel.
+    pub(super) fn projection(&mut self, name: &str, x: Value, channels: i64, bias: Option<f32>) -> Value {
+        let bias = bias.map_or(within_fan_in(self.channels(x)), Initial::Constant);
+        self.scoped(name, |net| net.conv(x, Conv::pointwise(channels), Some(bias)))
+    }
+
+    pub(super) fn add(&mut self, a: Value, b: Value) -> Value {
+        self.same_shape(Op::Add, &[a, b])
+    }
+
+    pub(super) fn max_pool(&mut self, x: Value) -> Value {
+        self.same_shape(Op::MaxPool, &[x])
+    }
+
+    pub(super) fn flatten(&mut self, levels: &[Value]) -> Value {
+        self.same_shape(Op::Flatten, levels)
+    }
+
+    pub(super) fn concat(&mut self, parts: &[Value]) -> Value {
+        let channels = parts.iter().map(|&part| self.channels(part)).sum();
+        let [joined] = self.node(Op::Concat, parts, MapShape { channels, ..self.shapes[parts[0].0] });
+        joined
+    }
+
+    pub(super) fn upsample(&mut self, x: Value) -> Value {
+        let shape = self.shapes[x.0];
+        let [larger] = self.node(Op::Upsample, &[x], MapShape { stride: shape.stride / 2, ..shape });
+        larger
+    }
+
+    pub(super) fn split(&mut self, x: Value) -> [Value; 2] {
+        self.halves(Op::Split, x)
+    }
+
+    /// The attended map, and the values as a map.
+    pub(super) fn attend(&mut self, stacked: Value, heads: i64) -> [Value; 2] {
+        self.halves(Op::Attention { heads }, stacked)
+    }
+
+    fn conv(&mut self, x: Value, conv: Conv, bias: Option<Initial>) -> Value {
+        let Conv { channels, side, stride, groups } = conv;
+        let inner = self.channels(x) / groups;
+        let kernel = self.parameters.len();
+        let initial = within_fan_in(inner * side * side);
+        self.parameters.push(self.slot("kernel", &[channels, inner, side, side], Role::Kernel, initial));
+        self.parameters.extend(bias.map(|initial| self.slot("bias", &[channels], Role::Bias, initial)));
+        let op = Op::Conv { kernel, bias: bias.map(|_| kernel + 1), stride, groups };
+        let [result] = self.node(op, &[x], MapShape { channels, stride: self.shapes[x.0].stride * stride });
+        result
+    }
+
+    fn slot(&self, name: &str, shape: &[i64], role: Role, initial: Initial) -> Slot {
+        Slot { name: format!("{}.{name}", self.scope.join(".")), shape: shape.to_vec(), role, offset: 0, initial }
+    }
+
+    fn halves(&mut self, op: Op, x: Value) -> [Value; 2] {
+        self.node(op, &[x], MapShape { channels: self.channels(x) / 2, ..self.shapes[x.0] })
+    }
+
+    fn same_shape(&mut self, op: Op, inputs: &[Value]) -> Value {
+        let [result] = self.node(op, inputs, self.shapes[inputs[0].0]);
+        result
+    }
+
+    fn node<const N: usize>(&mut self, op: Op, inputs: &[Value], shape: MapShape) -> [Value; N] {
+        let outputs = std::array::from_fn(|index| Value(self.shapes.len() + index));
+        self.shapes.extend([shape; N]);
+        self.nodes.push(Node { op, inputs: inputs.to_vec(), outputs: outputs.to_vec() });
+        outputs
+    }
+}
+
+fn within_fan_in(fan_in: i64) -> Initial {
+    Initial::Uniform(1.0 / (fan_in as f32).sqrt())
+}

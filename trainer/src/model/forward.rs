@@ -1,0 +1,204 @@
+//! Running a network on libtorch.
+
+use super::{Network, Op, Role};
+use tch::{Kind, Tensor};
+
+const NORM_MOMENTUM: f64 = 0.1;
+const NORM_EPSILON: f64 = 1e-5;
+
+/// Whether norms use the batch's statistics, and update the running ones, or use the running ones.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    Training,
+    Inference,
+}
+
+/// A tensor for each slot of a network, viewing flat fp32 buffers.
+///
+/// In bf16, kernels and biases view a copy that is cast in one operation before each pass. Autocast
+/// gives the same numbers, at two kernel launches for every convolution.
+pub struct Weights {
+    parameters: Vec<Tensor>,
+    statistics: Vec<Tensor>,
+    /// The fp32 range that is cast, and its copy.
+    cast: Option<(Tensor, Tensor)>,
+    kind: Kind,
+    phase: Phase,
+}
+
+impl Weights {
+    pub fn new(network: &Network, parameters: &Tensor, statistics: &Tensor, kind: Kind, phase: Phase) -> Self {
+        let cast = (kind != parameters.kind()).then(|| {
+            let exact = parameters.narrow(0, 0, network.parameters.end_of(Role::Bias) as i64);
+            let copy = exact.to_kind(kind);
+            (exact, copy)
+        });
+        let views = network.parameters.slots.iter().map(|slot| {
+            let buffer = cast.as_ref().filter(|_| slot.role <= Role::Bias).map_or(parameters, |(_, copy)| copy);
+            // `data` makes a leaf on the same memory, whose gradient is its own and not the whole buffer's.
+            slot.view(buffer).data().set_requires_grad(phase == Phase::Training)
+        });
+        let statistics = network.statistics.slots.iter().map(|slot| slot.view(statistics).data()).collect();
+        Self { parameters: views.collect(), statistics, cast, kind, phase }
+    }
+
+    /// What to differentiate by, in the order of the network's slots.
+    pub fn leaves(&self) -> &[Tensor] {
+        &self.parameters
+    }
+}
+
+impl Network {
+    /// From 8-bit RGB images (batch, height, width, 3) to a tensor for each of [`Network::outputs`].
+    pub fn forward(&self, weights: &Weights, images: &Tensor) -> Vec<Tensor> {
+        if let Some((exact, copy)) = &weights.cast {
+            copy.shallow_clone().copy_(exact);
+        }
+        let mut last_use = vec![usize::MAX; self.shapes.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.inputs.iter().for_each(|value| last_use[value.0] = index);
+        }
+        let mut values: Vec<_> = self.shapes.iter().map(|_| Tensor::new()).collect();
+        // Permuting, not copying, leaves the images channels-last, and every later map follows them.
+        values[0] = images.permute([0, 3, 1, 2]).to_kind(weights.kind) / 255.0;
+        for (index, node) in self.nodes.iter().enumerate() {
+            let inputs: Vec<_> = node.inputs.iter().map(|value| &values[value.0]).collect();
+            for (value, result) in node.outputs.iter().zip(apply(node.op, &inputs, weights)) {
+                values[value.0] = result;
+            }
+            for value in node.inputs.iter().filter(|value| last_use[value.0] == index) {
+                values[value.0] = Tensor::new();
+            }
+        }
+        self.outputs.iter().map(|output| values[output.value.0].shallow_clone()).collect()
+    }
+}
+
+fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor> {
+    let x = inputs[0];
+    let Weights { parameters, statistics, .. } = weights;
+    vec![match op {
+        Op::Conv { kernel, bias, stride, groups } => {
+            let padding = parameters[kernel].size()[2] / 2;
+            let bias = bias.map(|bias| &parameters[bias]);
+            x.conv2d(&parameters[kernel], bias, [stride; 2], [padding; 2], [1; 2], groups)
+        }
+        Op::Norm { scale, shift, mean, variance } => x.batch_norm(
+            Some(&parameters[scale]),
+            Some(&parameters[shift]),
+            Some(&statistics[mean]),
+            Some(&statistics[variance]),
+            weights.phase == Phase::Training,
+            NORM_MOMENTUM,
+            NORM_EPSILON,
+            true,
+        ),
+        Op::Silu => x.silu(),
+        Op::Add => x + inputs[1],
+        Op::Concat => Tensor::cat(inputs, 1),
+        Op::Split => return x.chunk(2, 1),
+        Op::MaxPool => x.max_pool2d([5; 2], [1; 2], [2; 2], [1; 2], false),
+        Op::Upsample => x.upsample_nearest2d([2 * x.size()[2], 2 * x.size()[3]], 2.0, 2.0),
+        Op::Attention { heads } => return attention(x, heads),
+        Op::Flatten => {
+            let rows: Vec<_> = inputs.iter().map(|map| map.permute([0, 2, 3, 1]).flatten(1, 2)).collect();
+            // bf16 steps by 4 near 600, so nothing is decoded or scored in it.
+            Tensor::cat(&rows, 1).to_kind(Kind::Float)
+        }
+    }]
+}
+
+/// Within each head's channels, a quarter are queries, a quarter keys and half values.
+fn attention(stacked: &Tensor, heads: i64) -> Vec<Tensor> {
+    let size = stacked.size();
+    let (batch, height, width, key_width) = (size[0], size[2], size[3], size[1] / heads / 4);
+    // (batch, heads, cells, channels of a head)
+    let per_head = stacked.permute([0, 2, 3, 1]).reshape([batch, height * width, heads, -1]).transpose(1, 2);
+    let parts = per_head.split_with_sizes([key_width, key_width, 2 * key_width], 3);
+    // The logits overflow half precision.
+    let queries = parts[0].to_kind(Kind::Float) / (key_width as f64).sqrt();
+    let shares = queries.matmul(&parts[1].to_kind(Kind::Float).transpose(2, 3)).softmax(-1, Kind::Float);
+    let as_map = |rows: &Tensor| rows.transpose(1, 2).reshape([batch, height, width, -1]).permute([0, 3, 1, 2]);
+    vec![as_map(&shares.to_kind(stacked.kind()).matmul(&parts[2])), as_map(&parts[2])]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Branch, Scale, Stem, anchors};
+    use crate::testing::{assert_close, random, uniform};
+    use tch::Device;
+
+    fn fresh() -> (Network, Tensor, Tensor) {
+        let network = Network::new(Scale::N, &[Stem::Class, Stem::Box, Stem::Angle], 3);
+        let [parameters, statistics] =
+            [&network.parameters, &network.statistics].map(|layout| layout.initial(&mut random(0), Device::Cpu));
+        (network, parameters, statistics)
+    }
+
+    fn images() -> Tensor {
+        uniform(1, &[2, 64, 64, 3], 0.0..255.0).to_kind(Kind::Uint8)
+    }
+
+    #[test]
+    fn a_fresh_network_has_six_outputs_and_the_class_prior() {
+        let (network, parameters, statistics) = fresh();
+        let weights = Weights::new(&network, &parameters, &statistics, Kind::Float, Phase::Training);
+        let outputs = network.forward(&weights, &images());
+        let shapes: Vec<_> = outputs.iter().map(Tensor::size).collect();
+        assert_eq!(shapes, [3, 4, 1, 3, 4, 1].map(|channels| vec![2, 84, channels]));
+        for logits in [&outputs[0], &outputs[3]] {
+            let probability = logits.sigmoid().mean(Kind::Float).double_value(&[]);
+            assert!((0.008..0.014).contains(&probability), "{probability}");
+        }
+    }
+
+    #[test]
+    fn kernels_start_uniform_within_their_fan_in() {
+        let (network, parameters, _) = fresh();
+        let slot = network.parameters.slots.iter().find(|slot| slot.name == "backbone.down4.kernel").unwrap();
+        let scaled = slot.view(&parameters) * (128f64 * 9.0).sqrt();
+        assert!((0.999..=1.0).contains(&scaled.abs().max().double_value(&[])));
+        assert!((scaled.square().mean(Kind::Float).double_value(&[]) - 1.0 / 3.0).abs() < 0.01);
+    }
+
+    #[test]
+    fn one_branch_alone_gives_that_branchs_outputs() {
+        let (network, parameters, statistics) = fresh();
+        let weights = Weights::new(&network, &parameters, &statistics, Kind::Float, Phase::Inference);
+        let alone = network.only(Branch::OneToOne);
+        assert!(alone.nodes.len() < network.nodes.len());
+        assert_eq!(alone.forward(&weights, &images()), network.forward(&weights, &images())[3..]);
+    }
+
+    #[test]
+    fn anchors_are_the_centres_of_the_flattened_cells() {
+        let rows = anchors(64, Device::Cpu);
+        let row = |index| Vec::<f32>::try_from(rows.get(index)).unwrap();
+        assert_eq!(
+            [row(0), row(1), row(8), row(65), row(83)].concat(),
+            [4, 4, 8, 12, 4, 8, 4, 12, 8, 24, 8, 16, 48, 48, 32].map(|v| v as f32)
+        );
+        assert_eq!(anchors(1024, Device::Cpu).size(), [21504, 3]);
+
+        let (network, parameters, statistics) = fresh();
+        let weights = Weights::new(&network, &parameters, &statistics, Kind::Float, Phase::Inference);
+        let map = uniform(0, &[1, 2, 3, 4], 0.0..1.0);
+        let flat = apply(Op::Flatten, &[&map], &weights).remove(0);
+        assert_eq!(flat.double_value(&[0, 4 + 2, 1]) as f32, map.double_value(&[0, 1, 1, 2]) as f32);
+    }
+
+    #[test]
+    fn attention_matches_the_formula_head_by_head() {
+        let stacked = uniform(2, &[1, 256, 3, 2], -2.0..2.0).to_kind(Kind::Float);
+        let found = attention(&stacked, 2);
+        for head in 0..2 {
+            let rows = |start, count| stacked.get(0).flatten(1, 2).narrow(0, 128 * head + start, count);
+            let (queries, keys, values) = (rows(0, 32), rows(32, 32), rows(64, 64));
+            let shares = (queries.tr().matmul(&keys) / 32f64.sqrt()).softmax(1, Kind::Float);
+            let of_head = |map: &Tensor| map.get(0).flatten(1, 2).narrow(0, 64 * head, 64);
+            assert_close(&of_head(&found[0]), &values.matmul(&shares.tr()), 1e-5);
+            assert_eq!(of_head(&found[1]), values);
+        }
+    }
+}

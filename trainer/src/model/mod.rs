@@ -1,0 +1,123 @@
+//! The network: one description as a list of operations, which is run, counted and stored.
+//!
+//! It follows the YOLO26 paper (arXiv 2606.03748) in its blocks and its sizes, but the paper gives no
+//! inner widths, so it matches nobody's released weights layer for layer.
+
+mod blocks;
+mod builder;
+mod cost;
+mod detector;
+mod forward;
+mod layout;
+
+pub use detector::{Branch, STRIDES, Scale, Stem, anchors};
+pub use forward::{Phase, Weights};
+pub use layout::{Layout, Role, Slot};
+
+/// A feature map, or an output: an index into [`Network::shapes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Value(usize);
+
+/// A feature map's shape, whatever the input's size.
+#[derive(Clone, Copy, Debug)]
+struct MapShape {
+    channels: i64,
+    /// Input pixels per cell.
+    stride: i64,
+}
+
+/// Indices refer to [`Network::parameters`], and `mean` and `variance` to [`Network::statistics`].
+#[derive(Clone, Copy, Debug)]
+enum Op {
+    Conv {
+        kernel: usize,
+        bias: Option<usize>,
+        stride: i64,
+        groups: i64,
+    },
+    Norm {
+        scale: usize,
+        shift: usize,
+        mean: usize,
+        variance: usize,
+    },
+    Silu,
+    Add,
+    Concat,
+    /// Two outputs: the first and the second half of the channels.
+    Split,
+    /// 5 × 5, at stride 1.
+    MaxPool,
+    /// Nearest neighbour, × 2.
+    Upsample,
+    /// From each head's queries, keys and values, stacked as channels, to the attended map and the values' map.
+    Attention {
+        heads: i64,
+    },
+    /// From a map for each level to (batch, anchors, channels), in fp32.
+    Flatten,
+}
+
+#[derive(Clone, Debug)]
+struct Node {
+    op: Op,
+    inputs: Vec<Value>,
+    outputs: Vec<Value>,
+}
+
+/// One of the network's results.
+#[derive(Clone, Copy, Debug)]
+pub struct Output {
+    pub branch: Branch,
+    value: Value,
+}
+
+/// A detector's structure, without weights.
+#[derive(Clone, Debug)]
+pub struct Network {
+    /// In the order in which they run. The image is value 0.
+    nodes: Vec<Node>,
+    shapes: Vec<MapShape>,
+    pub outputs: Vec<Output>,
+    /// What the optimizer trains.
+    pub parameters: Layout,
+    /// The norms' running means and variances.
+    pub statistics: Layout,
+}
+
+impl Network {
+    /// The same weights' layout, with only the work that one branch needs.
+    pub fn only(&self, branch: Branch) -> Self {
+        let outputs: Vec<_> = self.outputs.iter().filter(|output| output.branch == branch).copied().collect();
+        let nodes = self.nodes_behind(&outputs).into_iter().cloned().collect();
+        Self { nodes, outputs, ..self.clone() }
+    }
+
+    /// For each parameter, whether `output` depends on it.
+    pub fn parameters_behind(&self, output: Output) -> Vec<bool> {
+        let mut used = vec![false; self.parameters.slots.len()];
+        for node in self.nodes_behind(&[output]) {
+            let parameters = match node.op {
+                Op::Conv { kernel, bias, .. } => [Some(kernel), bias],
+                Op::Norm { scale, shift, .. } => [Some(scale), Some(shift)],
+                _ => continue,
+            };
+            parameters.into_iter().flatten().for_each(|parameter| used[parameter] = true);
+        }
+        used
+    }
+
+    fn nodes_behind(&self, outputs: &[Output]) -> Vec<&Node> {
+        let mut needed = vec![false; self.shapes.len()];
+        outputs.iter().for_each(|output| needed[output.value.0] = true);
+        let mut nodes = Vec::new();
+        for node in self.nodes.iter().rev() {
+            if node.outputs.iter().any(|value| needed[value.0]) {
+                node.inputs.iter().for_each(|value| needed[value.0] = true);
+                nodes.push(node);
+            }
+        }
+        nodes.reverse();
+        nodes
+    }
+}

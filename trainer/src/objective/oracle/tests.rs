@@ -1,0 +1,160 @@
+//! The dense objective against the oracle, and the quantities that are easy to get wrong.
+
+use crate::config::LossSettings;
+use crate::data::Label;
+use crate::model::{Branch, anchors};
+use crate::objective::{Batch, Criterion, Targets};
+use crate::task::TaskName;
+use crate::testing::{assert_close, labels, uniform};
+use plumbline_accel::Trace;
+use plumbline_vision::geometry::Rect;
+use tch::{Device, Kind, Tensor};
+
+const SIDE: usize = 96;
+const ANCHORS: i64 = 189;
+const BRANCHES: [Branch; 2] = [Branch::OneToMany, Branch::OneToOne];
+
+fn criterion(task: TaskName, side: usize, kind: Kind) -> Criterion {
+    Criterion::new(task.rules(), anchors(side, Device::Cpu).to_kind(kind), &LossSettings::default())
+}
+
+fn targets(images: &[Vec<Label>], kind: Kind) -> Targets {
+    let (capacity, rows) = Targets::pack(&images.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    Targets { rows: Tensor::from_slice(&rows).view([images.len() as i64, capacity as i64, -1]).to_kind(kind) }
+}
+
+/// A branch's outputs, exact in fp32, with some inverted boxes among them.
+fn stems(task: TaskName, seed: u64, batch: i64, anchors: i64, kind: Kind) -> Vec<Tensor> {
+    let shapes = [(3, -5.0..1.0), (4, -0.2..2.0), (1, -4.0..4.0)].into_iter().take(task.rules().stems().len());
+    let stem = |(channels, range)| uniform(seed * 8 + channels as u64, &[batch, anchors, channels], range);
+    shapes.map(|shape| stem(shape).to_kind(Kind::Float).to_kind(kind).set_requires_grad(true)).collect()
+}
+
+fn upright(x1: f64, y1: f64, x2: f64, y2: f64) -> Label {
+    Label { class: 0, upright: Rect { x1, y1, x2, y2 }, rotated: None }
+}
+
+fn gradient(loss: Tensor, outputs: &[Tensor]) -> Vec<Tensor> {
+    Tensor::run_backward(&[loss], outputs, false, false)
+}
+
+fn check_against_oracle(task: TaskName, seed: u64, counts: [usize; 3], kind: Kind, tolerance: f64) {
+    let images: Vec<_> = (0..3).map(|image| labels(task, seed * 3 + image as u64, counts[image], SIDE)).collect();
+    let outputs = |kind| {
+        [2 * seed, 2 * seed + 1].into_iter().flat_map(|seed| stems(task, seed, 3, ANCHORS, kind)).collect::<Vec<_>>()
+    };
+
+    let (exact, rows) = (outputs(Kind::Double), targets(&images, Kind::Double).rows);
+    let grid = anchors(SIDE, Device::Cpu).to_kind(Kind::Double);
+    let per_branch: Vec<_> = std::iter::zip(BRANCHES, exact.chunks(exact.len() / 2))
+        .map(|(branch, stems)| super::terms(task, stems, &rows, &grid, &super::assign(branch, stems, &rows, &grid)))
+        .collect();
+    let expected = &per_branch[0] * 0.625 + &per_branch[1] * 0.375;
+
+    let outputs = outputs(kind);
+    let mut criterion = criterion(task, SIDE, kind);
+    // Five objects a slice, so that conflicts cross slices.
+    criterion.slice_elements = 5 * 3 * ANCHORS;
+    let share = Tensor::from(0.625).to_kind(kind);
+    let batch =
+        Batch { criterion: &criterion, outputs: &outputs, targets: &targets(&images, kind), one_to_many_share: &share };
+    for (found, expected) in std::iter::zip(batch.terms().unbind(0), expected.unbind(0)) {
+        assert_close(&found, &expected, tolerance);
+    }
+    for (found, expected) in
+        std::iter::zip(gradient(batch.built_in_loss(), &outputs), gradient(expected.sum(None), &exact))
+    {
+        assert_close(&found, &expected, tolerance);
+    }
+}
+
+#[test]
+fn dense_losses_and_gradients_match_the_oracle() {
+    for task in [TaskName::Detect, TaskName::Obb] {
+        for (seed, counts) in [[1, 0, 3], [12, 40, 7], [0, 0, 0], [33, 2, 150]].into_iter().enumerate() {
+            check_against_oracle(task, seed as u64, counts, Kind::Double, 1e-9);
+            check_against_oracle(task, seed as u64, counts, Kind::Float, 1e-4);
+        }
+    }
+}
+
+/// The anchors that one image's first object gets, and their targets, when every anchor predicts `distance`.
+fn assigned(branch: Branch, label: Label, distance: f64, logit: f64) -> Vec<([f64; 3], f64)> {
+    let criterion = criterion(TaskName::Detect, SIDE, Kind::Float);
+    let stems =
+        [(1, logit), (4, distance)].map(|(n, value)| Tensor::full([1, ANCHORS, n], value, tch::kind::FLOAT_CPU));
+    let found = criterion.assign(branch, &stems, &targets(&[vec![label]], Kind::Float));
+    let positives = (0..ANCHORS).filter(|&anchor| found.positive.int64_value(&[0, anchor]) == 1);
+    let place = |anchor| [0, 1, 2].map(|column| criterion.anchors.double_value(&[anchor, column]));
+    positives.map(|anchor| (place(anchor), found.quality.double_value(&[0, anchor]))).collect()
+}
+
+#[test]
+fn a_box_between_the_anchors_gets_the_four_around_it() {
+    let found = assigned(Branch::OneToMany, upright(5., 5., 11., 11.), 1.0, 0.0);
+    let finest: Vec<_> =
+        found.iter().filter(|(place, _)| place[2] == 8.0).map(|(place, _)| [place[0], place[1]]).collect();
+    assert_eq!(finest, [[4., 4.], [12., 4.], [4., 12.], [12., 12.]]);
+}
+
+#[test]
+fn an_object_keeps_its_candidates_when_nothing_overlaps_it() {
+    let count = |branch, label| assigned(branch, label, -1.0, 0.0).len();
+    assert_eq!(count(Branch::OneToMany, upright(40., 40., 90., 90.)), 10);
+    assert_eq!(count(Branch::OneToMany, upright(57., 57., 69., 65.)), 2);
+    assert_eq!(count(Branch::OneToOne, upright(40., 40., 90., 90.)), 1);
+}
+
+#[test]
+fn a_tiny_alignment_still_gives_the_overlap_as_the_target() {
+    // The best prediction is 6.4 px wide, inside 80 px: the alignment is about 1e-16.
+    for branch in BRANCHES {
+        let best =
+            assigned(branch, upright(0., 0., 80., 80.), 0.1, -6.0).iter().map(|found| found.1).fold(0.0, f64::max);
+        assert!((best - 0.0064).abs() < 1e-6, "{best}");
+    }
+}
+
+#[test]
+fn l1_is_measured_in_strides() {
+    // One anchor, at (12, 12) on stride 8, whose right side is 4 px too far out.
+    let stems =
+        [Tensor::zeros([1, ANCHORS, 1], tch::kind::FLOAT_CPU), Tensor::zeros([1, ANCHORS, 4], tch::kind::FLOAT_CPU)];
+    stems[1].get(0).get(13).copy_(&Tensor::from_slice(&[0.5f32, 0.5, 1.0, 0.5]));
+    let targets = targets(&[vec![upright(8., 8., 16., 16.)]], Kind::Float);
+    let terms = criterion(TaskName::Detect, SIDE, Kind::Float).branch_terms(Branch::OneToOne, &stems, &targets);
+    let (gain, iou, error) = (6.0, 8.0 / 12.0, 0.5);
+    assert!((terms.double_value(&[2]) - gain * iou * error).abs() < 1e-5);
+}
+
+#[test]
+fn wild_background_predictions_leave_the_gradient_finite() {
+    for task in [TaskName::Detect, TaskName::Obb] {
+        let stems = stems(task, 0, 1, ANCHORS, Kind::Float);
+        let _ = stems[1].data().get(0).get(0).fill_(f64::INFINITY);
+        let label = labels(task, 0, 40, SIDE).into_iter().find(|label| label.upright.x1 > 40.0).unwrap();
+        let targets = targets(&[vec![label]], Kind::Float);
+        let loss = criterion(task, SIDE, Kind::Float).branch_terms(Branch::OneToMany, &stems, &targets).sum(None);
+        assert!(loss.double_value(&[]).is_finite());
+        assert!(gradient(loss, &stems).iter().all(|slope| slope.isfinite().all().int64_value(&[]) == 1));
+    }
+}
+
+#[test]
+fn a_thousand_objects_all_get_an_anchor_in_bounded_memory() {
+    let cell = |index: usize| (16.0 * (index % 32) as f64, 16.0 * (index / 32) as f64);
+    let grid: Vec<_> = (0..1000).map(cell).map(|(x, y)| upright(x + 1.0, y + 1.0, x + 15.0, y + 15.0)).collect();
+    let targets = targets(&[grid], Kind::Float);
+    let stems = stems(TaskName::Detect, 0, 1, 5376, Kind::Float);
+    let mut criterion = criterion(TaskName::Detect, 512, Kind::Float);
+    criterion.slice_elements = 100 * 5376;
+    let found = criterion.assign(Branch::OneToOne, &stems, &targets);
+    let mut owners = Vec::<i64>::try_from(found.object.masked_select(&found.positive)).unwrap();
+    owners.sort_unstable();
+    assert_eq!(owners, (0..1000).collect::<Vec<_>>());
+
+    let few = Targets { rows: targets.rows.narrow(1, 0, 250) };
+    let trace = Trace::of(|| drop(criterion.assign(Branch::OneToOne, &stems, &few))).unwrap();
+    let touches = |shape: &str| trace.calls().any(|call| call.contains(shape));
+    assert!(touches("[1, 100, 5376]") && !touches("[1, 250, 5376]"));
+}

@@ -1,0 +1,128 @@
+//! Distances between oriented boxes.
+
+use super::upright::UprightBoxes;
+use tch::Tensor;
+
+/// Pixels. Predicted sides may be zero or negative.
+const SHORTEST_SIDE: f64 = 1e-4;
+
+/// Oriented boxes in tensors of one shape. `w` lies along `angle`, which is in radians.
+pub struct RotatedBoxes {
+    pub cx: Tensor,
+    pub cy: Tensor,
+    pub w: Tensor,
+    pub h: Tensor,
+    pub angle: Tensor,
+}
+
+impl RotatedBoxes {
+    /// Upright boxes, each turned about its own centre. The sides keep their sign.
+    pub fn turned(boxes: &UprightBoxes, angle: Tensor) -> Self {
+        let UprightBoxes { x1, y1, x2, y2 } = boxes;
+        Self { cx: (x1 + x2) / 2.0, cy: (y1 + y2) / 2.0, w: x2 - x1, h: y2 - y1, angle }
+    }
+
+    /// The Hellinger distance between the boxes as Gaussians: 1 − ProbIoU (Llerena et al., arXiv 2106.06072).
+    pub fn hellinger(&self, other: &Self) -> Tensor {
+        let squared = -(-self.bhattacharyya(other)).expm1();
+        // The root's slope is infinite at zero.
+        squared.clamp_min(1e-20).sqrt().masked_fill(&squared.le(0.0), 0.0)
+    }
+
+    /// sin² of twice the angle's error, weighted towards squares, whose angle the overlap cannot see.
+    pub fn angle_loss(&self, target: &Self) -> Tensor {
+        const ASPECT_SPREAD: f64 = 3.0;
+        let (w, h) = target.sides();
+        let squareness = ((w / h).log().square() / -(ASPECT_SPREAD * ASPECT_SPREAD)).exp();
+        squareness * ((&self.angle - &target.angle) * 2.0).sin().square()
+    }
+
+    /// Written as sums of positive terms: the form with determinants cancels in fp32 on long thin boxes.
+    fn bhattacharyya(&self, other: &Self) -> Tensor {
+        let ((w1, h1), (w2, h2)) = (self.sides(), other.sides());
+        let turn = &self.angle - &other.angle;
+        let (aligned, crossed) = (turn.cos().square(), turn.sin().square());
+        let (area1, area2) = (&w1 * &h1, &w2 * &h2);
+        let (w1h2, w2h1, w1w2, h1h2) = (&w1 * &h2, &w2 * &h1, &w1 * &w2, &h1 * &h2);
+
+        // A side s has the variance s²/12; the twelves are collected in the last line.
+        let determinant = area1.square()
+            + area2.square()
+            + (w1h2.square() + w2h1.square()) * &aligned
+            + (w1w2.square() + h1h2.square()) * &crossed;
+        let mismatch =
+            ((&area1 - &area2).square() + (w1h2 - w2h1).square() * aligned + (w1w2 - h1h2).square() * crossed)
+                / (area1 * area2 * 4.0);
+        let (dx, dy) = (&self.cx - &other.cx, &self.cy - &other.cy);
+        let offset = |angle: &Tensor, w: Tensor, h: Tensor| {
+            let (cos, sin) = (angle.cos(), angle.sin());
+            (h * (&dx * &cos + &dy * &sin)).square() + (w * (&dy * cos - &dx * sin)).square()
+        };
+        (offset(&self.angle, w1, h1) + offset(&other.angle, w2, h2)) * 3.0 / determinant + mismatch.log1p() * 0.5
+    }
+
+    fn sides(&self) -> (Tensor, Tensor) {
+        (self.w.clamp_min(SHORTEST_SIDE), self.h.clamp_min(SHORTEST_SIDE))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::f64::consts::{FRAC_PI_2, FRAC_PI_6};
+    use tch::Kind;
+
+    fn single(values: [f64; 5], kind: Kind) -> RotatedBoxes {
+        let [cx, cy, w, h, angle] = values.map(|value| Tensor::from(value).to_kind(kind).set_requires_grad(true));
+        RotatedBoxes { cx, cy, w, h, angle }
+    }
+
+    #[test]
+    fn worked_values() {
+        let predicted = single([10., 10., 40., 10., 0.], Kind::Double);
+        let target = single([12., 11., 36., 12., FRAC_PI_6], Kind::Double);
+        let found = [predicted.bhattacharyya(&target), predicted.hellinger(&target), predicted.angle_loss(&target)];
+        for (found, expected) in found.iter().zip([0.256794, 0.475891, 0.655873]) {
+            assert!((found.double_value(&[]) - expected).abs() < 1e-5);
+        }
+    }
+
+    #[test]
+    fn a_perfect_prediction_has_no_loss_and_no_slope() {
+        let [predicted, target] = [(); 2].map(|()| single([10., 10., 40., 10., 0.3], Kind::Float));
+        let loss = predicted.hellinger(&target);
+        assert_eq!(loss.double_value(&[]), 0.0);
+        let slopes = Tensor::run_backward(&[loss], &[&predicted.cx, &predicted.w, &predicted.angle], false, false);
+        assert!(slopes.iter().all(|slope| slope.double_value(&[]) == 0.0));
+    }
+
+    #[test]
+    fn fp32_holds_at_an_aspect_ratio_of_1000() {
+        let [single_precision, double] = [Kind::Float, Kind::Double].map(|kind| {
+            let target = single([500., 500., 1000., 1., 0.75], kind);
+            single([500.25, 500., 990., 1.125, 0.750_976_562_5], kind).hellinger(&target).double_value(&[])
+        });
+        assert!(
+            (single_precision - double).abs() < 1e-4 && (0.1..0.9).contains(&double),
+            "{single_precision} {double}"
+        );
+    }
+
+    /// The angle term is zero at a quarter turn too, so with a high gain long boxes settle there.
+    #[test]
+    fn at_the_default_gains_a_long_box_turns_back_from_any_error() {
+        let gains = crate::config::LossSettings::default();
+        let target = single([0., 0., 40., 10., 0.], Kind::Double);
+        let loss = |error: f64, angle_gain: f64| {
+            let predicted = single([0., 0., 40., 10., error], Kind::Double);
+            (predicted.hellinger(&target) * gains.box_gain + predicted.angle_loss(&target) * angle_gain)
+                .double_value(&[])
+        };
+        let barrier = |gain| {
+            (0..90).map(|degrees| loss(f64::from(degrees).to_radians(), gain)).fold(0.0, f64::max)
+                - loss(FRAC_PI_2, gain)
+        };
+        assert!(barrier(gains.angle_gain) < 0.02, "{}", barrier(gains.angle_gain));
+        assert!(barrier(1.0) > 0.3, "{}", barrier(1.0));
+    }
+}

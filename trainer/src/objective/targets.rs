@@ -1,0 +1,78 @@
+//! A batch's labels as one padded tensor.
+
+use super::RotatedBoxes;
+use super::upright::UprightBoxes;
+use crate::data::Label;
+use tch::{Kind, Tensor};
+
+const PRESENT: i64 = 0;
+const CLASS: i64 = 1;
+const UPRIGHT: i64 = 2;
+const ROTATED: i64 = 6;
+
+/// A batch's labels in input pixels, padded with zeros to the same number of objects in each image.
+pub struct Targets {
+    /// (batch, objects, [`Targets::COLUMNS`])
+    pub(crate) rows: Tensor,
+}
+
+impl Targets {
+    pub(crate) const COLUMNS: usize = 11;
+
+    /// (batch, objects) of bool: false for padding.
+    pub fn present(&self) -> Tensor {
+        self.rows.select(2, PRESENT).gt(0.0)
+    }
+
+    /// (batch, objects) of int64.
+    pub fn classes(&self) -> Tensor {
+        self.rows.select(2, CLASS).to_kind(Kind::Int64)
+    }
+
+    /// (batch, objects, 4): x1, y1, x2, y2 of the upright box around each object.
+    pub fn boxes(&self) -> Tensor {
+        self.rows.narrow(2, UPRIGHT, 4)
+    }
+
+    /// (batch, objects, 5): centre x and y, the two sides, and the first side's direction in radians.
+    ///
+    /// An oriented box has its long side first. For upright tasks this is the upright box at angle 0.
+    pub fn rotated_boxes(&self) -> Tensor {
+        self.rows.narrow(2, ROTATED, 5)
+    }
+
+    pub(crate) fn upright(&self) -> UprightBoxes {
+        let [x1, y1, x2, y2] = self.columns(UPRIGHT);
+        UprightBoxes { x1, y1, x2, y2 }
+    }
+
+    pub(crate) fn rotated(&self) -> RotatedBoxes {
+        let [cx, cy, w, h, angle] = self.columns(ROTATED);
+        RotatedBoxes { cx, cy, w, h, angle }
+    }
+
+    fn columns<const N: usize>(&self, first: i64) -> [Tensor; N] {
+        std::array::from_fn(|index| self.rows.select(2, first + index as i64))
+    }
+
+    /// The padded number of objects for a batch, and its rows.
+    ///
+    /// Capacities are few, since each needs a graph, and depend on this batch alone, so that a resumed
+    /// run does the same work as an unbroken one.
+    pub(crate) fn pack(images: &[&[Label]]) -> (usize, Vec<f32>) {
+        let most = images.iter().map(|labels| labels.len()).max().unwrap_or(0);
+        let mut capacity = 32;
+        while capacity < most {
+            capacity *= 4;
+        }
+        let mut rows = vec![0f32; images.len() * capacity * Self::COLUMNS];
+        for (labels, rows) in images.iter().zip(rows.chunks_mut(capacity * Self::COLUMNS)) {
+            for (label, row) in labels.iter().zip(rows.chunks_mut(Self::COLUMNS)) {
+                let (b, r) = (label.upright, label.rotated_or_upright());
+                let values = [1.0, label.class as f64, b.x1, b.y1, b.x2, b.y2, r.cx, r.cy, r.w, r.h, r.angle];
+                row.copy_from_slice(&values.map(|value| value as f32));
+            }
+        }
+        (capacity, rows)
+    }
+}

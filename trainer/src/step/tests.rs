@@ -1,0 +1,211 @@
+//! Capture without a GPU: by the operator trace, and by replaying tapes, which keep a graph's rules.
+
+use super::*;
+use crate::device::{DeviceName, Hardware};
+use crate::model::{Branch, Stem};
+use crate::objective::Batch;
+use crate::task::TaskName;
+use crate::testing::{assert_close, labels, random};
+use plumbline_accel::Trace;
+use rand::Rng;
+use tch::{Kind, Tensor};
+
+const SIDE: usize = 64;
+
+type Loss = std::result::Result<Tensor, Box<dyn std::error::Error>>;
+
+struct Own(fn(&Batch<'_>) -> Loss);
+
+impl Objective for Own {
+    fn loss(&mut self, batch: &Batch<'_>) -> Loss {
+        self.0(batch)
+    }
+}
+
+fn step(task: TaskName, settings: &[(&str, &str)], objective: Option<Own>) -> Step<'static> {
+    let mut config = Config::default();
+    for (key, value) in [("size", "64"), ("batch", "2")].iter().chain(settings) {
+        config.set(key, value).unwrap();
+    }
+    let hardware = Hardware::open(Some(DeviceName::Cpu), config.trainer.precision).unwrap();
+    let work = Work::new(&config, task.rules(), 3, &hardware, objective.is_none());
+    let objective = objective.map(|own| Box::new(own) as Box<dyn Objective>);
+    Step::new(&config, work, Some(Recorder::tape()), objective).unwrap()
+}
+
+/// A batch with these numbers of objects in its images.
+fn samples(task: TaskName, seed: u64, counts: &[usize]) -> Vec<Sample> {
+    let sample = |(&count, seed)| {
+        let mut pixels = vec![0; SIDE * SIDE * 3];
+        random(seed).fill_bytes(&mut pixels);
+        Sample { pixels, labels: labels(task, seed, count, SIDE) }
+    };
+    counts.iter().zip(seed * 10..).map(sample).collect()
+}
+
+fn controls(index: u64, steps_in_update: usize) -> Controls {
+    let ends_update = (index as usize + 1).is_multiple_of(steps_in_update);
+    let fall = 1.0 / (index as f64 + 1.25);
+    Controls { learning_rate: 0.01 * fall, one_to_many_share: fall, steps_in_update, ends_update }
+}
+
+fn trace(step: &mut Step<'_>, samples: &[Sample], index: u64) -> Trace {
+    let batch = step.load(samples, controls(index, 1)).unwrap();
+    let objective = step.objective.as_deref_mut().map(|objective| objective as &mut dyn Objective);
+    Trace::of(|| {
+        step.work.accumulate(&batch.images, &batch.targets, objective).unwrap();
+        step.work.update();
+    })
+    .unwrap()
+}
+
+/// Why the step could not be a graph, judged on pairs of different batches of one shape.
+fn obstacles(task: TaskName, mut step: Step<'_>) -> Vec<String> {
+    let mut found = Vec::new();
+    for (first, second) in [([3, 30], [0, 0]), ([600, 1], [700, 1000])] {
+        let first = trace(&mut step, &samples(task, 1, &first), 0);
+        let second = trace(&mut step, &samples(task, 2, &second), 1);
+        assert!(first.calls().any(|call| call.starts_with("aten::convolution_backward")));
+        found.extend(first.host_reads().into_iter().map(|call| format!("host read: {call}")));
+        let differing = first.calls().zip(second.calls()).find(|(a, b)| a != b);
+        found.extend((first != second).then(|| format!("differs: {differing:?}")));
+    }
+    found
+}
+
+#[test]
+fn the_step_is_fit_to_capture() {
+    for (task, precision) in [(TaskName::Detect, "fp32"), (TaskName::Obb, "fp32"), (TaskName::Obb, "bf16")] {
+        assert_eq!(
+            obstacles(task, step(task, &[("trainer.precision", precision)], None)),
+            [""; 0],
+            "{task} {precision}"
+        );
+    }
+}
+
+#[test]
+fn a_planted_host_read_is_found() {
+    let planted = Own(|batch| {
+        let objects = batch.targets().present().sum(Kind::Float).double_value(&[]);
+        Ok(batch.built_in_loss() / (objects + 1.0))
+    });
+    let found = obstacles(TaskName::Obb, step(TaskName::Obb, &[], Some(planted)));
+    assert!(found[0].starts_with("host read: aten::_local_scalar_dense"), "{found:?}");
+    assert!(found[1].starts_with("differs"), "{found:?}");
+}
+
+/// Runs an ordinary, an empty, a crowded and a short batch, and the first shape again; returns the state's bits.
+fn run(task: TaskName, mut step: Step<'_>, steps_in_update: usize) -> Vec<Tensor> {
+    let batches: [&[usize]; 6] = [&[3, 5], &[0, 0], &[40, 2], &[4], &[7, 1], &[2]];
+    for (counts, index) in batches.into_iter().zip(0..) {
+        let outcome = step.run(&samples(task, index, counts), controls(index, steps_in_update)).unwrap();
+        assert!(outcome.fallback.is_none());
+    }
+    assert_eq!(step.work.state.updates.int64_value(&[]) as usize, 6 / steps_in_update);
+    step.work.buffers().map(|buffer| buffer.reshape([-1]).view_dtype(Kind::Uint8)).collect()
+}
+
+fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize) {
+    let [off, network, whole] = ["off", "network", "step"].map(|mode| {
+        let settings = [
+            ("model.capture", mode),
+            ("trainer.precision", precision),
+            ("trainer.accumulate", &accumulate.to_string()),
+        ];
+        let step = step(task, &settings, None);
+        assert_eq!(step.capture().to_string(), mode);
+        run(task, step, accumulate)
+    });
+    assert!(network == off, "network differs from off");
+    assert!(whole == off, "step differs from off");
+}
+
+#[test]
+fn the_three_modes_agree_byte_for_byte() {
+    check_modes_agree(TaskName::Obb, "fp32", 1);
+}
+
+#[test]
+fn the_three_modes_agree_in_bf16_with_accumulation() {
+    check_modes_agree(TaskName::Detect, "bf16", 3);
+}
+
+#[test]
+fn accumulation_averages_the_steps_gradients() {
+    let task = TaskName::Detect;
+    let gradient = |mode, seeds: &[u64]| {
+        let mut step = step(task, &[("model.capture", mode), ("trainer.accumulate", "4")], None);
+        for &seed in seeds {
+            let controls = Controls { steps_in_update: seeds.len(), ..controls(0, 4) };
+            step.run(&samples(task, seed, &[3, 4]), controls).unwrap();
+        }
+        step.work.state.gradient.copy()
+    };
+    assert_close(&gradient("step", &[1, 2]), &((gradient("off", &[1]) + gradient("off", &[2])) / 2.0), 1e-6);
+}
+
+#[test]
+fn an_own_objective_replays_the_network_and_moves_only_what_it_reaches() {
+    // It branches on a host value, and on an empty batch depends on nothing.
+    let own = || {
+        Own(|batch| match batch.targets().present().sum(None).int64_value(&[]) {
+            0 => Ok(Tensor::from(0.0)),
+            _ => Ok(batch.output(Branch::OneToOne, Stem::Angle).ok_or("no angle")?.square().mean(None)),
+        })
+    };
+    let task = TaskName::Obb;
+    let replaying = step(task, &[], Some(own()));
+    assert_eq!(replaying.capture(), Capture::Network);
+    let (network, start) = (replaying.work.network.clone(), replaying.work.state.weights.copy());
+    let replayed = run(task, replaying, 1);
+    assert!(replayed == run(task, step(task, &[("model.capture", "off")], Some(own())), 1));
+
+    let end = replayed[0].view_dtype(Kind::Float);
+    for slot in network.parameters.slots.iter().filter(|slot| slot.name.ends_with("kernel")) {
+        let reached = !slot.name.starts_with("one_to_") || slot.name.starts_with("one_to_one.angle");
+        assert_eq!(slot.view(&start) != slot.view(&end), reached, "{}", slot.name);
+    }
+}
+
+#[test]
+fn a_replayed_step_with_a_non_finite_gradient_is_skipped_and_named() {
+    let task = TaskName::Obb;
+    let mut step = step(task, &[], None);
+    step.run(&samples(task, 0, &[3, 3]), controls(0, 1)).unwrap();
+    let state = &step.work.state;
+    let watched = [&state.weights, &state.statistics, &state.momentum, &state.average_statistics, &state.updates]
+        .map(Tensor::shallow_clone);
+    let before = watched.each_ref().map(Tensor::copy);
+    step.run(&samples(task, 1, &[3, 3]), Controls { one_to_many_share: f64::NAN, ..controls(1, 1) }).unwrap();
+    assert!(watched == before);
+    assert_eq!(step.work.state.skipped.int64_value(&[]), 1);
+    let losses = step.work.tally.read();
+    assert_eq!(losses.non_finite, ["total", "class", "box", "l1", "angle"]);
+    assert!(losses.means.iter().all(|(_, mean)| mean.is_finite()));
+}
+
+#[test]
+fn a_failed_capture_falls_back_only_if_it_was_not_asked_for() {
+    let task = TaskName::Detect;
+    let attempt = |mode| {
+        let mut step = step(task, &[("model.capture", mode)], None);
+        // A thread that is recording already cannot start another recording.
+        let (_, outcome) = Recorder::tape().record(|| step.run(&samples(task, 0, &[2, 2]), controls(0, 1))).unwrap();
+        outcome.map(|outcome| (outcome, step.work.state.weights.copy()))
+    };
+    let (outcome, weights) = attempt("auto").unwrap();
+    assert!(!outcome.replayed && outcome.fallback.unwrap().message.contains("recording already"));
+    assert!(weights == attempt("off").unwrap().1);
+    assert!(attempt("step").is_err_and(|error| error.to_string().starts_with("error[capture]: the step could not")));
+}
+
+#[test]
+fn auto_replays_as_much_as_it_can() {
+    let chosen = |asked, gpu, own| choose_capture(asked, gpu, own).ok();
+    assert_eq!(chosen(None, true, false), Some(Capture::Step));
+    assert_eq!(chosen(None, false, false), Some(Capture::Off));
+    assert_eq!(chosen(Some(Capture::Network), false, true), Some(Capture::Network));
+    assert_eq!(chosen(Some(Capture::Step), false, false), None);
+    assert_eq!(chosen(Some(Capture::Step), true, true), None);
+}

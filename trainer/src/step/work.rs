@@ -1,0 +1,134 @@
+//! The tensor work of a step, the same in every mode.
+//!
+//! Nothing here may read a value on the host, copy from the host, or use a host number that changes
+//! from step to step: a graph would freeze it. Results go only into buffers that outlive the step.
+
+use super::tally::Tally;
+use crate::config::Config;
+use crate::device::Hardware;
+use crate::model::{self, Network, Phase, Weights};
+use crate::objective::{Batch, Criterion, Objective, Targets};
+use crate::optim::{Optimizer, State};
+use crate::task::Task;
+use crate::{Error, Result};
+use plumbline_findings::Finding;
+use tch::{Kind, Tensor};
+
+pub struct Work {
+    pub network: Network,
+    pub state: State,
+    pub tally: Tally,
+    /// fp32 device scalars, filled before each step.
+    pub learning_rate: Tensor,
+    pub one_to_many_share: Tensor,
+    /// One over the number of steps in this update.
+    pub step_share: Tensor,
+    weights: Weights,
+    criterion: Criterion,
+    optimizer: Optimizer,
+}
+
+impl Work {
+    pub fn new(config: &Config, task: &'static dyn Task, classes: usize, hardware: &Hardware, built_in: bool) -> Self {
+        let device = hardware.device;
+        let network = Network::new(config.model.scale, task.stems(), classes);
+        let state = State::new(&network, config.trainer.seed as u64, device);
+        let criterion = Criterion::new(task, model::anchors(config.side(), device), &config.loss);
+        let scalar = || Tensor::zeros([], (Kind::Float, device));
+        Self {
+            tally: Tally::new(if built_in { &criterion.term_names } else { &[] }, device),
+            learning_rate: scalar(),
+            one_to_many_share: scalar(),
+            step_share: scalar(),
+            weights: Weights::new(
+                &network,
+                &state.weights,
+                &state.statistics,
+                hardware.precision.kind(),
+                Phase::Training,
+            ),
+            optimizer: Optimizer::new(&network, &config.optim, device),
+            criterion,
+            network,
+            state,
+        }
+    }
+
+    /// Adds one batch's gradient to the state's.
+    pub fn accumulate(&self, images: &Tensor, targets: &Targets, objective: Option<&mut dyn Objective>) -> Result<()> {
+        let outputs = self.forward(images);
+        let seeds = self.score(&outputs, targets, objective)?;
+        self.backward(&outputs, &seeds)
+    }
+
+    pub fn forward(&self, images: &Tensor) -> Vec<Tensor> {
+        self.network.forward(&self.weights, images)
+    }
+
+    /// The loss's gradient by each output.
+    ///
+    /// The autograd graph is cut here in every mode, so that replaying only the network sums in the same
+    /// order as replaying everything.
+    pub fn score(
+        &self,
+        outputs: &[Tensor],
+        targets: &Targets,
+        objective: Option<&mut dyn Objective>,
+    ) -> Result<Vec<Tensor>> {
+        let outputs: Vec<_> = outputs.iter().map(|output| output.data().set_requires_grad(true)).collect();
+        let batch = Batch {
+            criterion: &self.criterion,
+            outputs: &outputs,
+            targets,
+            one_to_many_share: &self.one_to_many_share,
+        };
+        let (loss, terms) = match objective {
+            Some(objective) => (own_loss(objective, &batch)?, None),
+            None => {
+                let terms = batch.terms();
+                (terms.sum(None), Some(terms))
+            }
+        };
+        self.tally.add(&loss, terms.as_ref());
+        let seeds = if loss.requires_grad() {
+            plumbline_accel::gradients(&[loss], &[self.step_share.shallow_clone()], &outputs)?
+        } else {
+            outputs.iter().map(|_| None).collect()
+        };
+        let dense = seeds.into_iter().zip(&outputs).zip(0..).map(|((seed, output), index)| match seed {
+            Some(seed) => {
+                let _ = self.state.reached.get(index).fill_(1);
+                // Strides decide which kernels the backward pass gets, and must not depend on the mode.
+                seed.contiguous()
+            }
+            None => output.zeros_like(),
+        });
+        Ok(dense.collect())
+    }
+
+    pub fn backward(&self, outputs: &[Tensor], seeds: &[Tensor]) -> Result<()> {
+        let gradients = plumbline_accel::gradients(outputs, seeds, self.weights.leaves())?;
+        let gradients: Option<Vec<_>> = gradients.into_iter().collect();
+        let gradients = gradients.expect("every parameter feeds an output, and every output has a seed");
+        self.network.parameters.add_into(&self.state.gradient, &gradients);
+        Ok(())
+    }
+
+    pub fn update(&self) {
+        self.optimizer.update(&self.state, &self.learning_rate);
+    }
+
+    /// Every buffer that the work writes.
+    pub fn buffers(&self) -> impl Iterator<Item = &Tensor> {
+        self.state.buffers().into_iter().chain([&self.tally.sums])
+    }
+}
+
+fn own_loss(objective: &mut dyn Objective, batch: &Batch<'_>) -> Result<Tensor> {
+    let failed = |cause: String| Error::from(Finding::error("objective", cause, "correct the objective"));
+    let loss = objective.loss(batch).map_err(|cause| failed(format!("the objective failed: {cause}")))?;
+    if loss.numel() != 1 {
+        return Err(failed(format!("the objective returned a tensor of shape {:?}, not a scalar", loss.size())));
+    }
+    Ok(loss.reshape([]).to_kind(Kind::Float).to_device(batch.anchors().device()))
+}

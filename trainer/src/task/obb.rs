@@ -1,0 +1,61 @@
+//! Oriented boxes.
+
+use super::{Task, l1_in_strides};
+use crate::config::LossSettings;
+use crate::data::Label;
+use crate::model::Stem;
+use crate::objective::{Matched, RotatedBoxes};
+use plumbline_vision::dataset::Object;
+use plumbline_vision::geometry::{Rect, RotatedBox, Shape};
+use plumbline_vision::metrics::{self, Scored, Scores, Truth};
+use tch::Tensor;
+
+pub struct Obb;
+
+impl Task for Obb {
+    fn stems(&self) -> &'static [Stem] {
+        &[Stem::Class, Stem::Box, Stem::Angle]
+    }
+
+    fn label(&self, object: &Object) -> Label {
+        Label::oriented(object.class, RotatedBox::fit(&object.shape.corners()))
+    }
+
+    fn shape_terms(&self, gains: &LossSettings) -> Vec<(&'static str, f64)> {
+        vec![("box", gains.box_gain), ("l1", gains.l1_gain), ("angle", gains.angle_gain)]
+    }
+
+    fn shape_losses(&self, matched: &Matched) -> Vec<Tensor> {
+        let predicted = RotatedBoxes::turned(&matched.predicted, matched.own[0].squeeze_dim(2));
+        let target = matched.target.rotated();
+        // Only L1 needs the long side first: the other two terms do not change with a swap and a quarter turn.
+        let (long, short) = (predicted.w.maximum(&predicted.h), predicted.w.minimum(&predicted.h));
+        let l1 = l1_in_strides(
+            [&predicted.cx, &predicted.cy, &long, &short],
+            [&target.cx, &target.cy, &target.w, &target.h],
+            &matched.stride,
+        );
+        vec![predicted.hellinger(&target), l1, predicted.angle_loss(&target)]
+    }
+
+    fn decode(&self, upright: Rect, own: &[f32]) -> Shape {
+        let Rect { x1, y1, x2, y2 } = upright;
+        let turned =
+            RotatedBox { cx: (x1 + x2) / 2.0, cy: (y1 + y2) / 2.0, w: x2 - x1, h: y2 - y1, angle: own[0].into() };
+        Shape::Quad(turned.canonical().corners())
+    }
+
+    /// The quadrilateral as it was drawn, not the rectangle that was fitted for training.
+    fn truth(&self, object: &Object) -> Truth {
+        let shape = Shape::Quad(object.shape.corners());
+        Truth { area: shape.envelope().area(), shape, class: object.class, ignore: object.difficult }
+    }
+
+    fn score(&self, images: &[Scored], classes: usize) -> Scores {
+        metrics::rotated(images, classes)
+    }
+
+    fn protocol(&self) -> &'static str {
+        "rotated mAP by exact polygon IoU"
+    }
+}

@@ -1,0 +1,43 @@
+//! What the unit tests share.
+
+use crate::data::Label;
+use crate::task::TaskName;
+use plumbline_vision::dataset::Object;
+use plumbline_vision::geometry::{RotatedBox, Shape};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use std::ops::Range;
+use tch::{Kind, Tensor};
+
+pub fn random(seed: u64) -> ChaCha8Rng {
+    ChaCha8Rng::seed_from_u64(seed)
+}
+
+/// f64 values from a generator of their own, since tests run side by side and libtorch's is global.
+pub fn uniform(seed: u64, shape: &[i64], range: Range<f64>) -> Tensor {
+    let mut random = random(seed);
+    let values: Vec<_> = (0..shape.iter().product()).map(|_: i64| random.random_range(range.clone())).collect();
+    Tensor::from_slice(&values).view(shape)
+}
+
+/// No element may be off by more than `tolerance` times the largest expected one.
+#[track_caller]
+pub fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64) {
+    assert_eq!(found.size(), expected.size());
+    let error = (found.to_kind(Kind::Double) - expected).abs().max().double_value(&[]);
+    let scale = expected.abs().max().double_value(&[]);
+    assert!(error <= tolerance * if scale > 0.0 { scale } else { 1.0 }, "off by {error:e} in values up to {scale:e}");
+}
+
+/// Overlapping objects of three classes, some thinner than a stride.
+pub fn labels(task: TaskName, seed: u64, count: usize, side: usize) -> Vec<Label> {
+    let mut random = random(seed);
+    let side = side as f64;
+    let mut draw = || {
+        let [cx, cy] = [(); 2].map(|()| random.random_range(0.0..side));
+        let [w, h] = [(); 2].map(|()| random.random_range(3.0..side / 2.0));
+        let corners = RotatedBox { cx, cy, w, h, angle: random.random_range(-3.0..3.0) }.corners();
+        task.rules().label(&Object::new(random.random_range(0..3), Shape::Quad(corners)))
+    };
+    (0..count).map(|_| draw()).collect()
+}
