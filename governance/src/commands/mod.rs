@@ -1,0 +1,20 @@
+//! One module for each command. A command returns a report, and prints nothing but progress.
+
+pub mod escalation;
+pub mod gate;
+pub mod golden;
+pub mod init;
+pub mod receipt;
+pub mod registers;
+pub mod release;
+pub mod renumber;
+pub mod reseal;
+pub mod run;
+pub mod status;
+pub mod why;
+pub mod wp;
+
+/// For flags whose whole point is to say something.
+fn stated(text: &str) -> Result<String, String> {
+    Some(crate::text::one_line(text)).filter(|text| !text.is_empty()).ok_or("it must not be empty".into())
+}

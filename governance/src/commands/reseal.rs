@@ -1,0 +1,146 @@
+//! `reseal`: applies exactly what was approved, once, and to all of the files or none.
+
+use crate::exec::producer::Producers;
+use crate::output::{Report, refusal, refuse_if};
+use crate::project::Project;
+use crate::records::escalation::{GRANT, GoldenChange, REMOVE, Trigger};
+use crate::records::golden::{Golden, is_sealed};
+use crate::records::logs::{SEALS_FILE, Seal};
+use crate::records::scalars::{Date, EntryId};
+use crate::rules::{goldens, resolutions, seals};
+use crate::text::{list, list_with};
+use anyhow::{Result, ensure};
+use plumbline_findings::Finding;
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub struct Reseal {
+    /// The resolved trigger-4 entry
+    #[arg(long, value_name = "ID")]
+    escalation: EntryId,
+    /// Take the measurements from a receipt imported for this content, where the producer cannot run here
+    #[arg(long)]
+    from_receipt: bool,
+}
+
+impl Reseal {
+    pub fn run(self) -> Result<Report> {
+        let project = Project::open()?.with_history()?;
+        let (id, records) = (self.escalation, &project.records);
+        let entry = project.escalation(id)?;
+        let refuse = |cause: &str, help: &str| {
+            refusal(entry.locate(Finding::error("reseal-refused", format!("{id} {cause}"), help), "status"))
+        };
+        let fresh = "a fresh entry is needed:\nplumb escalation open --trigger 4";
+        let resolution = match project.standing().resolution(entry) {
+            _ if entry.front.trigger != Trigger::Sealed || seals::sealed_changes(entry).next().is_none() => {
+                return Err(refuse("asks for no change to a sealed golden", fresh));
+            }
+            None if project.standing().is_pending(entry) => {
+                let cause =
+                    if entry.front.resolution.is_some() { "has a resolution that does not hold" } else { "is pending" };
+                return Err(refuse(cause, &resolutions::how_to_resolve(entry)));
+            }
+            None => return Err(refuse("was withdrawn", fresh)),
+            Some(_) if seals::is_spent(records, entry) => {
+                return Err(refuse("is spent: it has been applied, and sets no precedent", fresh));
+            }
+            Some(resolution) if ![GRANT, REMOVE].contains(&resolution.option) => {
+                return Err(refuse("was resolved with no change approved", "keep the golden, and mend the code"));
+            }
+            Some(resolution) => resolution,
+        };
+        project.require_sound(|code| code.starts_with("seal-") || code == "ledger-rewritten")?;
+
+        let (mut files, mut new_seals) = (Vec::new(), Vec::new());
+        let mut verifier = Verifier::new(&project, self.from_receipt);
+        for change in &entry.front.request.goldens {
+            let new = match (is_sealed(&change.name), resolution.option) {
+                (true, GRANT) => {
+                    Some(verifier.verified(seals::resealed(records, entry, change).map_err(refusal)?, change)?)
+                }
+                (true, _) => seals::subject(records, entry, change).map(|_| None).map_err(refusal)?,
+                // A live copy may have been updated or removed since, which needs nobody's leave.
+                (false, option) => {
+                    match records.goldens.get(&change.name).filter(|live| live.digest() == change.old_digest) {
+                        Some(live) if option == GRANT => {
+                            Some(live.changed(&change.new, &change.terms, Some(&format!("resealed by {id}")))?)
+                        }
+                        Some(_) => None,
+                        None => continue,
+                    }
+                }
+            };
+            new_seals.extend(is_sealed(&change.name).then(|| Seal {
+                golden: change.name.clone(),
+                date: Date::today(),
+                from: Some(change.old_digest.clone()),
+                to: new.as_ref().map(Golden::digest),
+                escalation: Some(entry.written_as()),
+                approver: Some(resolution.by.clone()),
+                signed: Some(project.standing().is_signed(entry)),
+                old: change.old.clone(),
+                new: new.as_ref().map(|_| change.new.clone()).unwrap_or_default(),
+            }));
+            files.push((records.policy.paths.golden(&change.name), new.map(|golden| golden.text)));
+        }
+        let paths: Vec<String> = files.iter().map(|(path, _)| path.clone()).collect();
+        files.push((records.policy.paths.ledger(SEALS_FILE), Some(records.seals.with(&new_seals)?)));
+        project.write(files)?;
+        let verb = if resolution.option == GRANT { "Resealed" } else { "Removed" };
+        let text =
+            format!("{verb} {} by {id}, {} by {}.", list(&paths), project.standing().describe(entry), resolution.by);
+        Ok(Report::new(text, json!({ "id": id, "files": paths, "signed": project.standing().is_signed(entry) })))
+    }
+}
+
+/// Checks that today's code gives the approved result.
+struct Verifier<'a> {
+    first: Producers<'a>,
+    /// For a second run, which tells noise from a change. There is none where the results came in a receipt.
+    second: Option<Producers<'a>>,
+}
+
+impl<'a> Verifier<'a> {
+    fn new(project: &'a Project, from_receipt: bool) -> Self {
+        let (mut first, content) = (Producers::new(&project.root, &project.records), project.content());
+        project
+            .local
+            .runs
+            .values()
+            .filter(|run| from_receipt && run.was_on(&content))
+            .for_each(|run| first.recall(&run.measured));
+        Self { first, second: (!from_receipt).then(|| Producers::new(&project.root, &project.records)) }
+    }
+
+    /// A result that differs at all is refused, unless the producer does not repeat itself and is within tolerance.
+    fn verified(&mut self, golden: Golden, change: &GoldenChange) -> Result<Golden> {
+        let (producer, timeout_s) = (&golden.spec.producer, golden.spec.timeout_s);
+        ensure!(
+            self.second.is_some() || self.first.results.contains_key(producer),
+            "no receipt for this content has a result of `{producer}`"
+        );
+        let (measured, others) = self.first.require(producer, timeout_s)?;
+        refuse_if(
+            goldens::check(&golden, &measured, &others).into_iter().filter(|finding| finding.code == "metric-missing"),
+        )?;
+        let mut differing = goldens::read(&golden, &measured);
+        differing.retain(|reading| !reading.passed || (reading.moved() && change.new.contains_key(&reading.metric)));
+        if !differing.is_empty() && differing.iter().all(|reading| reading.passed) {
+            let Some(second) = &mut self.second else { return Ok(golden) };
+            let (again, _) = second.require(producer, timeout_s)?;
+            if differing.iter().any(|reading| again.get(&reading.metric) != Some(&reading.measured)) {
+                return Ok(golden);
+            }
+        }
+        let lines = list_with(differing.iter().map(goldens::Reading::describe), "\n");
+        let message = format!("the result is not the approved one (approved -> measured)\n{lines}");
+        let help = "restore the code that was approved, or ask again:\nplumb escalation open --trigger 4";
+        refuse_if(
+            differing
+                .first()
+                .map(|first| golden.locate(Finding::error("reseal-refused", message, help), "values", &first.metric)),
+        )?;
+        Ok(golden)
+    }
+}

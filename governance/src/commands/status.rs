@@ -1,0 +1,114 @@
+//! `status`: what needs attention, without running anything.
+
+use super::{escalation, wp};
+use crate::output::{Report, table};
+use crate::project::Project;
+use crate::records::escalation::{GRANT, REMOVE};
+use crate::records::scalars::RowId;
+use crate::records::work_package::Status;
+use crate::rules::seals;
+use crate::text::{count, list};
+use anyhow::Result;
+use plumbline_findings::{Finding, Severity};
+use serde_json::json;
+
+pub fn run() -> Result<Report> {
+    let project = Project::open()?;
+    let (standing, records) = (project.standing(), &project.records);
+    let mut rows = Vec::new();
+    let pending: Vec<_> = records.all_escalations().filter(|entry| standing.is_pending(entry)).collect();
+    rows.extend(
+        pending
+            .iter()
+            .map(|entry| [entry.id.to_string(), escalation::state(&project, entry), entry.front.title.clone()]),
+    );
+    let to_reseal: Vec<_> = (records.all_escalations())
+        .filter(|entry| {
+            !entry.front.request.goldens.is_empty()
+                && standing.resolution(entry).is_some_and(|resolution| [GRANT, REMOVE].contains(&resolution.option))
+        })
+        .filter(|entry| seals::sealed_changes(entry).all(|change| seals::subject(records, entry, change).is_ok()))
+        .collect();
+    rows.extend(to_reseal.iter().map(|entry| {
+        [entry.id.to_string(), format!("{}, waits for `reseal`", standing.describe(entry)), entry.front.title.clone()]
+    }));
+    let active: Vec<_> = records
+        .all_work_packages()
+        .filter(|wp| matches!(standing.status(wp), Status::Open | Status::Blocked | Status::Unverified))
+        .collect();
+    for wp in &active {
+        let blockers = list(standing.blockers(wp.id).map(|entry| entry.id));
+        let state = match standing.status(wp) {
+            Status::Blocked if !blockers.is_empty() => format!("blocked by {blockers}"),
+            Status::Blocked => format!("blocked: {}", wp.front.reason.as_deref().unwrap_or("no reason given")),
+            Status::Unverified => format!("unverified, owes {}", list(&wp.front.owes)),
+            status => status.to_string(),
+        };
+        rows.push([wp.id.to_string(), state, wp.front.title.clone()]);
+    }
+    let next = wp::next(&project);
+    rows.extend(next.map(|wp| [wp.id.to_string(), "ready to open".into(), wp.front.title.clone()]));
+
+    let unsigned: Vec<_> = records
+        .all_escalations()
+        .filter(|entry| standing.resolution(entry).is_some() && !standing.is_signed(entry))
+        .map(|entry| entry.id)
+        .collect();
+    let errors = project.findings()?.iter().filter(|finding| finding.is_error()).count();
+    let mut text = if rows.is_empty() {
+        "Nothing is open, pending or ready.".into()
+    } else {
+        table(["Record", "State", "Title"], rows)
+    };
+    if !unsigned.is_empty() {
+        text += &format!("\n{} unsigned: nothing shows who gave it.", count(unsigned.len(), "resolution"));
+    }
+    if errors > 0 {
+        text += &format!("\nThe rules find {}. To see them:\nplumb gate", count(errors, "error"));
+    }
+    let json = json!({
+        "pending": pending.iter().map(|entry| escalation::summary(&project, entry)).collect::<Vec<_>>(),
+        "to_reseal": to_reseal.iter().map(|entry| entry.id).collect::<Vec<_>>(),
+        "work_packages": active.iter().map(|active| wp::summary(&project, active)).collect::<Vec<_>>(),
+        "next": next.map(|wp| wp.id),
+        "unsigned": unsigned,
+        "errors": errors,
+    });
+    Ok(Report::new(text, json).with([unreadable(&project), suspects(&project)].concat()))
+}
+
+/// The records that a listing has to leave out, as warnings: the listing itself has not failed.
+pub fn unreadable(project: &Project) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = project.records.faults.values().flatten().cloned().collect();
+    findings.iter_mut().for_each(|finding| finding.severity = Severity::Warning);
+    findings
+}
+
+/// The goldens and work packages that cite an assumption which was revised after they were last checked.
+pub fn suspects(project: &Project) -> Vec<Finding> {
+    let standing = project.standing();
+    let suspect = |name: String, revisions: Vec<RowId>, help: String| {
+        (!revisions.is_empty()).then(|| {
+            Finding::warning("suspect", format!("{name} has not been checked since {}", list(revisions)), help)
+        })
+    };
+    let goldens = project.records.all_goldens().filter_map(|golden| {
+        let checked = project.local.checked.get(&golden.name).map_or(&[][..], |checked| checked);
+        let help = format!("check it again:\nplumb gate --tier {}", golden.tier());
+        Some(golden.locate(
+            suspect(golden.name.clone(), standing.unchecked(&golden.spec.cites, checked), help)?,
+            "cites",
+            "",
+        ))
+    });
+    let started = project
+        .records
+        .all_work_packages()
+        .filter(|wp| !wp.front.cites.is_empty() && ![Status::Planned, Status::Dropped].contains(&wp.front.status));
+    let work_packages = started.filter_map(|wp| {
+        let checked: Vec<RowId> = wp.front.receipts.iter().flat_map(|receipt| receipt.revisions.clone()).collect();
+        let help = "cite the new revision if the work still holds under it, or run the gate and close it".into();
+        Some(wp.locate(suspect(wp.id.to_string(), standing.unchecked(&wp.front.cites, &checked), help)?, "cites"))
+    });
+    goldens.chain(work_packages).collect()
+}

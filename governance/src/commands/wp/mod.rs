@@ -1,0 +1,160 @@
+//! `wp`: the life of a work package.
+
+mod close;
+mod open;
+
+use super::stated;
+use crate::output::{Report, refusal, table};
+use crate::project::Project;
+use crate::records::scalars::WpId;
+use crate::records::work_package::{PRINCIPAL_TAG, Status, WorkPackage};
+use crate::rules::budget::Budget;
+use crate::rules::lifecycle;
+use crate::text::{list, one_line};
+use anyhow::Result;
+use plumbline_findings::Finding;
+use serde_json::{Value, json};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Plan a work package
+    New(open::New),
+    /// Start a work package, creating it if it does not exist
+    Open(open::Open),
+    /// Finish a work package, on the receipts of the gate's last runs
+    Close {
+        /// Such as 200 or WP-154b
+        id: WpId,
+    },
+    /// Mark a work package as waiting for something
+    Block(SetAside),
+    /// Put a work package off
+    Defer(SetAside),
+    /// Give a work package up
+    Drop(SetAside),
+    /// List work packages
+    List {
+        /// Only those with this status
+        #[arg(long)]
+        status: Option<Status>,
+    },
+    /// Show the lowest planned work package that a worker can start
+    Next,
+    /// Show one work package
+    Show {
+        /// Such as 200 or WP-154b
+        id: WpId,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct SetAside {
+    /// Such as 200 or WP-154b
+    id: WpId,
+    /// Why
+    #[arg(long, value_parser = stated)]
+    reason: Option<String>,
+}
+
+impl Command {
+    pub fn run(self) -> Result<Report> {
+        let project = Project::open()?;
+        match self {
+            Self::New(command) => command.run(&project),
+            Self::Open(command) => command.run(&project),
+            Self::Close { id } => close::run(&project.with_history()?, id),
+            Self::Block(command) => command.run(&project, Status::Blocked),
+            Self::Defer(command) => command.run(&project, Status::Deferred),
+            Self::Drop(command) => command.run(&project, Status::Dropped),
+            Self::List { status } => {
+                let wanted = |wp: &&WorkPackage| status.is_none_or(|status| project.standing().status(wp) == status);
+                let all: Vec<_> = project.records.all_work_packages().filter(wanted).collect();
+                let rows = all.iter().map(|wp| {
+                    let status = project.standing().status(wp).to_string();
+                    [
+                        wp.id.to_string(),
+                        status,
+                        wp.front.title.clone(),
+                        list(&wp.front.dependencies),
+                        list(&wp.front.tags),
+                    ]
+                });
+                let json = json!({ "work_packages": all.iter().map(|wp| summary(&project, wp)).collect::<Vec<_>>() });
+                Ok(Report::new(table(["WP", "Status", "Title", "Depends on", "Tags"], rows), json)
+                    .with(super::status::unreadable(&project)))
+            }
+            Self::Next => Ok(match next(&project) {
+                Some(wp) => Report::new(format!("{} {}", wp.id, one_line(&wp.front.title)), summary(&project, wp)),
+                None => Report::new("No work package is ready.", json!({ "id": null })),
+            }),
+            Self::Show { id } => show(&project, project.work_package(id)?),
+        }
+    }
+}
+
+impl SetAside {
+    fn run(self, project: &Project, status: Status) -> Result<Report> {
+        let wp = project.work_package(self.id)?;
+        if wp.front.status.is_finished() {
+            return Err(wrong_status(wp, "open it again first, with `wp open --reason`"));
+        }
+        let fields = json!({ "status": status, "reason": self.reason });
+        project.write(vec![(wp.path.clone(), Some(wp.with_front(&fields, &["reason"])?))])?;
+        Ok(changed(wp.id, &wp.path, status))
+    }
+}
+
+fn wrong_status(wp: &WorkPackage, help: &str) -> anyhow::Error {
+    refusal(wp.locate(Finding::error("wp-status", format!("{} is {}", wp.id, wp.front.status), help), "status"))
+}
+
+fn changed(id: WpId, path: &str, status: Status) -> Report {
+    Report::new(format!("{id} is {status}: {path}"), json!({ "id": id, "status": status, "path": path }))
+}
+
+pub fn next(project: &Project) -> Option<&WorkPackage> {
+    let standing = project.standing();
+    let mut planned = project
+        .records
+        .all_work_packages()
+        .filter(|wp| wp.front.status == Status::Planned && !wp.front.has_tag(PRINCIPAL_TAG));
+    planned.find(|wp| {
+        standing.status(wp) == Status::Planned
+            && lifecycle::unfinished(standing, wp, |dependency| standing.status(dependency)).is_empty()
+    })
+}
+
+pub fn summary(project: &Project, wp: &WorkPackage) -> Value {
+    let front = &wp.front;
+    json!({
+        "id": wp.id,
+        "path": wp.path,
+        "title": front.title,
+        "status": project.standing().status(wp),
+        "blocked_by": project.standing().blockers(wp.id).map(|entry| entry.id).collect::<Vec<_>>(),
+        "reason": front.reason,
+        "dependencies": front.dependencies,
+        "tags": front.tags,
+        "tests": front.tests,
+        "cites": front.cites,
+        "owes": front.owes,
+        "receipts": front.receipts,
+    })
+}
+
+fn show(project: &Project, wp: &WorkPackage) -> Result<Report> {
+    let standing = project.standing();
+    let budget = Budget::of(standing, wp);
+    let entries: String =
+        standing.entries_of(wp.id).map(|entry| format!("\n{} is {}", entry.id, standing.describe(entry))).collect();
+    let text = format!(
+        "{} is {}, and has used {} GPU-hours{entries}\n\n{}",
+        wp.id,
+        standing.status(wp),
+        budget.used,
+        wp.text.trim_end()
+    );
+    let mut json = summary(project, wp);
+    (json["gpu_hours"], json["body"]) = (json!(budget), json!(wp.body()));
+    Ok(Report::new(text, json))
+}

@@ -1,0 +1,7 @@
+//! Running other programs: steps, producers, metered commands and `ssh-keygen`.
+
+pub mod process;
+pub mod producer;
+pub mod signature;
+pub mod test_reports;
+pub mod tier;

@@ -1,0 +1,124 @@
+//! A child process that can be stopped, together with all that it has started.
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+/// The exit status by which a step or producer says that it cannot run on this machine.
+const SKIP_STATUS: i32 = 77;
+/// The time between SIGTERM and SIGKILL, in which a run can save a checkpoint.
+const GRACE: Duration = Duration::from_secs(10);
+const MAX_OUTPUT_BYTES: u64 = 256 << 20;
+const SHOWN_LINES: usize = 60;
+
+static SUPERVISING: AtomicBool = AtomicBool::new(false);
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+pub enum Ending {
+    Exited(ExitStatus),
+    /// The caller's condition stopped it.
+    Stopped,
+    Interrupted,
+}
+
+/// Runs a command until it ends, or until `must_stop` says so of the time that has passed.
+pub fn supervise(command: &mut Command, must_stop: impl Fn(Duration) -> bool) -> Result<Ending> {
+    // The child has a process group of its own, which Ctrl-C does not reach unless we pass it on.
+    static HANDLER: Once = Once::new();
+    HANDLER.call_once(|| {
+        let _ = ctrlc::set_handler(|| {
+            if SUPERVISING.load(SeqCst) { INTERRUPTED.store(true, SeqCst) } else { std::process::exit(130) }
+        });
+    });
+    SUPERVISING.store(true, SeqCst);
+    let ending = watch(command, must_stop);
+    SUPERVISING.store(false, SeqCst);
+    ending
+}
+
+fn watch(command: &mut Command, must_stop: impl Fn(Duration) -> bool) -> Result<Ending> {
+    let started = Instant::now();
+    let mut child = command
+        .process_group(0)
+        .spawn()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let group = Pid::from_child(&child);
+    let ending = loop {
+        match child.try_wait()? {
+            Some(status) => return Ok(Ending::Exited(status)),
+            None if INTERRUPTED.load(SeqCst) => break Ending::Interrupted,
+            None if must_stop(started.elapsed()) => break Ending::Stopped,
+            None => {
+                std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(50)))
+            }
+        }
+    };
+    let _ = kill_process_group(group, Signal::TERM);
+    let deadline = Instant::now() + GRACE;
+    while (child.try_wait()?.is_none() || test_kill_process_group(group).is_ok()) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let _ = kill_process_group(group, Signal::KILL);
+    child.wait()?;
+    Ok(ending)
+}
+
+/// A shell command that has ended.
+pub struct Finished {
+    pub skipped: bool,
+    /// How it failed, as the end of a sentence.
+    pub failure: Option<String>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// The end of what it printed, each line after a line break.
+    pub fn tail(&self) -> String {
+        let last = |text: &str| {
+            let lines: Vec<&str> = text.lines().rev().take(SHOWN_LINES).collect();
+            lines
+                .iter()
+                .rev()
+                .map(|line| format!("\n> {}", line.chars().take(300).collect::<String>().replace('\t', "    ")))
+                .collect::<String>()
+        };
+        last(&self.stdout) + &last(&self.stderr)
+    }
+}
+
+/// Runs a line of `sh` in `folder`. Output goes to files, which unlike pipes no stray grandchild can hold us on.
+pub fn shell(line: &str, folder: &Path, variables: &[(&str, &Path)], timeout_s: u32) -> Result<Finished> {
+    let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+    let mut command = Command::new("sh");
+    command.args(["-c", line]).current_dir(folder).envs(variables.iter().copied());
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let flooded = || {
+        [&stdout, &stderr].iter().any(|file| file.metadata().is_ok_and(|metadata| metadata.len() > MAX_OUTPUT_BYTES))
+    };
+    let ending = supervise(&mut command, |elapsed| elapsed.as_secs() >= timeout_s.into() || flooded())?;
+    let skipped = matches!(ending, Ending::Exited(status) if status.code() == Some(SKIP_STATUS));
+    let failure = match ending {
+        Ending::Interrupted => bail!("interrupted"),
+        Ending::Exited(status) => (!status.success() && !skipped).then(|| format!("failed ({status})")),
+        Ending::Stopped if flooded() => {
+            Some(format!("printed more than {} MiB and was stopped", MAX_OUTPUT_BYTES >> 20))
+        }
+        Ending::Stopped => Some(format!("timed out after {timeout_s} s and was stopped")),
+    };
+    Ok(Finished { skipped, failure, stdout: read_back(stdout)?, stderr: read_back(stderr)? })
+}
+
+fn read_back(mut file: File) -> Result<String> {
+    let mut bytes = Vec::new();
+    file.rewind()?;
+    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok(crate::text::decode(&bytes))
+}

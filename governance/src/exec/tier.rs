@@ -1,0 +1,180 @@
+//! Runs one tier: its steps, then its goldens, going on after any failure.
+
+use super::process::shell;
+use super::producer::{Measurement, Producers};
+use super::test_reports::{self, Tests};
+use crate::records::Records;
+use crate::records::golden::{Golden, release_of};
+use crate::records::policy::{DEFAULT_TIER, POLICY_FILE, Step};
+use crate::records::scalars::{Date, Format};
+use crate::records::tier_run::{Outcome, TierRun, environment};
+use crate::text::{count, decode, line_of, list, one_line, quote};
+use anyhow::Result;
+use plumbline_findings::Finding;
+use serde::Serialize;
+use std::path::Path;
+use std::time::Instant;
+
+/// A line of the gate's table.
+#[derive(Serialize)]
+pub struct Check {
+    pub name: String,
+    pub outcome: Outcome,
+    pub detail: String,
+}
+
+pub struct Results {
+    pub run: TierRun,
+    /// Those of other tiers too, as skipped.
+    pub checks: Vec<Check>,
+    pub findings: Vec<Finding>,
+}
+
+pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Result<Results> {
+    let mut run = TierRun {
+        format: Format,
+        tier: tier.to_owned(),
+        contents: vec![content],
+        date: Date::today(),
+        environment: environment(),
+        outcome: Outcome::Passed,
+        checks: Default::default(),
+        tests: Tests::new(),
+        measured: Default::default(),
+        revisions: records.revisions(),
+    };
+    let (mut checks, mut findings, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
+    let elsewhere = |own: &str| (Outcome::Skipped, format!("not run: needs `gate --tier {}`", quote(own)));
+    for step in &records.policy.steps {
+        let (outcome, detail) = if step.tier == tier {
+            run_step(root, records, step, &mut run.tests, &mut findings)?
+        } else {
+            elsewhere(&step.tier)
+        };
+        outcomes.extend((step.tier == tier).then(|| (step.name.clone(), outcome)));
+        checks.push(Check { name: format!("step {}", step.name), outcome, detail });
+    }
+    let mut producers = Producers::new(root, records);
+    let mut goldens: Vec<&Golden> =
+        records.all_goldens().filter(|golden| !records.faults.contains_key(&golden.path)).collect();
+    goldens.sort_by_key(|golden| release_of(&golden.name));
+    for golden in goldens {
+        let (outcome, detail) = if golden.tier() == tier {
+            check_golden(&mut producers, golden, &mut findings)?
+        } else {
+            elsewhere(golden.tier())
+        };
+        outcomes.extend((golden.tier() == tier).then(|| (golden.name.clone(), outcome)));
+        checks.push(Check { name: format!("golden {}", golden.name), outcome, detail });
+    }
+    for path in records.faults.keys() {
+        if let Some(crate::records::Kind::Golden(name)) = records.kind(path) {
+            outcomes.push((name.to_owned(), Outcome::Failed));
+            checks.push(Check {
+                name: format!("golden {name}"),
+                outcome: Outcome::Failed,
+                detail: "cannot be read".into(),
+            });
+        }
+    }
+    if outcomes.is_empty() {
+        checks.push(Check {
+            name: format!("tier {tier}"),
+            outcome: Outcome::Skipped,
+            detail: "has no steps or goldens".into(),
+        });
+    }
+    // A repository may have nothing to run, but a tier that was asked for by name has to show something.
+    let if_empty = if tier == DEFAULT_TIER { Outcome::Passed } else { Outcome::Skipped };
+    run.outcome = outcomes.iter().map(|(_, outcome)| *outcome).max().unwrap_or(if_empty);
+    if run.outcome == Outcome::Skipped {
+        let message = format!("tier {tier} did not run in full, so it has not passed");
+        findings.push(
+            Finding::error("tier-skipped", message, "give it steps or goldens, and run it on a machine that can")
+                .at(POLICY_FILE, 1),
+        );
+    }
+    test_reports::merge(&mut run.checks, outcomes);
+    for (producer, measurement) in producers.results {
+        if let Measurement::Taken(metrics, _) = measurement {
+            run.measured.insert(producer, metrics);
+        }
+    }
+    Ok(Results { run, checks, findings })
+}
+
+pub fn check_golden(
+    producers: &mut Producers<'_>,
+    golden: &Golden,
+    findings: &mut Vec<Finding>,
+) -> Result<(Outcome, String)> {
+    let (measured, faults) = producers.check(golden)?;
+    let result = match (measured, faults.first()) {
+        (_, Some(fault)) => (Outcome::Failed, fault.code.to_string()),
+        (None, None) => (Outcome::Skipped, "the producer cannot run here".into()),
+        (Some(_), None) => (Outcome::Passed, count(golden.spec.metrics().len(), "metric")),
+    };
+    findings.extend(faults);
+    Ok(result)
+}
+
+fn run_step(
+    root: &Path,
+    records: &Records,
+    step: &Step,
+    all_tests: &mut Tests,
+    findings: &mut Vec<Finding>,
+) -> Result<(Outcome, String)> {
+    crate::output::progress(&format!("running: {}", one_line(&step.run)));
+    let scratch = tempfile::tempdir()?;
+    let report = step.junit.as_ref().map_or(scratch.path().join("junit.xml"), |path| root.join(path));
+    let written_at = || report.metadata().and_then(|metadata| metadata.modified()).ok();
+    let (stale, started) = (written_at(), Instant::now());
+    let finished = shell(
+        &step.run,
+        root,
+        &[("PLUMB_JUNIT", &report)],
+        step.timeout_s.unwrap_or(records.policy.limits.step_timeout_s),
+    )?;
+    let seconds = started.elapsed().as_secs_f64();
+    let junit = (written_at() != stale)
+        .then(|| std::fs::read(&report).ok())
+        .flatten()
+        .map(|bytes| test_reports::from_junit(&decode(&bytes)));
+    let promised = step.junit.is_some() || step.run.contains("PLUMB_JUNIT");
+    let (tests, report_fault) = match junit {
+        Some(Ok(tests)) if tests.is_empty() => (tests, Some("found zero tests".into())),
+        Some(Ok(tests)) => (tests, None),
+        Some(Err(error)) => (Tests::new(), Some(format!("wrote a JUnit report that cannot be read: {error}"))),
+        None => (test_reports::from_lines(&finished.stdout), promised.then(|| "wrote no JUnit report".into())),
+    };
+    let having = |wanted| tests.iter().filter(move |(_, outcome)| **outcome == wanted).map(|(name, _)| name);
+    let failed_tests = having(Outcome::Failed)
+        .next()
+        .map(|_| format!("reports failed tests: {}", list(having(Outcome::Failed).take(10))));
+    let skipped_tests = having(Outcome::Skipped).count();
+    let result = match finished.failure.clone().or(report_fault).or(failed_tests) {
+        _ if finished.skipped => (Outcome::Skipped, "cannot run here".into()),
+        Some(failure) => {
+            let line = line_of(
+                &decode(&std::fs::read(root.join(POLICY_FILE)).unwrap_or_default()),
+                &format!("\"{}\"", step.name),
+            );
+            let finding = Finding::error(
+                "step-failed",
+                format!("step {} {failure}{}", step.name, finished.tail()),
+                format!("mend it; the step is `{}`", step.run),
+            );
+            findings.push(finding.at(POLICY_FILE, line));
+            (Outcome::Failed, failure)
+        }
+        None if tests.is_empty() => (Outcome::Passed, format!("{seconds:.1} s")),
+        None if skipped_tests == tests.len() => (Outcome::Skipped, "every test was skipped".into()),
+        None => (
+            Outcome::Passed,
+            format!("{seconds:.1} s, {} passed, {skipped_tests} skipped", count(tests.len() - skipped_tests, "test")),
+        ),
+    };
+    test_reports::merge(all_tests, tests);
+    Ok(result)
+}

@@ -1,0 +1,230 @@
+//! A golden: the values that a producer must keep printing.
+
+use super::document::malformed;
+use super::policy::{DEFAULT_TIER, GPU_TIER};
+use super::scalars::{Date, Format, RowId};
+use crate::text::{below, digest, file_name, line_at, pretty_json};
+use plumbline_findings::Finding;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+pub type Metrics = BTreeMap<String, f64>;
+
+#[derive(Debug)]
+pub struct Golden {
+    /// The path below the goldens' folder without `.json`: `fit`, `gpu/fit` or `frozen/0.7/fit`.
+    pub name: String,
+    pub path: String,
+    pub text: String,
+    pub spec: Spec,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    #[serde(default)]
+    pub format: Format,
+    pub producer: String,
+    #[serde(default)]
+    pub values: Metrics,
+    #[serde(default)]
+    pub tolerances: BTreeMap<String, Tolerance>,
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub floors: Metrics,
+    /// Reserved for bands over several seeds, one for each environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bands: Vec<Value>,
+    #[serde(default = "yes")]
+    pub freezable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_s: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cites: Vec<RowId>,
+    #[serde(default)]
+    pub environment: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub updates: Vec<Update>,
+}
+
+fn yes() -> bool {
+    true
+}
+
+/// Why a live golden moved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Update {
+    pub date: Date,
+    pub reason: String,
+}
+
+/// How far a metric may lie from its value, both ends included.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "a tolerance must be a finite number or {\"relative\": number}")]
+pub enum Tolerance {
+    Absolute(f64),
+    Relative {
+        #[serde(alias = "rel")]
+        relative: f64,
+    },
+}
+
+impl Tolerance {
+    pub fn around(self, value: f64) -> f64 {
+        match self {
+            Self::Absolute(width) => width,
+            Self::Relative { relative } => relative * value.abs(),
+        }
+    }
+}
+
+impl fmt::Display for Tolerance {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absolute(width) => write!(f, "{width}"),
+            Self::Relative { relative } => write!(f, "{}%", crate::text::rounded(relative * 100.0)),
+        }
+    }
+}
+
+/// Changes to how a golden is judged, as opposed to the values that it holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Terms {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub producer: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drop: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub tolerances: BTreeMap<String, Tolerance>,
+    #[serde(skip_serializing_if = "Metrics::is_empty")]
+    pub floors: Metrics,
+}
+
+impl Terms {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn describe(&self) -> impl Iterator<Item = String> {
+        (self.producer.iter().map(|producer| format!("producer `{producer}`")))
+            .chain(self.drop.iter().map(|metric| format!("without {metric}")))
+            .chain(self.tolerances.iter().map(|(metric, tolerance)| format!("tolerance of {metric} {tolerance}")))
+            .chain(self.floors.iter().map(|(metric, floor)| format!("floor of {metric} {floor}")))
+    }
+}
+
+/// The release that a golden of this name is frozen in.
+pub fn release_of(name: &str) -> Option<&str> {
+    Some(below(name, "frozen")?.split_once('/').map_or("", |(release, _)| release))
+}
+
+/// The name of the live golden that this one is, or is a frozen copy of.
+pub fn live_name(name: &str) -> &str {
+    below(name, "frozen").and_then(|rest| rest.split_once('/')).map_or(name, |(_, live)| live)
+}
+
+pub fn is_sealed(name: &str) -> bool {
+    release_of(name).is_some() || below(name, GPU_TIER).is_some()
+}
+
+impl Golden {
+    pub fn parse(name: &str, path: &str, text: String) -> Result<Self, Finding> {
+        let spec = serde_json::from_str(&text).map_err(|error| {
+            let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or("");
+            let infinite = ["Infinity", "NaN"].iter().any(|word| line.contains(word));
+            let cause = if infinite { "a value or tolerance is infinite or NaN".into() } else { error.to_string() };
+            malformed(cause).at(path, error.line().max(1))
+        })?;
+        let golden = Self { name: name.to_owned(), path: path.to_owned(), text, spec };
+        match golden.spec.fault() {
+            Some((table, metric, message)) => {
+                let finding = Finding::error("golden-invalid", message, "give each metric finite terms that can fail");
+                Err(golden.locate(finding, table, metric))
+            }
+            None => Ok(golden),
+        }
+    }
+
+    pub fn tier(&self) -> &'static str {
+        if below(live_name(&self.name), GPU_TIER).is_some() { GPU_TIER } else { DEFAULT_TIER }
+    }
+
+    pub fn digest(&self) -> String {
+        digest(&self.text)
+    }
+
+    /// Whether a user who types `text` may mean this golden.
+    pub fn answers_to(&self, text: &str) -> bool {
+        let text = text.trim_start_matches("./");
+        text == self.path || [&*self.name, file_name(&self.name)].contains(&text.trim_end_matches(".json"))
+    }
+
+    /// Places a finding at a metric in one of the file's tables.
+    pub fn locate(&self, finding: Finding, table: &str, metric: &str) -> Finding {
+        let start = self.text.find(&format!("\"{table}\"")).unwrap_or(0);
+        let offset = start + self.text[start..].find(&crate::text::json(&metric)).unwrap_or(0);
+        finding.at(&self.path, line_at(&self.text, offset))
+    }
+
+    /// The golden with new values and terms, and with all else as it was.
+    pub fn changed(&self, values: &Metrics, terms: &Terms, reason: Option<&str>) -> Result<Self, Finding> {
+        let mut file: Value = serde_json::from_str(&self.text).map_err(|error| malformed(error.to_string()))?;
+        if !file.is_object() {
+            return Err(malformed("a golden is a JSON object").at(&self.path, 1));
+        }
+        if let Some(producer) = &terms.producer {
+            file["producer"] = json!(producer);
+        }
+        values.iter().for_each(|(metric, value)| file["values"][metric] = json!(value));
+        terms.tolerances.iter().for_each(|(metric, width)| file["tolerances"][metric] = json!(width));
+        terms.floors.iter().for_each(|(metric, floor)| file["floors"][metric] = json!(floor));
+        for table in ["values", "tolerances", "floors"] {
+            if let Some(table) = file.get_mut(table).and_then(Value::as_object_mut) {
+                table.retain(|metric, _| !terms.drop.contains(metric));
+            }
+        }
+        if let Some(reason) = reason {
+            let update = Update { date: Date::today(), reason: reason.to_owned() };
+            file["updates"] = json!(self.spec.updates.iter().chain([&update]).collect::<Vec<_>>());
+        }
+        Self::parse(&self.name, &self.path, pretty_json(&file))
+    }
+}
+
+impl Spec {
+    pub fn metrics(&self) -> BTreeSet<&str> {
+        self.values.keys().chain(self.floors.keys()).map(String::as_str).collect()
+    }
+
+    /// The lowest and highest result that pass. A floor raises the lower edge and leaves the upper alone.
+    pub fn edges(&self, metric: &str) -> (f64, f64) {
+        let floor = self.floors.get(metric).copied().unwrap_or(f64::NEG_INFINITY);
+        let Some(&value) = self.values.get(metric) else { return (floor, f64::INFINITY) };
+        let width = self.tolerances.get(metric).map_or(0.0, |tolerance| tolerance.around(value));
+        // 0.3 - 0.1 is not 0.2 in binary, and an edge written in decimal has to pass.
+        let slack = if width > 0.0 { 2.0 * f64::EPSILON * (value.abs() + width) } else { 0.0 };
+        ((value - width - slack).max(floor), value + width + slack)
+    }
+
+    /// The table and metric of the first term that makes no sense, and why.
+    fn fault(&self) -> Option<(&str, &str, String)> {
+        if !self.bands.is_empty() {
+            return Some(("bands", "", "this version of plumb cannot judge seed bands".into()));
+        }
+        if self.producer.trim().is_empty() || self.metrics().is_empty() {
+            return Some(("producer", "", "a golden needs a producer, and at least one value or floor".into()));
+        }
+        self.tolerances.iter().find_map(|(metric, tolerance)| {
+            let cause = match self.values.get(metric) {
+                None => "names no metric in `values`",
+                Some(_) if tolerance.around(1.0) < 0.0 => "is negative",
+                Some(&value) if !tolerance.around(value).is_finite() => "is infinite",
+                Some(_) => return None,
+            };
+            Some(("tolerances", &**metric, format!("the tolerance of `{metric}` {cause}")))
+        })
+    }
+}

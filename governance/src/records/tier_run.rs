@@ -1,0 +1,74 @@
+//! What one run of one tier showed. Written to a file, it is the receipt that travels back from an offline box.
+
+use super::golden::Metrics;
+use super::scalars::{Date, Format, RowId, keywords};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+keywords! {
+    /// How a check ended, from best to worst.
+    Outcome { Passed = "passed", Skipped = "skipped", Failed = "failed" }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TierRun {
+    pub format: Format,
+    pub tier: String,
+    /// The content that was tested; and the same with the files that the run itself left, if it left any.
+    pub contents: Vec<String>,
+    pub date: Date,
+    pub environment: BTreeMap<String, String>,
+    pub outcome: Outcome,
+    /// Steps and goldens, by name.
+    pub checks: BTreeMap<String, Outcome>,
+    /// The tests that the steps reported, by full name.
+    pub tests: BTreeMap<String, Outcome>,
+    /// What each producer printed.
+    pub measured: BTreeMap<String, Metrics>,
+    /// The assumption revisions that were in force.
+    pub revisions: Vec<RowId>,
+}
+
+impl TierRun {
+    pub fn was_on(&self, content: &str) -> bool {
+        self.contents.iter().any(|own| own == content)
+    }
+
+    /// Whether the step, golden, test, or file or module of tests of this name ran and passed.
+    pub fn passed(&self, name: &str) -> bool {
+        let golden = name.strip_suffix(".json").and_then(|path| {
+            self.checks
+                .iter()
+                .filter(|(check, _)| path.ends_with(&format!("/{check}")))
+                .max_by_key(|(check, _)| check.len())
+        });
+        if let Some(outcome) = self.checks.get(name).or(golden.map(|(_, outcome)| outcome)) {
+            return *outcome == Outcome::Passed;
+        }
+        let outcomes = |name: &str| -> Vec<Outcome> {
+            let wanted = segments(name);
+            let matches =
+                |test: &str| !wanted.is_empty() && segments(test).windows(wanted.len()).any(|run| run == wanted);
+            self.tests.iter().filter(|(test, _)| matches(test)).map(|(_, outcome)| *outcome).collect()
+        };
+        let mut found = outcomes(name);
+        // Not every runner reports the file that a test is in.
+        if let Some((_, test)) = name.split_once("::").filter(|(file, _)| found.is_empty() && file.contains('.')) {
+            found = outcomes(test);
+        }
+        found.contains(&Outcome::Passed) && !found.contains(&Outcome::Failed)
+    }
+}
+
+/// Runners write one test as `tests/test_a.py::Case::test_b[1]` or as `tests.test_a.Case.test_b`.
+fn segments(name: &str) -> Vec<&str> {
+    name.split([':', '/', '.', '[', ']']).filter(|part| !part.is_empty() && *part != "py").collect()
+}
+
+/// The facts about this machine that are kept with a measurement.
+pub fn environment() -> BTreeMap<String, String> {
+    [("os", std::env::consts::OS), ("arch", std::env::consts::ARCH)]
+        .map(|(key, value)| (key.into(), value.into()))
+        .into()
+}

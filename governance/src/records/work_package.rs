@@ -1,0 +1,90 @@
+//! A work package: one unit of work, its state, and the receipts that closed it.
+
+use super::document::Document;
+use super::markdown::{DONE, SCOPE, inline, literal};
+use super::policy::{DEFAULT_TIER, Policy};
+use super::scalars::{Date, Format, RowId, WpId, keywords};
+use serde::{Deserialize, Serialize};
+
+pub const PRINCIPAL_TAG: &str = "principal";
+
+pub type WorkPackage = Document<WpId, Front>;
+
+keywords! {
+    /// Where a work package stands.
+    Status {
+        Planned = "planned",
+        Open = "open",
+        Blocked = "blocked",
+        Deferred = "deferred",
+        Dropped = "dropped",
+        Unverified = "unverified",
+        Done = "done",
+    }
+}
+
+impl Status {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Unverified)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Front {
+    #[serde(default)]
+    pub format: Format,
+    pub title: String,
+    pub status: Status,
+    #[serde(default, alias = "deps")]
+    pub dependencies: Vec<WpId>,
+    #[serde(default)]
+    pub tags: Vec<String>,
+    #[serde(default)]
+    pub tests: Vec<String>,
+    /// The sources, assumptions and decisions that the work rests on.
+    #[serde(default)]
+    pub cites: Vec<RowId>,
+    /// Why work began before its dependencies were finished.
+    pub started_early: Option<String>,
+    /// Why it is blocked, deferred, dropped or open again.
+    pub reason: Option<String>,
+    /// The tiers that have yet to run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub owes: Vec<String>,
+    #[serde(default, rename = "receipt", skip_serializing_if = "Vec::is_empty")]
+    pub receipts: Vec<Receipt>,
+}
+
+/// The record that one tier was green on one content.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Receipt {
+    pub tier: String,
+    pub content: String,
+    pub date: Date,
+    /// Those of the work package's named tests that passed.
+    #[serde(default)]
+    pub tests: Vec<String>,
+    /// The revisions of its assumptions that were in force.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<RowId>,
+}
+
+impl Front {
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.tags.iter().any(|own| own.trim().eq_ignore_ascii_case(tag))
+    }
+
+    /// The default tier, and each tier that a tag names.
+    pub fn required_tiers<'a>(&self, policy: &'a Policy) -> Vec<&'a str> {
+        policy.tiers().into_iter().filter(|tier| *tier == DEFAULT_TIER || self.has_tag(tier)).collect()
+    }
+}
+
+/// The body of a new work package. What is not given is left as a prompt, which counts as unfilled.
+pub fn template(title: &str, scope: Option<&str>, done: Option<&str>) -> String {
+    let scope = scope.map_or("<!-- What changes, and what is left out. -->".into(), inline);
+    let done = done.map_or("<!-- What anyone can check once the work is finished. -->".into(), inline);
+    format!("# {}\n\n## {SCOPE}\n\n{scope}\n\n## {DONE}\n\n{done}\n", literal(title))
+}

@@ -1,0 +1,9 @@
+//! Loading and saving: git's objects, the walk along history, and files on disk.
+
+pub mod checkpoints;
+pub mod history;
+pub mod local;
+pub mod manifest;
+pub mod store;
+pub mod worktree;
+pub mod writer;

@@ -1,0 +1,115 @@
+//! The lock, and writes that leave the old state or the new one even if the process is killed.
+
+use crate::records::scalars::Format;
+use crate::text::{digest, json};
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+/// The name under which a file is written before it takes its place. The lock makes one name enough.
+pub const TEMPORARY: &str = ".plumb-write";
+const JOURNAL: &str = "journal.json";
+
+/// Holds the repository's lock for as long as it lives.
+pub struct Writer {
+    root: PathBuf,
+    private: PathBuf,
+    _lock: File,
+}
+
+/// A path in the working tree and its new text, or `None` to remove it.
+pub type FileWrite = (String, Option<String>);
+
+#[derive(Serialize, Deserialize)]
+struct Journal {
+    format: Format,
+    files: Vec<Planned>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Planned {
+    path: String,
+    old_digest: Option<String>,
+    text: Option<String>,
+}
+
+impl Writer {
+    /// Waits for the lock, then finishes any write that a killed command had begun.
+    pub fn lock(root: &Path, private: &Path) -> Result<Self> {
+        let open = || fs::create_dir_all(private).and_then(|()| File::create(private.join("lock")));
+        let lock = open().with_context(|| format!("cannot write to {}", private.display()))?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                crate::output::progress("waiting for another plumb command");
+                lock.lock()?;
+            }
+            other => other?,
+        }
+        let writer = Self { root: root.to_owned(), private: private.to_owned(), _lock: lock };
+        if let Ok(journal) = fs::read(private.join(JOURNAL)) {
+            crate::output::progress("finishing a write that was interrupted");
+            writer.apply(&serde_json::from_slice(&journal)?)?;
+        }
+        Ok(writer)
+    }
+
+    /// Writes all of the files or none. Each keeps its line ends and byte-order mark.
+    pub fn write(&self, files: Vec<FileWrite>) -> Result<()> {
+        let mut journal = Journal { format: Format, files: Vec::new() };
+        for (path, mut text) in files {
+            let old = fs::read(self.root.join(&path)).ok();
+            if let (Some(old), Some(text)) = (&old, &mut text) {
+                let old = str::from_utf8(old).with_context(|| format!("{path} is not UTF-8: save it as that first"))?;
+                if old.contains("\r\n") {
+                    *text = text.replace('\n', "\r\n");
+                }
+                if old.starts_with('\u{feff}') {
+                    text.insert(0, '\u{feff}');
+                }
+            }
+            journal.files.push(Planned { path, old_digest: old.map(digest), text });
+        }
+        // Folders first, so that what is most likely to fail does so before anything is promised.
+        for folder in journal.files.iter().filter_map(|file| Some(self.root.join(&file.path).parent()?.to_owned())) {
+            fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        replace(&self.private.join(JOURNAL), &json(&journal))?;
+        self.apply(&journal)
+    }
+
+    fn apply(&self, journal: &Journal) -> Result<()> {
+        let journal_path = self.private.join(JOURNAL);
+        for Planned { path, old_digest, text } in &journal.files {
+            let now = fs::read(self.root.join(path)).ok().map(digest);
+            if now != *old_digest && now != text.as_ref().map(digest) {
+                bail!("{path} changed after a write was interrupted; undo that, or delete {}", journal_path.display());
+            }
+        }
+        for Planned { path, text, .. } in &journal.files {
+            let path = self.root.join(path);
+            match text {
+                Some(text) => replace(&path, text)?,
+                None if path.exists() => fs::remove_file(&path)?,
+                None => {}
+            }
+        }
+        Ok(fs::remove_file(journal_path)?)
+    }
+}
+
+/// Replaces one file in one step.
+pub fn replace(path: &Path, text: &str) -> Result<()> {
+    let temporary = path.with_file_name(TEMPORARY);
+    let write = || {
+        let folder = std::path::absolute(&temporary)?.with_file_name("");
+        fs::create_dir_all(&folder)?;
+        let mut file = File::create(&temporary)?;
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&temporary, path)?;
+        File::open(folder)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

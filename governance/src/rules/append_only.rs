@@ -1,0 +1,147 @@
+//! What has landed stays: every parent's entries must still be there, in a merge too.
+
+use super::standing::Standing;
+use super::{Change, Parent};
+use crate::records::escalation::{Escalation, Front};
+use crate::records::logs::{RUNS_FILE, SEALS_FILE};
+use crate::records::markdown::{FOLLOW_UPS, RESOLUTION, SECTIONS};
+use crate::records::register::Row;
+use crate::records::scalars::Register;
+use crate::records::work_package::WorkPackage;
+use plumbline_findings::Finding;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for parent in change.parents {
+        for path in &parent.touched {
+            findings.extend(parent.records.escalation_at(path).and_then(|entry| of_entry(change, parent, entry)));
+            findings.extend(parent.records.work_package_at(path).and_then(|wp| of_work_package(change, parent, wp)));
+        }
+        for register in Register::ALL {
+            if !Rc::ptr_eq(&parent.records.registers[register as usize], &change.after.registers[register as usize]) {
+                findings
+                    .extend(parent.records.table(register).rows.iter().filter_map(|row| of_row(change, parent, row)));
+            }
+        }
+        let (before, after) = (&parent.records, change.after);
+        if !Rc::ptr_eq(&before.seals, &after.seals) {
+            let lost = first_lost(&before.seals.entries, &after.seals.entries, |seal| seal.golden.clone());
+            findings.extend(lost.map(|index| lost_line(change, SEALS_FILE, before.seals.line(index))));
+        }
+        if !Rc::ptr_eq(&before.runs, &after.runs) {
+            let lost = first_lost(&before.runs.entries, &after.runs.entries, |run| run.started.clone());
+            findings.extend(lost.map(|_| lost_line(change, RUNS_FILE, 1)));
+        }
+    }
+    findings
+}
+
+/// The first entry that is not where it was among those of its key. Merges may interleave different keys.
+fn first_lost<T: PartialEq>(before: &[T], after: &[T], key: impl Fn(&T) -> String) -> Option<usize> {
+    let mut queues: HashMap<String, Vec<&T>> = HashMap::new();
+    after.iter().rev().for_each(|entry| queues.entry(key(entry)).or_default().push(entry));
+    before.iter().position(|entry| queues.get_mut(&key(entry)).and_then(Vec::pop) != Some(entry))
+}
+
+fn lost_line(change: &Change<'_, '_>, file: &str, line: usize) -> Finding {
+    let finding = Finding::error(
+        "ledger-rewritten",
+        "an entry that had landed was changed or removed",
+        "restore it: this ledger only grows",
+    );
+    finding.at(change.after.policy.paths.ledger(file), line)
+}
+
+fn of_entry(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Escalation) -> Option<Finding> {
+    let pending = Standing { records: &parent.records, lineage: &parent.lineage }.is_pending(old);
+    let mut candidates: Vec<_> =
+        change.after.all_escalations().filter(|new| new.written_as() == old.written_as()).collect();
+    candidates.sort_by_key(|new| new.path != old.path);
+    let differences: Vec<_> =
+        candidates.iter().map(|new| difference(old, new, pending, change.is_merge)).collect::<Option<_>>()?;
+    let help = format!("restore it, and add a dated correction:\nplumb escalation amend {} --note TEXT", old.id);
+    Some(match candidates.first().zip(differences.first()) {
+        Some((new, (part, line))) => {
+            Finding::error("ledger-rewritten", format!("{}: {part} was changed after it had landed", old.id), help)
+                .at(&new.path, *line)
+        }
+        None => Finding::error(
+            "ledger-rewritten",
+            format!("{} was removed", old.id),
+            "restore it; an entry that is no longer needed can be withdrawn",
+        )
+        .at(&old.path, 1),
+    })
+}
+
+/// The part of `new` that does not keep what `old` said, and its line.
+fn difference(old: &Escalation, new: &Escalation, pending: bool, is_merge: bool) -> Option<(String, usize)> {
+    let mut expected = Front { formerly: new.front.formerly, ..old.front.clone() };
+    if pending {
+        (expected.status, expected.reason, expected.resolution) =
+            (new.front.status, new.front.reason.clone(), new.front.resolution.clone());
+    }
+    if expected != new.front {
+        let line = old.text.lines().zip(new.text.lines()).position(|(old, new)| old != new);
+        return Some(("the front matter".into(), line.unwrap_or(0) + 1));
+    }
+    let kept = |name: &&str| {
+        let (old, new) = (old.outline().words(name), new.outline().words(name));
+        let mut rest = new.iter();
+        match *name {
+            RESOLUTION if pending => true,
+            // Both sides may have appended.
+            _ if is_merge => old.iter().all(|word| rest.any(|later| later == word)),
+            _ if pending || *name == FOLLOW_UPS => new.starts_with(&old),
+            _ => new == old,
+        }
+    };
+    let name = SECTIONS.into_iter().chain([""]).find(|name| !kept(name))?;
+    let part = if name.is_empty() { "the heading".into() } else { format!("the section {name}") };
+    Some((part, new.outline().section(name).map_or(1, |section| section.line)))
+}
+
+fn of_row(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Row) -> Option<Finding> {
+    let table = change.after.table(old.id.register);
+    let same_id = table.with_id(old.id);
+    let contested = change.is_merge || parent.records.table(old.id.register).with_id(old.id).len() > 1;
+    let renumbered = || contested && !same_id.is_empty() && table.rows.iter().any(|new| old.is_kept_by(new));
+    if same_id.iter().any(|new| old.is_kept_by(new)) || renumbered() {
+        return None;
+    }
+    let help = match old.id.register {
+        Register::Assumptions => {
+            format!("restore it, and record a revision:\nplumb assume revise {} --choice TEXT", old.id.first())
+        }
+        _ => "restore it, and add a row that corrects it".into(),
+    };
+    let finding =
+        Finding::error("ledger-rewritten", format!("{} was changed or removed after it had landed", old.id), help);
+    Some(finding.at(change.after.table_path(old.id.register), same_id.first().unwrap_or(old).line))
+}
+
+fn of_work_package(change: &Change<'_, '_>, parent: &Parent<'_>, old: &WorkPackage) -> Option<Finding> {
+    let Some(new) = change.after.work_package(old.id) else {
+        let help = format!("restore it, and say why it is not wanted:\nplumb wp drop {} --reason TEXT", old.id);
+        return Some(Finding::error("ledger-rewritten", format!("{} was removed", old.id), help).at(&old.path, 1));
+    };
+    // Both branches created this number, and the merge kept only the other's.
+    let rival =
+        change.parents.iter().find(|other| other.id != parent.id && other.records.work_package(old.id).is_some())?;
+    let lost = !change.after.faults.contains_key(&old.path)
+        && change.after.all_work_packages().all(|wp| wp.front.title != old.front.title)
+        && (change.oracle.fork)(parent.id, rival.id).is_some_and(|fork| !fork.has(&old.path));
+    let copy = format!("{}-other.md", old.path.trim_end_matches(".md"));
+    let (source, copy) = (crate::text::quote(&format!("{}:{}", parent.id, old.path)), crate::text::quote(&copy));
+    let help = format!("bring it back and give it a new number:\ngit show {source} > {copy}\nplumb renumber {copy}");
+    lost.then(|| {
+        Finding::error(
+            "duplicate-id",
+            format!("two branches took {}, and the merge lost `{}`", old.id, old.front.title),
+            help,
+        )
+        .at(&new.path, 1)
+    })
+}
