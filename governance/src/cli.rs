@@ -1,7 +1,8 @@
 //! The command line.
 
 use crate::commands::{
-    escalation, gate, golden, init, receipt, registers, release, renumber, reseal, run, status, why, wp,
+    escalation, gate, golden, hook, init, principal, receipt, registers, release, renumber, reseal, run, status, why,
+    wp,
 };
 use crate::output::{Printer, Refusal, Report};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -63,11 +64,11 @@ enum Command {
     Receipt(receipt::Command),
     /// Register who may decide
     #[command(subcommand)]
-    Principal(init::PrincipalCommand),
+    Principal(principal::Command),
     /// Give a new number to a record whose number two branches took
     Renumber(renumber::Renumber),
     /// Check a commit message, as the commit-msg hook does
-    CheckMessage(init::CheckMessage),
+    CheckMessage(hook::CheckMessage),
     /// Print a completion script
     Completions {
         /// The shell to complete in

@@ -35,11 +35,18 @@ pub struct Report {
     pub text: String,
     /// An object, to which `ok` and `findings` are added.
     pub json: Value,
+    /// The arguments of the command to run next.
+    pub next: Option<String>,
 }
 
 impl Report {
     pub fn new(text: impl Into<String>, json: Value) -> Self {
-        Self { passed: true, findings: Vec::new(), text: text.into(), json }
+        Self { passed: true, findings: Vec::new(), text: text.into(), json, next: None }
+    }
+
+    /// Ends the text with a command, given without the program's name.
+    pub fn then(self, arguments: Option<String>) -> Self {
+        Self { next: arguments, ..self }
     }
 
     /// The report passes unless one of the findings is an error.
@@ -68,17 +75,22 @@ impl Printer<'_> {
         for finding in &mut report.findings {
             finding.help = self.with_program(&finding.help);
         }
+        let next = report.next.map(|arguments| format!("{} {arguments}", self.program));
         if self.json {
+            if let Some(command) = next {
+                report.json["next_command"] = json!(command);
+            }
             report.json["ok"] = json!(report.passed);
             report.json["findings"] = json!(report.findings);
             return pretty_json(&report.json);
         }
         let findings: String = report.findings.iter().map(|finding| format!("{finding}\n\n")).collect();
-        let text = self.with_program(&report.text).replace(|c: char| c.is_control() && c != '\n', " ");
+        let text = list_with(report.text.lines().chain(next.as_deref()), "\n");
+        let text = text.replace(|c: char| c.is_control() && c != '\n', " ");
         format!("{findings}{text}{}", if text.is_empty() { "" } else { "\n" })
     }
 
-    /// Commands are written with `plumb`, and printed with whatever the user typed.
+    /// The commands in help are written with `plumb`, and printed with whatever the user typed.
     fn with_program(&self, text: &str) -> String {
         let line =
             |line: &str| line.strip_prefix("plumb ").map_or(line.to_owned(), |rest| format!("{} {rest}", self.program));

@@ -231,6 +231,11 @@ impl Project {
         Ok(result)
     }
 
+    /// Gives up the lock for good, so that a long read keeps no other command waiting.
+    pub fn read_only(self) -> Self {
+        Self { writer: None, ..self }
+    }
+
     pub fn save_local(&self) -> Result<()> {
         self.local.save(&self.private)
     }

@@ -8,7 +8,7 @@ use crate::records::scalars::WpId;
 use crate::records::tier_run::{Outcome, TierRun};
 use crate::records::work_package::Status;
 use crate::repo::worktree;
-use crate::rules::attempts::Attempts;
+use crate::rules::attempts::{self, Attempts};
 use crate::text::{count, list};
 use anyhow::{Result, ensure};
 use plumbline_findings::Finding;
@@ -54,8 +54,6 @@ impl Gate {
         let content = project.content();
         let Results { mut run, checks, findings: mut tier_findings } =
             project.unlocked(|root, records| tier::run(root, records, &self.tier, content))??;
-        let attempted = self.wp.or_else(|| project.current_work_package());
-        name_work_package(&mut tier_findings, attempted);
         tier_findings.extend(account_for_leftovers(&project, &mut run)?);
         if let Some(path) = &self.receipt {
             crate::repo::writer::replace(path, &crate::text::pretty_json(&run))?;
@@ -64,6 +62,7 @@ impl Gate {
         findings.extend(super::status::suspects(&project));
         let checks = rule_checks(&project, &findings).into_iter().chain(checks).collect();
         findings.extend(tier_findings);
+        name_work_package(&mut findings, self.wp.or_else(|| project.current_work_package()));
         Ok(conclude(&self.tier, &project.range, checks, findings))
     }
 }
@@ -73,9 +72,9 @@ pub fn require_tier(policy: &Policy, tier: &str) -> Result<()> {
     Ok(())
 }
 
-/// Completes the printed command of trigger 4.
+/// Completes the printed commands of triggers 2 and 4.
 pub fn name_work_package(findings: &mut [Finding], wp: Option<WpId>) {
-    for finding in findings.iter_mut().filter(|finding| finding.code == "sealed-moved") {
+    for finding in findings.iter_mut().filter(|finding| ["denylisted", "sealed-moved"].contains(&&*finding.code)) {
         finding.help.extend(wp.map(|wp| format!(" --wp {wp}")));
     }
 }
@@ -110,7 +109,7 @@ pub fn remember(project: &mut Project, run: TierRun, only: Option<WpId>) -> Resu
     {
         let logs = local.attempts.entry(wp.id).or_default();
         logs.insert(run.tier.clone(), Attempts::after(logs.get(&run.tier), standing, wp, run.outcome));
-        findings.extend(logs.values().filter_map(|log| log.finding(standing, wp)));
+        findings.extend(attempts::spent(logs.values(), standing, wp));
     }
     for golden in project.records.all_goldens().filter(|golden| run.checks.get(&golden.name) == Some(&Outcome::Passed))
     {

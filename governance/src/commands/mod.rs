@@ -3,7 +3,9 @@
 pub mod escalation;
 pub mod gate;
 pub mod golden;
+pub mod hook;
 pub mod init;
+pub mod principal;
 pub mod receipt;
 pub mod registers;
 pub mod release;

@@ -50,11 +50,10 @@ fn write_manifest(project: &Project) -> Result<Report> {
         .filter(|path| project.records.policy.is_content(path));
     let manifest = Manifest::of(&project.root, project.content(), project.records.revisions(), paths)?;
     project.write_unchecked(vec![(MANIFEST_FILE.into(), Some(pretty_json(&manifest)))])?;
-    let text = format!(
-        "Wrote {MANIFEST_FILE}, of {}. Copy it with them, and there run:\nplumb gate --tier {GPU_TIER}",
-        count(manifest.files.len(), "file")
-    );
-    Ok(Report::new(text, json!({ "path": MANIFEST_FILE, "content": manifest.content })))
+    let text =
+        format!("Wrote {MANIFEST_FILE}, of {}. Copy it with them, and there run:", count(manifest.files.len(), "file"));
+    let next = format!("gate --tier {GPU_TIER}");
+    Ok(Report::new(text, json!({ "path": MANIFEST_FILE, "content": manifest.content })).then(Some(next)))
 }
 
 fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {

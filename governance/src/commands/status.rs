@@ -61,10 +61,10 @@ pub fn run() -> Result<Report> {
         table(["Record", "State", "Title"], rows)
     };
     if !unsigned.is_empty() {
-        text += &format!("\n{} unsigned: nothing shows who gave it.", count(unsigned.len(), "resolution"));
+        text += &format!("\n{} unsigned: only a signature shows who decided.", count(unsigned.len(), "resolution"));
     }
     if errors > 0 {
-        text += &format!("\nThe rules find {}. To see them:\nplumb gate", count(errors, "error"));
+        text += &format!("\nThe rules find {}. To see them:", count(errors, "error"));
     }
     let json = json!({
         "pending": pending.iter().map(|entry| escalation::summary(&project, entry)).collect::<Vec<_>>(),
@@ -74,7 +74,9 @@ pub fn run() -> Result<Report> {
         "unsigned": unsigned,
         "errors": errors,
     });
-    Ok(Report::new(text, json).with([unreadable(&project), suspects(&project)].concat()))
+    Ok(Report::new(text, json)
+        .then((errors > 0).then(|| "gate".into()))
+        .with([unreadable(&project), suspects(&project)].concat()))
 }
 
 /// The records that a listing has to leave out, as warnings: the listing itself has not failed.

@@ -99,6 +99,8 @@ pub fn shell(line: &str, folder: &Path, variables: &[(&str, &Path)], timeout_s: 
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new("sh");
     command.args(["-c", line]).current_dir(folder).envs(variables.iter().copied());
+    // Python's caches would change the content under test, and can outlive an edit made within the same second.
+    command.env("PYTHONDONTWRITEBYTECODE", "1");
     command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
     let flooded = || {
         [&stdout, &stderr].iter().any(|file| file.metadata().is_ok_and(|metadata| metadata.len() > MAX_OUTPUT_BYTES))

@@ -52,11 +52,6 @@ impl Paths {
     pub fn golden(&self, name: &str) -> String {
         format!("{}/{name}.json", self.goldens)
     }
-
-    /// Whether a file is bookkeeping, which may change without changing what a gate has tested.
-    pub fn is_bookkeeping(&self, path: &str) -> bool {
-        below(path, &self.ledgers).is_some() || below(path, &self.work_packages).is_some()
-    }
 }
 
 keywords! {

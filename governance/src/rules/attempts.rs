@@ -1,6 +1,7 @@
 //! Trigger 1: revising assumptions until the gate passes is allowed only so many times.
 
 use super::standing::Standing;
+use crate::records::escalation::Trigger;
 use crate::records::scalars::{Register, RowId};
 use crate::records::tier_run::Outcome;
 use crate::records::work_package::WorkPackage;
@@ -49,16 +50,28 @@ impl Attempts {
             .collect();
         (open.len() >= limit).then(|| open.into_iter().flatten().copied().collect())
     }
+}
 
-    pub fn finding(&self, standing: Standing<'_>, wp: &WorkPackage) -> Option<Finding> {
-        let revisions = self.exhausted(standing, wp)?;
-        let iterations = count(standing.records.policy.limits.iterations as usize, "assumption iteration");
-        let message = format!("the gate still failed for {} after {iterations} ({})", wp.id, list(&revisions));
-        let flags: String = revisions.iter().map(|revision| format!(" --revision {revision}")).collect();
-        let help = format!(
-            "stop revising; the gate stays red until an entry is resolved:\nplumb escalation open --trigger 1 --wp {}{flags}",
-            wp.id
-        );
-        Some(wp.locate(Finding::error("iterations-spent", message, help), "status"))
-    }
+/// Why the gate stays red for a work package. Its pending entry says so in clones that lack the logs.
+pub fn spent<'a>(
+    mut logs: impl Iterator<Item = &'a Attempts>,
+    standing: Standing<'_>,
+    wp: &WorkPackage,
+) -> Option<Finding> {
+    let limit = standing.records.policy.limits.iterations as usize;
+    let pending = standing
+        .blockers(wp.id)
+        .find(|entry| entry.front.trigger == Trigger::Iterations && entry.front.request.revisions.len() >= limit);
+    let (revisions, help) = match pending {
+        Some(entry) => (entry.front.request.revisions.clone(), super::resolutions::how_to_resolve(entry)),
+        None => {
+            let revisions = logs.find_map(|log| log.exhausted(standing, wp))?;
+            let flags: String = revisions.iter().map(|revision| format!(" --revision {revision}")).collect();
+            let command = format!("plumb escalation open --trigger 1 --wp {}{flags}", wp.id);
+            (revisions, format!("stop revising; the gate stays red until an entry is resolved:\n{command}"))
+        }
+    };
+    let iterations = count(limit, "assumption iteration");
+    let message = format!("the gate still failed for {} after {iterations} ({})", wp.id, list(&revisions));
+    Some(wp.locate(Finding::error("iterations-spent", message, help), "status"))
 }

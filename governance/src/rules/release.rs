@@ -156,7 +156,8 @@ fn unpublishable(manifest: &Manifest, all: &[Manifest]) -> Vec<String> {
                 tables.flat_map(|table| entries(&table["dependencies"]).chain(entries(&table["build-dependencies"])));
             let local = |(name, source): &(&String, &Value)| {
                 let source = if source["workspace"] == true { &workspace["dependencies"][*name] } else { *source };
-                !source["git"].is_null() || (!source["path"].is_null() && source["version"].is_null())
+                // Given a version as well, Cargo publishes with that and drops the other source.
+                elsewhere(source) && source["version"].is_null()
             };
             dependencies.filter(local).map(|(name, _)| name.clone()).collect()
         }

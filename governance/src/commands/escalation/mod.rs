@@ -1,5 +1,7 @@
 //! `escalation`: the log of questions to the principal.
 
+mod draft;
+mod evidence;
 mod open;
 mod resolve;
 mod sealed;

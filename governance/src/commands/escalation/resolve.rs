@@ -1,6 +1,6 @@
 //! `escalation resolve`: the principal's answer, signed where principals are registered.
 
-use super::open::Draft;
+use super::draft::Draft;
 use crate::commands::stated;
 use crate::exec::signature;
 use crate::output::{Report, progress, refusal};
@@ -66,9 +66,10 @@ impl Resolve {
         let (resolution, text) = resolved(project, entry, signer, option, note, with_code)?;
         project.write(vec![(entry.path.clone(), Some(text))])?;
         let applies = entry.front.trigger == Trigger::Sealed && [GRANT, REMOVE].contains(&option);
-        let next = if applies { format!("\nApply it with:\nplumb reseal --escalation {id}") } else { String::new() };
-        let text = format!("Resolved {id}. {}{next}", entry.resolution_text(&resolution));
-        Ok(Report::new(text, json!({ "id": id, "option": option, "signed": resolution.signature.is_some() })))
+        let lead_in = if applies { "\nApply it with:" } else { "" };
+        let text = format!("Resolved {id}. {}{lead_in}", entry.resolution_text(&resolution));
+        let json = json!({ "id": id, "option": option, "signed": resolution.signature.is_some() });
+        Ok(Report::new(text, json).then(applies.then(|| format!("reseal --escalation {id}"))))
     }
 }
 

@@ -1,6 +1,8 @@
 //! Drafts a trigger-4 entry: every move of the sealed goldens that fail, and of their copies.
 
-use super::open::{Draft, Open, nothing_to_ask};
+use super::draft::Draft;
+use super::evidence::nothing_to_ask;
+use super::open::Open;
 use crate::commands::golden::find;
 use crate::exec::producer::Producers;
 use crate::project::Project;

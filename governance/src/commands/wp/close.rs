@@ -7,7 +7,7 @@ use crate::records::policy::DEFAULT_TIER;
 use crate::records::scalars::WpId;
 use crate::records::tier_run::Outcome;
 use crate::records::work_package::{Receipt, Status};
-use crate::rules::{lifecycle, test_names::Finder};
+use crate::rules::{attempts, lifecycle, test_names::Finder};
 use crate::text::{count, list, quote};
 use anyhow::Result;
 use plumbline_findings::Finding;
@@ -20,15 +20,8 @@ pub fn run(project: &Project, id: WpId) -> Result<Report> {
         return Err(wrong_status(wp, &format!("only open work can close:\nplumb wp open {id}")));
     }
     let mut obstacles = lifecycle::closing(standing, wp);
-    obstacles.extend(
-        project
-            .local
-            .attempts
-            .get(&id)
-            .into_iter()
-            .flat_map(|logs| logs.values())
-            .filter_map(|log| log.finding(standing, wp)),
-    );
+    let logs = project.local.attempts.get(&id).into_iter().flat_map(|logs| logs.values());
+    obstacles.extend(attempts::spent(logs, standing, wp));
     let (mut receipts, mut owes) = (Vec::new(), Vec::new());
     for tier in wp.front.required_tiers(&project.records.policy) {
         let last = project.local.runs.get(tier);

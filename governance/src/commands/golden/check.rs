@@ -1,0 +1,52 @@
+//! `golden check`.
+
+use super::find;
+use crate::commands::gate::name_work_package;
+use crate::exec::producer::Producers;
+use crate::exec::tier::check_golden;
+use crate::output::{Report, table};
+use crate::project::Project;
+use crate::records::Kind;
+use crate::records::golden::{Golden, Metrics};
+use crate::records::tier_run::Outcome;
+use crate::rules::goldens;
+use anyhow::Result;
+use serde_json::json;
+
+pub fn run(project: &Project, names: &[String], tier: &str) -> Result<Report> {
+    let records = &project.records;
+    let selected: Vec<&Golden> = match names {
+        [] => records.all_goldens().filter(|golden| !records.faults.contains_key(&golden.path)).collect(),
+        _ => names.iter().map(|name| find(records, name)).collect::<Result<_>>()?,
+    };
+    let is_golden = |path: &std::path::Path| matches!(records.kind(&path.to_string_lossy()), Some(Kind::Golden(_)));
+    let mut findings = project.findings()?;
+    findings.retain(|finding| {
+        finding.is_error() && (finding.code.starts_with("seal-") || finding.file.as_deref().is_some_and(is_golden))
+    });
+    let mut producers = Producers::new(&project.root, records);
+    let (mut rows, mut results, mut complete) = (Vec::new(), Vec::new(), true);
+    for golden in selected {
+        let wanted = golden.tier() == tier || !names.is_empty();
+        let outcome = if wanted { check_golden(&mut producers, golden, &mut findings)?.0 } else { Outcome::Skipped };
+        complete &= !wanted || outcome != Outcome::Skipped;
+        let readings = goldens::read(
+            golden,
+            &if wanted { producers.check(golden)?.0.unwrap_or_default() } else { Metrics::new() },
+        );
+        let shown = |number: Option<f64>| number.map(|number| number.to_string()).unwrap_or_default();
+        rows.extend(readings.iter().map(|reading| {
+            let outcome = if reading.passed { Outcome::Passed } else { Outcome::Failed };
+            let [value, measured, lower, upper] =
+                [reading.value, Some(reading.measured), Some(reading.lower), reading.upper].map(shown);
+            [golden.name.clone(), reading.metric.clone(), value, measured, lower, upper, outcome.to_string()]
+        }));
+        rows.extend(
+            readings.is_empty().then(|| [&*golden.name, "", "", "", "", "", &outcome.to_string()].map(str::to_owned)),
+        );
+        results.push(json!({ "name": golden.name, "outcome": outcome, "metrics": readings }));
+    }
+    name_work_package(&mut findings, project.current_work_package());
+    let text = table(["Golden", "Metric", "Value", "Measured", "From", "To", "Outcome"], rows);
+    Ok(Report { passed: complete, ..Report::new(text, json!({ "goldens": results })) }.with(findings))
+}

@@ -1,0 +1,132 @@
+//! `golden`: measuring, checking, moving and freezing goldens.
+
+mod add;
+mod check;
+mod freeze;
+mod terms;
+mod update;
+
+pub use terms::TermFlags;
+
+use super::stated;
+use crate::output::{Report, refusal, refuse_if};
+use crate::project::Project;
+use crate::records::Records;
+use crate::records::golden::{Golden, Metrics, is_sealed, release_of};
+use crate::records::logs::{SEALS_FILE, Seal};
+use crate::records::policy::{DEFAULT_TIER, GPU_TIER};
+use crate::rules::{goldens, references};
+use crate::text::{list, pattern};
+use anyhow::{Result, ensure};
+use plumbline_findings::Finding;
+use serde_json::json;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Measure a producer, and write a golden
+    Add(Box<add::Add>),
+    /// Measure goldens, and show each metric
+    Check {
+        /// Only these goldens
+        names: Vec<String>,
+        /// The tier to check when no golden is named
+        #[arg(long, default_value = DEFAULT_TIER, value_parser = [DEFAULT_TIER, GPU_TIER])]
+        tier: String,
+    },
+    /// Move live goldens to what their producers print now
+    Update {
+        /// Only these goldens [default: every live one that fails]
+        names: Vec<String>,
+        /// Why they move
+        #[arg(long, value_name = "TEXT", value_parser = stated)]
+        reason: String,
+        #[command(flatten)]
+        terms: TermFlags,
+    },
+    /// Snapshot the freezable goldens for a release, once
+    Freeze {
+        /// Such as 0.7
+        release: String,
+    },
+    /// Give an accelerator golden that was written by hand its first seal
+    Seal {
+        /// Such as gpu/overfit
+        name: String,
+    },
+}
+
+impl Command {
+    pub fn run(self) -> Result<Report> {
+        let project = Project::open()?;
+        match self {
+            Self::Add(command) => command.run(&project),
+            Self::Check { names, tier } => check::run(&project.read_only(), &names, &tier),
+            Self::Update { names, reason, terms } => update::run(&project, &names, &reason, &terms.to_terms()),
+            Self::Freeze { release } => freeze::run(&project, &release),
+            Self::Seal { name } => {
+                let golden = find(&project.records, &name)?;
+                if golden.tier() != GPU_TIER
+                    || release_of(&golden.name).is_some()
+                    || project.records.seals.current(&golden.name).is_some()
+                {
+                    return Err(refused(
+                        format!("{} is not an accelerator golden that lacks its first seal", golden.name),
+                        ESCALATE,
+                        &golden.path,
+                    ));
+                }
+                write(&project, "Sealed", &[golden])
+            }
+        }
+    }
+}
+
+const ESCALATE: &str = "a sealed golden changes only by a resolution:\nplumb escalation open --trigger 4";
+
+fn refused(message: String, help: &str, path: &str) -> anyhow::Error {
+    refusal(Finding::error("golden-refused", message, help).in_file(path))
+}
+
+/// The golden of this name or path or, failing that, the live or only one with this last part.
+pub fn find<'a>(records: &'a Records, name: &str) -> Result<&'a Golden> {
+    refuse_if(records.faults.get(&records.policy.paths.golden(name)).into_iter().flatten().cloned())?;
+    let mut found: Vec<_> = records.all_goldens().filter(|golden| golden.answers_to(name)).collect();
+    found.sort_by_key(|golden| (golden.name != name, release_of(&golden.name).is_some(), golden.name.len()));
+    found.first().copied().ok_or_else(|| refusal(references::unknown(format!("the golden `{name}`"))))
+}
+
+/// Writes goldens, with a first seal for each that is of a sealed kind.
+fn write(project: &Project, verb: &str, goldens: &[&Golden]) -> Result<Report> {
+    let mut files: Vec<_> = goldens.iter().map(|golden| (golden.path.clone(), Some(golden.text.clone()))).collect();
+    let paths: Vec<String> = files.iter().map(|(path, _)| path.clone()).collect();
+    let seals: Vec<Seal> =
+        goldens.iter().filter(|golden| is_sealed(&golden.name)).map(|golden| Seal::first(golden)).collect();
+    if !seals.is_empty() {
+        files.push((project.records.policy.paths.ledger(SEALS_FILE), Some(project.records.seals.with(&seals)?)));
+    }
+    project.write(files)?;
+    Ok(Report::new(
+        format!("{verb} {}.", if paths.is_empty() { "nothing".into() } else { list(&paths) }),
+        json!({ "files": paths }),
+    ))
+}
+
+fn require_plain(name: &str) -> Result<()> {
+    ensure!(
+        pattern!(r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$").is_match(name),
+        "`{name}` is not a plain name: use letters, digits, dots, dashes and underscores"
+    );
+    Ok(())
+}
+
+/// A golden that has just taken its values can still fail: on a floor, or on a metric that was not printed.
+fn require_passing(
+    golden: &Golden,
+    metrics: &Metrics,
+    others: &std::collections::BTreeMap<String, String>,
+) -> Result<()> {
+    refuse_if(goldens::check(golden, metrics, others).into_iter().map(|mut finding| {
+        finding.help = "mend the producer, or change the terms with --floor or --drop".into();
+        finding
+    }))
+}

@@ -1,0 +1,74 @@
+//! The commit-msg hook: installing it, and the `check-message` that it runs.
+
+use crate::output::{Report, refusal};
+use crate::project::{Project, discover};
+use crate::records::message::Message;
+use crate::records::policy::POLICY_FILE;
+use crate::rules::commits;
+use crate::text::decode;
+use anyhow::{Context, Result};
+use plumbline_findings::Finding;
+use serde_json::json;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Returns the hook's path. A hook of someone else's is left alone.
+pub fn install(repo: &git2::Repository, root: &Path, program: &str) -> Result<PathBuf> {
+    let folder = repo
+        .config()?
+        .get_path("core.hooksPath")
+        .map_or_else(|_| repo.commondir().join("hooks"), |path| root.join(path));
+    // Git may run the hook from an editor whose PATH does not have us.
+    let own_path = std::env::current_exe().ok().filter(|_| program == "plumb");
+    let command = own_path.map_or(program.to_owned(), |path| crate::text::quote(&path.to_string_lossy()));
+    let path = folder.join("commit-msg");
+    if fs::read(&path).is_ok_and(|hook| !decode(&hook).contains(" check-message ")) {
+        let help = format!("add this line to it:\n{command} check-message \"$1\" || exit 1");
+        return Err(refusal(Finding::error("setup", "there is a commit-msg hook already", help).in_file(path)));
+    }
+    if !path.exists() {
+        crate::repo::writer::replace(&path, &format!("#!/bin/sh\nexec {command} check-message \"$1\"\n"))?;
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?;
+    }
+    Ok(path)
+}
+
+#[derive(clap::Args)]
+pub struct CheckMessage {
+    /// The file that holds the message
+    file: PathBuf,
+}
+
+impl CheckMessage {
+    pub fn run(self) -> Result<Report> {
+        let text = decode(&fs::read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?);
+        let report = Report::new("", json!({}));
+        // The hook is shared with branches from before the policy, and runs for the commit that adds it.
+        let (repo, _) = discover()?;
+        let governed = repo.revparse_single(&format!("HEAD:{POLICY_FILE}")).is_ok();
+        if !governed || repo.state() == git2::RepositoryState::Merge {
+            return Ok(report);
+        }
+        let project = Project::open()?;
+        let kept = text
+            .lines()
+            .take_while(|line| !line.starts_with("# ------------------------ >8"))
+            .filter(|line| !line.starts_with('#'));
+        let message = Message::parse(&crate::text::list_with(kept, "\n"));
+        let findings = commits::of_message(
+            &message,
+            &project.records.policy,
+            &project.records,
+            project.files(),
+            &[],
+            &Default::default(),
+        );
+        let help = "correct the message; a trailer with nothing to name takes `none`";
+        let reworded = |mut finding: Finding| {
+            finding.help = if finding.code == "denylisted" { finding.help } else { help.into() };
+            finding.at(&self.file, 1)
+        };
+        Ok(report.with(findings.into_iter().map(reworded).collect()))
+    }
+}
