@@ -1,1 +1,8 @@
-//! End-to-end tests of `plumb-train`.
+//! `plumb-train` as its users run it, on generated scenes.
+
+mod bad_input;
+mod inference;
+mod manual;
+mod repeatability;
+mod run_folder;
+mod sandbox;

@@ -1,0 +1,87 @@
+//! What may and may not change a run's result.
+
+use crate::sandbox::{FIT, Ran, Sandbox};
+use serde_json::Value;
+use std::process::{Child, Command, Stdio};
+
+#[test]
+fn only_the_seed_changes_the_result() {
+    let sandbox = Sandbox::new();
+    let digest = |out, flags| sandbox.fit(out, &format!("--epochs 2 --data.mixup 0.5 {flags}"))["state_sha256"].clone();
+    let reference = digest("a", "--data.workers 0");
+    assert_eq!(digest("b", "--data.workers 3 --data.cache_mib 0"), reference);
+    assert_eq!(digest("c", "--data.workers 1 --model.capture network"), reference);
+    assert_ne!(digest("d", "--data.workers 0 --seed 1"), reference);
+}
+
+/// Mosaic closes, and updates span steps, on both sides of the break.
+const LONG: &str = "--epochs 8 --data.close_mosaic 3 --trainer.accumulate 2";
+
+/// Starts a fit in `broken`, and returns once its first checkpoint is there.
+fn started(sandbox: &Sandbox) -> Child {
+    let mut command = sandbox.command(&format!("{FIT} --out broken {LONG}"));
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    while !sandbox.path("broken/last.safetensors").exists() && child.try_wait().unwrap().is_none() {
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    child
+}
+
+fn assert_resumes_to_the_unbroken_result(sandbox: &Sandbox) {
+    assert!(!sandbox.path("broken/summary.json").exists(), "the fit ended before it was stopped");
+    assert!(sandbox.succeed("fit --resume broken --data.workers 2").stderr.contains("resuming after step"));
+    let (resumed, unbroken) = (sandbox.json("broken/summary.json"), sandbox.fit("whole", LONG));
+    for key in ["state_sha256", "metrics", "steps", "best_epoch"] {
+        assert_eq!(resumed[key], unbroken[key], "{key}");
+    }
+    let losses = |run: &str| -> Vec<_> {
+        let lines = sandbox.text(format!("{run}/metrics.jsonl"));
+        lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["loss"].clone()).collect()
+    };
+    assert_eq!(losses("broken").len(), 8);
+    assert_eq!(losses("broken"), losses("whole"));
+}
+
+#[test]
+fn a_killed_run_resumes_to_the_same_bytes() {
+    let sandbox = Sandbox::new();
+    let mut child = started(&sandbox);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_resumes_to_the_unbroken_result(&sandbox);
+}
+
+#[test]
+fn ctrl_c_saves_and_says_how_to_resume() {
+    let sandbox = Sandbox::new();
+    let child = started(&sandbox);
+    assert!(Command::new("sh").arg("-c").arg(format!("kill -INT {}", child.id())).status().unwrap().success());
+    let ran = Ran::from(child.wait_with_output().unwrap());
+    assert_eq!(ran.status, Some(130));
+    assert!(ran.stderr.contains("`plumb-train fit --resume broken`"), "{}", ran.stderr);
+    assert_resumes_to_the_unbroken_result(&sandbox);
+}
+
+#[test]
+fn a_run_killed_before_its_first_checkpoint_starts_again() {
+    let sandbox = Sandbox::new();
+    let whole = sandbox.fit("whole", "--epochs 1");
+    sandbox.write("early/config.toml", sandbox.text("whole/config.toml"));
+    sandbox.write("early/last.safetensors.partial", "cut short");
+    sandbox.succeed("fit --resume early");
+    assert_eq!(sandbox.json("early/summary.json")["state_sha256"], whole["state_sha256"]);
+}
+
+#[test]
+fn resuming_follows_moved_data_and_refuses_another_experiment() {
+    let sandbox = Sandbox::new();
+    let digest = sandbox.fit("run", "--epochs 1")["state_sha256"].clone();
+    sandbox.refuse("fit --resume run --optim.lr 0.5", "cannot-resume", &["`optim.lr` was 0.01, not 0.5"]);
+
+    std::fs::rename(sandbox.path("scenes"), sandbox.path("moved")).unwrap();
+    sandbox.succeed("fit --resume run --data moved");
+    assert_eq!(sandbox.json("run/summary.json")["state_sha256"], digest);
+
+    sandbox.write(sandbox.first_in("moved/train/labels"), "");
+    sandbox.refuse("fit --resume run", "cannot-resume", &["labels have changed"]);
+}

@@ -1,0 +1,63 @@
+//! What a fit writes, and what it leaves alone.
+
+use crate::sandbox::{FIT, Sandbox};
+use serde_json::json;
+
+#[test]
+fn a_fit_writes_its_five_files_and_nothing_into_the_data() {
+    let sandbox = Sandbox::new();
+    let data = sandbox.files("scenes");
+    let ran = sandbox.succeed(&format!("{FIT} --epochs 2"));
+    assert!(data == sandbox.files("scenes"));
+    let names: Vec<_> = sandbox.files("runs/scenes").into_keys().collect();
+    assert_eq!(names, ["best.safetensors", "config.toml", "last.safetensors", "metrics.jsonl", "summary.json"]);
+    for shown in ["loss", "img/s", "data wait", "left", "mAP50"] {
+        assert!(ran.stderr.contains(shown), "{}", ran.stderr);
+    }
+
+    let summary = sandbox.json("runs/scenes/summary.json");
+    assert_eq!(summary["steps"], json!({"replayed": 0, "eager": 6, "skipped": 0}));
+    assert_eq!(summary["state_sha256"].as_str().unwrap().len(), 64);
+    let [step_ms, images_per_s] = ["step_ms", "images_per_s"].map(|key| summary[key].as_f64().unwrap());
+    assert!((3.0 * step_ms / 1000.0 * images_per_s - 10.0).abs() < 1e-6, "three steps hold ten images");
+    assert!(summary["metrics"]["map50_95"].is_number() && summary["fit_s"].is_number());
+    assert_eq!(sandbox.text("runs/scenes/metrics.jsonl").lines().count(), 2);
+}
+
+#[test]
+fn a_run_is_replaced_only_on_request() {
+    let sandbox = Sandbox::new();
+    let first = sandbox.fit("runs/scenes", "--epochs 1");
+    sandbox.write("runs/scenes/notes.txt", "mine");
+    let before = sandbox.files("runs/scenes");
+    sandbox.refuse(&format!("{FIT} --out runs/scenes"), "run-exists", &["--resume", "--overwrite"]);
+    // Nor by a fit that fails its checks, nor by one that was given no folder.
+    sandbox.refuse("fit --data nowhere --out runs/scenes --overwrite", "path-missing", &[]);
+    sandbox.succeed(&format!("{FIT} --epochs 1"));
+    assert!(before == sandbox.files("runs/scenes"));
+    assert_eq!(sandbox.json("runs/scenes-2/summary.json")["state_sha256"], first["state_sha256"]);
+
+    let second = sandbox.fit("runs/scenes", "--epochs 1 --seed 1 --overwrite");
+    assert_ne!(second["state_sha256"], first["state_sha256"]);
+    assert_eq!(sandbox.text("runs/scenes/notes.txt"), "mine");
+}
+
+#[test]
+fn flags_win_over_the_file_and_the_stored_settings_repeat_the_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mine.toml", "[trainer]\nepochs = 9\n[optim]\nlr = 0.003\n");
+    let first = sandbox.fit("a", "--config mine.toml --epochs 1 --task detect --data.train_limit 5");
+    assert_eq!(first["steps"]["eager"], 2);
+    let stored = sandbox.text("a/config.toml");
+    for line in ["epochs = 1", "lr = 0.003", "task = \"detect\"", "close_mosaic = 0"] {
+        assert!(stored.lines().any(|stored| stored == line), "{stored}");
+    }
+    sandbox.succeed("fit --config a/config.toml --out b");
+    assert_eq!(sandbox.json("b/summary.json")["state_sha256"], first["state_sha256"]);
+}
+
+#[test]
+fn doctor_is_content_without_a_gpu() {
+    let report = Sandbox::new().succeed("doctor").stdout;
+    assert!(report.contains("trains in fp32") && report.contains("training will use the CPU"), "{report}");
+}

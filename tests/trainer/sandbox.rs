@@ -1,0 +1,100 @@
+//! A scratch folder with a small data set, in which the command runs.
+
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use tempfile::TempDir;
+
+/// Three steps an epoch, the last of them short.
+pub const FIT: &str = "fit --data scenes --size 64 --batch 4 --device cpu --trainer.threads 1";
+
+pub struct Sandbox(TempDir);
+
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code(), stdout, stderr }
+    }
+}
+
+impl Sandbox {
+    /// Ten training and four validation scenes, oriented, in `scenes`.
+    pub fn new() -> Self {
+        let sandbox = Self(TempDir::new().unwrap());
+        plumbline_vision::scenes::write(&sandbox.path("scenes"), 0, 96, 10, 4).unwrap();
+        sandbox
+    }
+
+    pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(relative)
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_e2e-plumb-train"));
+        std::os::unix::process::CommandExt::arg0(&mut command, "plumb-train");
+        command.args(line.split_whitespace()).current_dir(self.0.path());
+        // Tests run side by side, and OpenMP's threads spin while they wait for a core.
+        command.env("OMP_NUM_THREADS", "1").env("CUDA_VISIBLE_DEVICES", "").env_remove("LD_LIBRARY_PATH");
+        command
+    }
+
+    #[track_caller]
+    pub fn succeed(&self, line: &str) -> Ran {
+        let ran = Ran::from(self.command(line).output().unwrap());
+        assert_eq!(ran.status, Some(0), "{line}\n{}", ran.stderr);
+        ran
+    }
+
+    /// The command must fail with an error of this code, and all of `expected` in what it says.
+    #[track_caller]
+    pub fn refuse(&self, line: &str, code: &str, expected: &[&str]) {
+        let Ran { status, stderr, .. } = self.command(line).output().unwrap().into();
+        assert_eq!(status, Some(1), "{line}\n{stderr}");
+        for text in [&format!("error[{code}]"), "help: "].iter().chain(expected) {
+            assert!(stderr.contains(text), "`{text}` is missing from:\n{stderr}");
+        }
+        assert!(!stderr.contains("panicked") && !stderr.contains("frame #"), "{stderr}");
+    }
+
+    /// Returns the run's summary.
+    #[track_caller]
+    pub fn fit(&self, out: &str, flags: &str) -> Value {
+        self.succeed(&format!("{FIT} --out {out} {flags}"));
+        self.json(&format!("{out}/summary.json"))
+    }
+
+    pub fn text(&self, file: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    pub fn json(&self, file: &str) -> Value {
+        serde_json::from_str(&self.text(file)).unwrap()
+    }
+
+    pub fn write(&self, file: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.path(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    /// Every file under a folder, by its path from there.
+    pub fn files(&self, folder: &str) -> BTreeMap<String, Vec<u8>> {
+        let root = self.path(folder);
+        let entries = walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
+        let name = |path: &Path| path.strip_prefix(&root).unwrap().to_str().unwrap().to_owned();
+        entries.filter(|path| path.is_file()).map(|path| (name(&path), fs::read(path).unwrap())).collect()
+    }
+
+    /// The first file of a folder, by its path from the sandbox.
+    pub fn first_in(&self, folder: &str) -> String {
+        format!("{folder}/{}", self.files(folder).keys().next().unwrap())
+    }
+}
