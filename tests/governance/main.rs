@@ -1,1 +1,15 @@
-//! End-to-end tests of `plumb`.
+//! End-to-end tests of `plumb`, each on a throw-away repository.
+
+mod cases;
+mod fixtures;
+mod lifecycle;
+mod manual;
+mod offline;
+mod ordinary_files;
+mod output;
+mod registers;
+mod release;
+mod repo;
+mod setup;
+mod triggers;
+mod ways_round;

@@ -2,7 +2,7 @@
 
 use super::document::Document;
 use super::golden::{Metrics, Terms};
-use super::markdown::{DECISION, FOLLOW_UPS, inline};
+use super::markdown::{DECISION, FOLLOW_UPS, SYMPTOM, inline};
 use super::scalars::{Date, EntryId, Format, RowId, WpId, keywords, stored_as_text};
 use crate::text::{digest, json, list, list_with, pattern, short};
 use serde::{Deserialize, Serialize};
@@ -200,7 +200,7 @@ impl Escalation {
     pub fn options(&self) -> Vec<(u32, String)> {
         let text = self.outline().section(DECISION).map_or("", |section| &section.text);
         let items = pattern!(r"(?m)^[ \t]*\(?([0-9]{1,4})[.)][ \t]+(.*)$").captures_iter(text);
-        items.filter_map(|item| Some((item[1].parse().ok()?, item[2].to_owned()))).collect()
+        items.filter_map(|item| Some((item[1].parse().ok()?, item[2].trim_end().to_owned()))).collect()
     }
 
     /// Exactly what a principal signs.
@@ -208,9 +208,12 @@ impl Escalation {
         json(&serde_json::json!({
             "format": Format,
             "entry": self.written_as(),
+            "title": self.front.title,
             "wp": self.front.wp,
             "trigger": self.front.trigger,
             "request": self.front.request,
+            // With no request, the question is in the prose alone.
+            "symptom": self.front.request.is_empty().then(|| self.outline().words(SYMPTOM).join(" ")),
             "options": self.outline().words(DECISION).join(" "),
             "resolution": Resolution { signature: None, ..resolution.clone() },
         }))

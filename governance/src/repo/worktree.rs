@@ -29,6 +29,8 @@ pub fn snapshot(store: &Store) -> Result<Worktree> {
     let modes_count = repo.config()?.get_bool("core.filemode").unwrap_or(true);
     let mut options = DiffOptions::new();
     options.include_untracked(true).recurse_untracked_dirs(true).include_typechange(true);
+    // libgit2 would refresh the index, whose newer time can hide from git an edit made in the second of a checkout.
+    options.update_index(false);
     let mut untracked = Vec::new();
     for delta in repo.diff_index_to_workdir(Some(&index), Some(&mut options))?.deltas() {
         let Some(path) = delta.new_file().path_bytes() else { continue };
@@ -50,8 +52,12 @@ pub fn snapshot(store: &Store) -> Result<Worktree> {
             _ if modes_count && metadata.permissions().mode() & 0o100 != 0 => EXECUTABLE,
             _ => FILE,
         };
-        let id = if metadata.len() > MAX_FILE_BYTES as u64 {
-            Oid::hash_file(ObjectType::Blob, &on_disk).inspect(|id| _ = store.unread.borrow_mut().insert(*id))
+        let id = if metadata.is_symlink() {
+            // `blob_path` would follow the link.
+            repo.blob(on_disk.read_link()?.as_os_str().as_bytes())
+        } else if metadata.len() > MAX_FILE_BYTES as u64 {
+            let hashed = Oid::hash_file_ext(ObjectType::Blob, &on_disk, repo.object_format());
+            hashed.inspect(|id| _ = store.unread.borrow_mut().insert(*id))
         } else {
             repo.blob_path(&on_disk)
         };

@@ -1,0 +1,58 @@
+//! Situations that several tests start from.
+
+use crate::repo::Repo;
+
+pub const LIVE: &str = "goldens/fit.json";
+pub const FROZEN: &str = "goldens/frozen/0.7/fit.json";
+pub const SEALS: &str = "ledgers/seals.toml";
+pub const ENTRY: &str = "ledgers/escalations/E-001.md";
+pub const WP: &str = "work_packages/wp-001.md";
+
+/// A step that passes while the file `broken` does not exist.
+pub const STEP: &str = "\n[[step]]\nname = \"unit\"\nrun = \"test ! -e broken\"\n";
+pub const GPU_STEP: &str = "\n[[step]]\nname = \"kernels\"\ntier = \"gpu\"\nrun = \"test -e ~/gpu || exit 77\"\n";
+pub const DENYLIST: &str = "\n[[deny]]\nurl = \"github.com/acme\"\npackage = \"acme-net\"\n";
+pub const GUIDE: &str = "# Guide\n\n## 1. Scope\n\n## 2. Roles\n\n## 3. Sources\n\n## 4. Goldens\n\n## 5. Commits\n\n\
+    ## 6. Escalation\n\n## 7. Releases\n\n## 8. Style\n";
+
+impl Repo {
+    /// With a principal, and `score` frozen at 0.5 ± 0.01 in release 0.7.
+    pub fn frozen() -> Self {
+        let repo = Self::new().with_principal();
+        repo.score(0.5);
+        repo.ok("plumb golden add fit --producer 'cat fit.json' --tolerance score=0.01 && plumb golden freeze 0.7");
+        repo.commit();
+        repo
+    }
+
+    /// The same after the score has moved to 0.6, which E-001 asks about.
+    pub fn escalated() -> Self {
+        let repo = Self::frozen();
+        repo.score(0.6);
+        escalate(&repo);
+        repo
+    }
+
+    pub fn score(&self, score: f64) {
+        self.write("fit.json", format!(r#"{{"score": {score}}}"#));
+    }
+
+    /// Opens a work package with its sections filled in.
+    #[track_caller]
+    pub fn open(&self, arguments: &str) {
+        self.ok(&format!("plumb wp open {arguments} --scope 'The decoder.' --done 'It decodes.'"));
+    }
+
+    /// Runs the gate, closes the work package and commits.
+    #[track_caller]
+    pub fn land(&self, wp: &str) {
+        self.ok(&format!("plumb gate && plumb wp close {wp}"));
+        self.commit();
+    }
+}
+
+/// Runs the command that the gate prints for a moved seal.
+#[track_caller]
+pub fn escalate(repo: &Repo) {
+    repo.ok(&repo.red("sealed-moved").printed("plumb escalation open")).says("Opened E-");
+}
