@@ -12,11 +12,14 @@ fn main() {
     shim.cpp(true).std("c++17").warnings(false).include(torch.join("include"));
     // libtorch is built with NDEBUG, and some of its structs change layout without it.
     shim.define("NDEBUG", None);
-    shim.files(["shim/core.cpp", "shim/tape.cpp"]);
+    // The kernels' CPU build: on libtorch's threads, and rounding alike on every processor.
+    shim.flags(["-fopenmp", "-ffp-contract=off", "-fno-math-errno"]).opt_level(2);
+    shim.files(["shim/kernels.cpp", "shim/core.cpp", "shim/tape.cpp"]);
     match cuda_headers(torch) {
         Some(headers) => {
-            shim.include(headers).file("shim/cuda.cpp");
+            shim.include(headers).files(["shim/cuda.cpp", "shim/nvrtc.cpp"]);
             println!("cargo::rustc-link-lib=c10_cuda");
+            println!("cargo::rustc-cfg=cuda");
         }
         None => {
             shim.file("shim/no_cuda.cpp");
@@ -24,7 +27,9 @@ fn main() {
     }
     shim.compile("plumbline_shim");
 
+    println!("cargo::rustc-check-cfg=cfg(cuda)");
     println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rerun-if-changed=kernels");
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
     println!("cargo::metadata=libtorch_lib={}", lib.display());
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());

@@ -50,22 +50,33 @@ fn parts<'a>(network: &'a Network, state: &'a State) -> [(&'static str, &'a Layo
     ]
 }
 
-impl Tensors {
-    /// Copies the weights, statistics, momentum and averages. Waits for the device.
+/// The weights, statistics, momentum and averages as flat buffers on the host: all that training must wait for.
+pub struct Snapshot(Vec<(&'static str, Layout, Vec<f32>)>);
+
+impl Snapshot {
+    /// Waits for the device.
     pub fn of(network: &Network, state: &State) -> Self {
+        let copy = |(prefix, layout, buffer): (_, &Layout, &Tensor)| {
+            (prefix, layout.clone(), Vec::try_from(buffer).expect("a flat fp32 buffer"))
+        };
+        Self(parts(network, state).map(copy).into())
+    }
+
+    /// Calls no libtorch operator, so on another thread it starts no second thread pool.
+    pub fn tensors(&self) -> Tensors {
         let mut tensors = BTreeMap::new();
-        for (prefix, layout, buffer) in parts(network, state) {
-            let buffer = buffer.to_device(Device::Cpu);
+        for (prefix, layout, buffer) in &self.0 {
             for slot in &layout.slots {
-                let mut bytes = vec![0; 4 * slot.len()];
-                slot.view(&buffer).contiguous().copy_data_u8(&mut bytes, slot.len());
                 let shape = slot.shape.iter().map(|&side| side as usize).collect();
+                let bytes = bytemuck::cast_slice(&slot.values(buffer)).to_vec();
                 tensors.insert(format!("{prefix}.{}", slot.name), (shape, bytes));
             }
         }
-        Self(tensors)
+        Tensors(tensors)
     }
+}
 
+impl Tensors {
     pub fn average_only(&self) -> Self {
         Self(
             self.0
@@ -160,7 +171,7 @@ impl Checkpoint {
         Ok(buffer)
     }
 
-    /// The inverse of [`Tensors::of`].
+    /// The inverse of [`Snapshot::of`].
     pub fn restore(&self, network: &Network, state: &State) -> Result<()> {
         for (prefix, layout, buffer) in parts(network, state) {
             crate::optim::store(buffer, &self.buffer(prefix, layout)?);

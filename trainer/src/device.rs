@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::config::{Setting, choice};
+use crate::kernels::{KernelChoice, Kernels};
 use plumbline_accel::cuda;
 use plumbline_findings::Finding;
 use std::fmt;
@@ -59,6 +60,7 @@ pub struct Hardware {
     pub device: Device,
     pub precision: Precision,
     pub gpu: Option<cuda::Gpu>,
+    pub kernels: Kernels,
 }
 
 impl Hardware {
@@ -67,7 +69,8 @@ impl Hardware {
         let name = name.unwrap_or_else(|| if cuda::gpus().is_ok() { DeviceName::Cuda(0) } else { DeviceName::Cpu });
         let DeviceName::Cuda(index) = name else {
             // Most processors emulate bf16, at a tenth of the speed.
-            return Ok(Self { name, device: Device::Cpu, precision: precision.unwrap_or(Precision::Fp32), gpu: None });
+            let (device, precision) = (Device::Cpu, precision.unwrap_or(Precision::Fp32));
+            return Ok(Self { name, device, precision, gpu: None, kernels: Kernels::choose(None, device) });
         };
         let unavailable = |cause: String| {
             let help = "run `plumb-train doctor`, or use --device cpu";
@@ -83,7 +86,19 @@ impl Hardware {
         }
         cuda::enter(index).map_err(|cause| unavailable(cause.to_string()))?;
         let precision = precision.unwrap_or(if has_bf16 { Precision::Bf16 } else { Precision::Fp32 });
-        Ok(Self { name, device: Device::Cuda(index), precision, gpu: Some(gpu.clone()) })
+        let device = Device::Cuda(index);
+        Ok(Self { name, device, precision, gpu: Some(gpu.clone()), kernels: Kernels::choose(None, device) })
+    }
+
+    pub fn with_kernels(self, choice: Option<KernelChoice>) -> Self {
+        Self { kernels: Kernels::choose(choice, self.device), ..self }
+    }
+
+    /// Waits until the device has done everything that was queued.
+    pub fn wait(&self) {
+        if let DeviceName::Cuda(index) = self.name {
+            tch::Cuda::synchronize(index as i64);
+        }
     }
 
     /// On a GPU the loader gets most cores. On the CPU they are libtorch's, and a step is long.

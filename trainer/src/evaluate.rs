@@ -9,7 +9,7 @@ use plumbline_vision::metrics::{Scored, Scores};
 
 /// The labels' class ids must be the detector's, or lie beyond them and below `classes`.
 pub fn evaluate(
-    detector: &Detector,
+    detector: &mut Detector,
     sources: &Sources,
     classes: usize,
     batch: usize,
@@ -22,7 +22,7 @@ pub fn evaluate(
         let mut images = prefetch(scope, 0..sources.items.len(), workers, 2 * batch, load);
         for items in sources.items.chunks(batch) {
             let images = images.by_ref().take(items.len()).collect::<Result<Vec<_>>>()?;
-            scored.extend(items.iter().zip(detector.detect(&images)).map(|(item, detections)| Scored {
+            scored.extend(items.iter().zip(detector.detect(&images)?).map(|(item, detections)| Scored {
                 truths: item.objects.iter().map(|object| detector.task.truth(object)).collect(),
                 detections,
             }));

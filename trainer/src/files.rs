@@ -33,3 +33,8 @@ pub fn shell_word(path: &Path) -> String {
     let text = path.to_string_lossy();
     shlex::try_quote(&text).unwrap_or(text.clone()).into_owned()
 }
+
+/// A folder that is removed when it is dropped.
+pub fn scratch() -> Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|cause| Error::io("make a temporary folder", &std::env::temp_dir(), cause))
+}

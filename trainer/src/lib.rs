@@ -36,6 +36,7 @@ mod cli;
 mod device;
 mod error;
 mod files;
+mod kernels;
 mod task;
 #[cfg(test)]
 mod testing;

@@ -1,9 +1,7 @@
 //! What the unit tests share.
 
-use crate::data::Label;
+use crate::data::{Label, Sample};
 use crate::task::TaskName;
-use plumbline_vision::dataset::Object;
-use plumbline_vision::geometry::{RotatedBox, Shape};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::ops::Range;
@@ -31,13 +29,5 @@ pub fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64) {
 
 /// Overlapping objects of three classes, some thinner than a stride.
 pub fn labels(task: TaskName, seed: u64, count: usize, side: usize) -> Vec<Label> {
-    let mut random = random(seed);
-    let side = side as f64;
-    let mut draw = || {
-        let [cx, cy] = [(); 2].map(|()| random.random_range(0.0..side));
-        let [w, h] = [(); 2].map(|()| random.random_range(3.0..side / 2.0));
-        let corners = RotatedBox { cx, cy, w, h, angle: random.random_range(-3.0..3.0) }.corners();
-        task.rules().label(&Object::new(random.random_range(0..3), Shape::Quad(corners)))
-    };
-    (0..count).map(|_| draw()).collect()
+    Sample::synthetic(task.rules(), seed, side, count, side as f64 / 2.0).labels
 }

@@ -1,5 +1,5 @@
-// Stands in for cuda.cpp when libtorch has no CUDA.
-#include "shim.h"
+// Stands in for cuda.cpp and nvrtc.cpp when libtorch has no CUDA.
+#include "kernels.h"
 
 using namespace plumbline;
 
@@ -7,7 +7,13 @@ namespace {
 constexpr Failure kAbsent = "this binary was built against a libtorch without CUDA, or without CUDA's headers";
 }
 
+void plumbline::launch_on_gpu(const std::string &, const std::string &, int, int64_t, int64_t, void **) {
+  TORCH_CHECK(false, kAbsent);
+}
+
 extern "C" {
+Failure plumbline_kernel_compile(const char *, const char *, bool, const char **, size_t *) { return kAbsent; }
+Failure plumbline_kernel_load(const char *, int, const void *) { return kAbsent; }
 Failure plumbline_cuda_count(int *) { return kAbsent; }
 Failure plumbline_cuda_describe(int, const char **, int *, int *, uint64_t *) { return kAbsent; }
 Failure plumbline_cuda_enter(int) { return kAbsent; }

@@ -40,6 +40,27 @@ unsafe extern "C" {
     pub fn plumbline_tape_new(tape: *mut *mut c_void) -> Failure;
     pub fn plumbline_tape_listing(tape: *mut c_void, listing: *mut *const c_char) -> Failure;
 
+    pub fn plumbline_kernel_compile(
+        source: *const c_char,
+        architecture: *const c_char,
+        fuse_multiply_adds: bool,
+        binary: *mut *const u8,
+        length: *mut usize,
+    ) -> Failure;
+    pub fn plumbline_kernel_load(module: *const c_char, device: c_int, binary: *const u8) -> Failure;
+    pub fn plumbline_kernel_launch(
+        module: *const c_char,
+        name: *const c_char,
+        blocks: i64,
+        threads: i64,
+        tensors: *const *const C_tensor,
+        tensor_count: usize,
+        integers: *const i64,
+        integer_count: usize,
+        reals: *const f64,
+        real_count: usize,
+    ) -> Failure;
+
     pub fn plumbline_cuda_count(count: *mut c_int) -> Failure;
     pub fn plumbline_cuda_describe(
         index: c_int,

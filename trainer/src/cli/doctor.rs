@@ -1,17 +1,18 @@
 //! Whether this machine can train, shown by doing it.
 
-use super::print;
-use crate::checkpoint::Tensors;
+use super::{print, tell};
+use crate::checkpoint::Snapshot;
 use crate::config::{Capture, Config};
-use crate::data::{Label, Sample};
+use crate::data::Sample;
 use crate::device::{self, DeviceName, Hardware};
 use crate::error::catching;
+use crate::kernels;
 use crate::step::{Controls, Step, Work};
 use crate::task::TaskName;
 use crate::{Error, Result};
+use plumbline_accel::kernels::Grid;
 use plumbline_accel::{Recorder, cuda};
 use plumbline_findings::Finding;
-use plumbline_vision::geometry::RotatedBox;
 
 /// What tch 0.24 binds.
 const WANTED_LIBTORCH: &str = "2.11.";
@@ -35,7 +36,10 @@ pub fn run() -> Result<()> {
     plumbline_accel::set_deterministic(true)?;
 
     let mut check = |name: DeviceName, about: String| match catching(|| exercise(name)) {
-        Ok(verdict) => print(format!("{:<12} {about}: {verdict}", name.to_string())),
+        Ok((hardware, verdict)) => {
+            print(format!("{:<12} {about}: {verdict}", name.to_string()));
+            problems.extend(compare_kernels(&hardware));
+        }
         Err(error) => {
             print(format!("{:<12} {about}: FAILED", name.to_string()));
             problems.extend(error.findings().iter().cloned());
@@ -68,11 +72,34 @@ fn loaded_from() -> Option<String> {
     maps.lines().find_map(|line| Some(line[line.find('/')?..].strip_suffix("/libtorch_cpu.so")?.to_owned()))
 }
 
-fn exercise(name: DeviceName) -> Result<String> {
+/// Fails only over kernels that a run would use unasked.
+fn compare_kernels(hardware: &Hardware) -> Option<Finding> {
+    let grid = if hardware.gpu.is_some() { Grid::Gpu } else { Grid::Cpu };
+    let trouble = match catching(|| kernels::compare(hardware, grid)) {
+        Ok(agreements) => {
+            for agreement @ kernels::Agreement { kernel, difference, tolerance } in &agreements {
+                let verdict = if agreement.holds() { "agrees" } else { "DISAGREES" };
+                print(format!(
+                    "  kernel {kernel:<20} {verdict} with its twin: {difference:.1e}, at most {tolerance:.0e}"
+                ));
+            }
+            agreements.iter().find(|agreement| !agreement.holds())?.kernel.clone() + " disagrees with its twin"
+        }
+        Err(error) => error.findings()[0].message.clone(),
+    };
+    let (message, help) = (format!("on {}: {trouble}", hardware.name), "use --model.kernels plain, and report this");
+    if hardware.kernels != kernels::Kernels::default() {
+        return Some(Finding::error("kernels", message, help));
+    }
+    tell(Finding::warning("kernels", message, help));
+    None
+}
+
+fn exercise(name: DeviceName) -> Result<(Hardware, String)> {
     let hardware = Hardware::open(Some(name), None)?;
     let eager = train_briefly(&hardware, Capture::Off)?;
     if hardware.gpu.is_none() {
-        return Ok(format!("trains in {}", hardware.precision));
+        return Ok((hardware.clone(), format!("trains in {}", hardware.precision)));
     }
     for capture in [Capture::Network, Capture::Step] {
         if train_briefly(&hardware, capture)? != eager {
@@ -80,7 +107,7 @@ fn exercise(name: DeviceName) -> Result<String> {
             return Err(Finding::error("capture", message, "train with --model.capture off, and report this").into());
         }
     }
-    Ok(format!("trains in {}, and replay equals eager", hardware.precision))
+    Ok((hardware.clone(), format!("trains in {}, and replay equals eager", hardware.precision)))
 }
 
 /// The state's digest after a few steps, an empty batch and a short one among them.
@@ -88,25 +115,13 @@ fn train_briefly(hardware: &Hardware, capture: Capture) -> Result<String> {
     let mut config = Config::default();
     config.set("size", &SIDE.to_string())?;
     (config.trainer.batch, config.model.capture) = (2, Some(capture));
-    let work = Work::new(&config, TaskName::Obb.rules(), 2, hardware, true);
-    let mut step = Step::new(&config, work, hardware.gpu.as_ref().map(|_| Recorder::cuda()).transpose()?, None)?;
+    let work = Work::new(&config, TaskName::Obb.rules(), 3, hardware, true);
+    let mut step = Step::new(&config, work, None, hardware.gpu.as_ref().map(|_| Recorder::cuda()).transpose()?, None)?;
     let batches = [(2, 2), (2, 0), (1, 3), (2, 1)];
     for (index, (images, objects)) in batches.into_iter().enumerate() {
-        let sample = |image: usize| Sample {
-            pixels: (0..SIDE * SIDE * 3).map(|byte| (byte * (7 + image + 2 * index) % 251) as u8).collect(),
-            labels: (0..objects)
-                .map(|n| {
-                    Label::oriented(
-                        n % 2,
-                        RotatedBox { cx: 16.0 * (n + 1) as f64, cy: 30.0, w: 24.0, h: 10.0, angle: n as f64 },
-                    )
-                })
-                .collect(),
-        };
+        let sample = |image| Sample::synthetic(TaskName::Obb.rules(), (2 * index + image) as u64, SIDE, objects, 32.0);
         let fall = 1.0 / (index + 2) as f64;
-        let controls =
-            Controls { learning_rate: 0.01 * fall, one_to_many_share: fall, steps_in_update: 1, ends_update: true };
-        step.run(&(0..images).map(sample).collect::<Vec<_>>(), controls)?;
+        step.run(&(0..images).map(sample).collect::<Vec<_>>(), Controls::single(0.01 * fall, fall))?;
     }
     if step.work.state.updates.int64_value(&[]) != batches.len() as i64 {
         return Err(Finding::error(
@@ -116,5 +131,5 @@ fn train_briefly(hardware: &Hardware, capture: Capture) -> Result<String> {
         )
         .into());
     }
-    Ok(Tensors::of(&step.work.network, &step.work.state).sha256())
+    Ok(Snapshot::of(&step.work.engine.network, &step.work.state).tensors().sha256())
 }

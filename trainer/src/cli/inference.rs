@@ -4,6 +4,7 @@ use crate::Result;
 use crate::checkpoint::Checkpoint;
 use crate::config::Setting;
 use crate::device::{DeviceName, Hardware, Precision};
+use crate::kernels::KernelChoice;
 use crate::predict::{Detector, Selection};
 use clap::builder::RangedU64ValueParser;
 use std::path::PathBuf;
@@ -44,9 +45,10 @@ pub struct Loaded {
 impl Inference {
     pub fn load(&self, least_score: f64) -> Result<Loaded> {
         let checkpoint = Checkpoint::read(&self.weights)?;
-        // bf16 only where the run had it, so that `val` repeats the run's own figures.
+        // bf16 and our kernels only where the run allowed them, so that `val` repeats the run's own figures.
         let precision = checkpoint.config.trainer.precision.filter(|&precision| precision == Precision::Fp32);
-        let hardware = Hardware::open(self.device.0, precision)?;
+        let kernels = checkpoint.config.model.kernels.filter(|&kernels| kernels == KernelChoice::Plain);
+        let hardware = Hardware::open(self.device.0, precision)?.with_kernels(kernels);
         plumbline_accel::set_deterministic(true)?;
         let selection = Selection { nms: self.nms, least_score, most_detections: self.max_detections };
         Ok(Loaded {

@@ -1,8 +1,10 @@
 //! The command line. Only this module prints or chooses an exit status.
 
+mod bench;
 mod demo;
 mod doctor;
 mod fit;
+mod flags;
 mod gpu_check;
 mod inference;
 mod predict;
@@ -33,6 +35,7 @@ enum Command {
     Doctor,
     /// Print every setting with its default and description, as a file for --config
     Settings,
+    Bench(bench::Arguments),
     Demo(demo::Arguments),
     GpuCheck(gpu_check::Arguments),
 }
@@ -40,7 +43,7 @@ enum Command {
 /// Runs `plumb-train` on this process's arguments.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
-    let (arguments, settings) = fit::take_dotted_flags(std::env::args_os());
+    let (arguments, settings) = flags::take_dotted_flags(std::env::args_os());
     let command = Arguments::parse_from(arguments).command;
     silence_caught_panics();
     plumbline_accel::keep_freed_memory();
@@ -53,6 +56,7 @@ pub fn main() -> ExitCode {
             print(Config::default().to_toml(true).trim_end());
             Ok(())
         }
+        Command::Bench(arguments) => bench::run(&arguments, settings),
         Command::Demo(arguments) => demo::run(&arguments),
         Command::GpuCheck(arguments) => gpu_check::run(&arguments),
     });

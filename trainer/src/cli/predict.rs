@@ -4,7 +4,7 @@ use crate::Result;
 use crate::data::{letterboxed, prefetch};
 use crate::error::catching;
 use crate::files::{self, resolved};
-use crate::predict::{Format, Writer};
+use crate::predict::{Detector, Format, Writer};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::{self, Image};
@@ -39,10 +39,10 @@ fn score(text: &str) -> std::result::Result<f64, &'static str> {
 
 /// An unreadable image is reported, the others are still done, and the command then fails.
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let loaded = arguments.inference.load(arguments.conf)?;
+    let Loaded { checkpoint, mut detector, workers } = arguments.inference.load(arguments.conf)?;
     let images = image::list(&arguments.sources)?;
     refuse_writing_among(&images, &arguments.sources, &arguments.out)?;
-    let mut writer = Writer::new(arguments.format, &arguments.out, &loaded.checkpoint.header.classes, &images)?;
+    let mut writer = Writer::new(arguments.format, &arguments.out, &checkpoint.header.classes, &images)?;
     let pictures = arguments.out.join("pictures");
     files::create_folder(if arguments.pictures { &pictures } else { &arguments.out })?;
     writer.start()?;
@@ -53,13 +53,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         capped += usize::from(found.len() == arguments.inference.max_detections);
         writer.add(path, [image.width, image.height], &found)?;
         if arguments.pictures {
-            plumbline_vision::draw::detections(&mut image, &found, &loaded.checkpoint.header.classes);
+            plumbline_vision::draw::detections(&mut image, &found, &checkpoint.header.classes);
             image.write(&pictures.join(picture_name(path, &mut names)))?;
         }
         Ok(())
     };
     let batch = arguments.inference.batch;
-    catching(|| detect_all(&loaded, &images, batch, record)).map_err(|error| error.at_batch(batch))?;
+    catching(|| detect_all(&mut detector, &images, batch, workers, record)).map_err(|error| error.at_batch(batch))?;
     let place = if let [file] = writer.files() { file.clone() } else { arguments.out.clone() };
     writer.finish()?;
 
@@ -80,23 +80,24 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn detect_all(
-    loaded: &Loaded,
+    detector: &mut Detector,
     paths: &[PathBuf],
     batch: usize,
+    workers: usize,
     mut record: impl FnMut(&Path, Image, Vec<Detection>) -> Result<()>,
 ) -> Result<()> {
-    let side = loaded.detector.side;
+    let side = detector.side;
     std::thread::scope(|scope| {
         let load =
             |index: usize| Image::read(&paths[index]).map(|image| (letterboxed(&image, side), (&paths[index], image)));
         let mut readable =
-            prefetch(scope, 0..paths.len(), loaded.workers, batch, load).filter_map(|image| image.map_err(tell).ok());
+            prefetch(scope, 0..paths.len(), workers, batch, load).filter_map(|image| image.map_err(tell).ok());
         loop {
             let (inputs, originals): (Vec<_>, Vec<_>) = readable.by_ref().take(batch).unzip();
             if inputs.is_empty() {
                 return Ok(());
             }
-            for ((path, image), found) in originals.into_iter().zip(loaded.detector.detect(&inputs)) {
+            for ((path, image), found) in originals.into_iter().zip(detector.detect(&inputs)?) {
                 record(path, image, found)?;
             }
         }

@@ -29,7 +29,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let inference = &arguments.inference;
-    let Loaded { checkpoint, detector, workers } = inference.load(Selection::for_scoring(inference.nms).least_score)?;
+    let Loaded { checkpoint, mut detector, workers } =
+        inference.load(Selection::for_scoring(inference.nms).least_score)?;
     let (dataset, mut findings) = read_dataset(&arguments.data)?;
     let (mut items, split) = match &arguments.split {
         Some(name) => named_split(&dataset, name).map_err(|finding| finding.in_file(&arguments.data))?,
@@ -44,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     findings.iter().chain(&caveats(&detector, &items)).for_each(tell);
 
     let (images, sources) = (items.len(), Sources::uncached(items));
-    let scores = catching(|| evaluate(&detector, &sources, classes.len(), inference.batch, workers));
+    let scores = catching(|| evaluate(&mut detector, &sources, classes.len(), inference.batch, workers));
     let scores = scores.map_err(|error| error.at_batch(inference.batch))?;
     let protocol = format!("{}, {} NMS", detector.task.protocol(), if inference.nms { "with" } else { "without" });
     if arguments.json {

@@ -25,11 +25,13 @@ const SHORTHANDS: [(&str, &str); 8] = [
 ];
 
 /// Settings that describe the machine rather than the experiment, and so may change when a run resumes.
-const MACHINE_KEYS: [&str; 7] = [
+const MACHINE_KEYS: [&str; 9] = [
     "data.path",
     "data.workers",
     "data.cache_mib",
+    "data.device_cache_mib",
     "model.capture",
+    "model.kernels",
     "trainer.device",
     "trainer.precision",
     "trainer.threads",

@@ -2,6 +2,7 @@
 
 use super::value::{Ranged, Setting, choice};
 use crate::device::{DeviceName, Precision};
+use crate::kernels::KernelChoice;
 use crate::model::Scale;
 use crate::task::TaskName;
 use std::path::PathBuf;
@@ -96,6 +97,9 @@ settings! {
         workers: Option<usize> = None, in 0..=256;
         /// The budget for decoded images in memory, in MiB. It never changes the result. Auto: a quarter of the memory.
         cache_mib: Option<usize> = None, in 0..=1 << 30;
+        /// With the render kernel, the budget for decoded images on the device, in MiB. It never changes the result.
+        /// Auto: a tenth of the GPU's memory.
+        device_cache_mib: Option<usize> = None, in 0..=1 << 30;
         /// The probability that a sample is a mosaic of four images.
         mosaic: f64 = 1.0, in 0.0..=1.0;
         /// The last epochs, which have no mosaic. Auto: 10 in runs of more than 20 epochs, else 0.
@@ -131,6 +135,9 @@ settings! {
         /// What is replayed as a CUDA graph: `step`, `network` or `off`. It never changes the result.
         /// Auto: as much as can be.
         capture: Option<Capture> = None;
+        /// `fused` uses all of our own kernels, and `plain` none. They change the last bits.
+        /// Auto: those that are proven on the device.
+        kernels: Option<KernelChoice> = None;
     }
     loss: LossSettings {
         /// The weight of the classification term.
@@ -141,6 +148,10 @@ settings! {
         l1_gain: f64 = 6.0, in 0.0..=1e6;
         /// The weight of the angle term. Near 1, long boxes settle a quarter turn off.
         angle_gain: f64 = 0.25, in 0.0..=1e6;
+        /// Oriented boxes: rank anchors by the ProbIoU of the turned boxes, and not by the IoU of upright ones.
+        turned_overlap: bool = true;
+        /// Oriented boxes: L1 pairs the sides that lie nearest in direction, and not the longer with the longer.
+        nearest_sides: bool = true;
     }
     optim: OptimSettings {
         /// The learning rate at the end of the warm-up.

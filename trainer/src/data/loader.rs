@@ -2,7 +2,7 @@
 
 use super::plan::Augmenter;
 use super::render::render;
-use super::{Sample, Sources, prefetch};
+use super::{Pending, Pixels, Sample, Sources, prefetch};
 use crate::Result;
 use crate::config::Config;
 use crate::task::Task;
@@ -48,7 +48,11 @@ pub fn training_samples<'scope>(
         }
         let mut random = generator(seed, Purpose::Sample, epoch, sample);
         let plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);
-        Ok(Sample { pixels: render(&plan, side, |item| sources.image(item))?, labels: plan.labels })
+        let pixels = match if sources.for_kernel { Pending::of(&plan, side, sources)? } else { None } {
+            Some(pending) => Pixels::Pending(pending),
+            None => Pixels::Drawn(render(&plan, side, |item| sources.image(item))?),
+        };
+        Ok(Sample { pixels, labels: plan.labels })
     };
     let indices = start.epoch * per_epoch + start.sample..config.trainer.epochs * per_epoch;
     let workers = config.data.workers.unwrap_or(0);

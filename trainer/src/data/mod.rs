@@ -1,6 +1,7 @@
 //! From a data set to samples. A sample depends on the seed, the epoch and its position alone.
 //!
-//! [`plan`] draws a sample's parameters and moves its labels; [`render`] then resamples the pixels once.
+//! [`plan`] draws a sample's parameters and moves its labels; [`render`] then resamples the pixels once,
+//! or leaves a [`recipe`] for the kernel that does the same on the device.
 
 mod affine;
 mod colour;
@@ -8,9 +9,11 @@ mod label;
 mod loader;
 mod plan;
 mod prefetch;
+mod recipe;
 mod render;
 mod sources;
 mod splits;
+mod synthetic;
 #[cfg(test)]
 mod tests;
 
@@ -18,14 +21,27 @@ pub use affine::Letterbox;
 pub use label::Label;
 pub use loader::{Position, training_samples};
 pub use prefetch::prefetch;
+pub use recipe::{Pending, unchanged};
 pub use render::letterboxed;
-pub use sources::{Budget, Sources};
+pub use sources::{Budget, Resident, Sources};
 pub use splits::{Splits, fingerprint, read_dataset};
 
 /// One input of the network.
-#[derive(Debug, PartialEq)]
 pub struct Sample {
-    /// (side, side, 3): 8-bit RGB.
-    pub pixels: Vec<u8>,
+    pub pixels: Pixels,
     pub labels: Vec<Label>,
+}
+
+pub enum Pixels {
+    /// (side, side, 3): 8-bit RGB.
+    Drawn(Vec<u8>),
+    Pending(Pending),
+}
+
+#[cfg(test)]
+impl Sample {
+    pub fn drawn(&self) -> &[u8] {
+        let Pixels::Drawn(pixels) = &self.pixels else { panic!("the sample is left to the kernel") };
+        pixels
+    }
 }

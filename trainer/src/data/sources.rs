@@ -1,62 +1,98 @@
-//! A split's images, decoded once if they fit the budget.
+//! A split's images: decoded on the device or in host memory as far as the budgets go, and else on disk.
 
 use super::prefetch;
 use crate::{Error, Result};
+use plumbline_accel::Staging;
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::Item;
 use plumbline_vision::image::Image;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use tch::{Device, Kind, Tensor};
 
-/// The bytes that caches may still take.
-pub struct Budget(AtomicUsize);
+/// The bytes that a cache may still take.
+pub struct Budget(pub usize);
 
 impl Budget {
-    pub fn new(bytes: usize) -> Self {
-        Self(bytes.into())
+    fn take(&mut self, bytes: usize) -> bool {
+        self.0.checked_sub(bytes).map(|left| self.0 = left).is_some()
     }
+}
 
-    fn take(&self, bytes: usize) -> bool {
-        self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes)).is_ok()
+/// Decoded images, end to end in one buffer on the device.
+pub struct Resident {
+    pub bytes: Tensor,
+    /// For each item, where its bytes start.
+    starts: Vec<Option<usize>>,
+}
+
+impl Resident {
+    /// Room for those of `items` that fit.
+    pub fn new(items: &[Item], mut budget: Budget, device: Device) -> Self {
+        let mut used = 0;
+        let place = |item| {
+            budget.take(bytes_of(item)).then(|| {
+                used += bytes_of(item);
+                used - bytes_of(item)
+            })
+        };
+        let starts = items.iter().map(place).collect();
+        Self { bytes: Tensor::empty([used as i64], (Kind::Uint8, device)), starts }
     }
+}
+
+fn bytes_of(item: &Item) -> usize {
+    3 * item.width as usize * item.height as usize
+}
+
+enum Place {
+    Device { start: usize },
+    Host(Arc<Image>),
+    Disk,
 }
 
 /// Images are drawn uniformly, so no eviction would raise the hit rate: those that fit first stay.
 pub struct Sources {
     pub items: Vec<Item>,
-    cache: Vec<OnceLock<Arc<Image>>>,
+    places: Vec<Place>,
+    /// Whether the device draws the samples.
+    pub for_kernel: bool,
 }
 
 impl Sources {
     /// Reads each image only when it is asked for.
     pub fn uncached(items: Vec<Item>) -> Self {
-        Self { cache: items.iter().map(|_| OnceLock::new()).collect(), items }
+        Self { places: items.iter().map(|_| Place::Disk).collect(), items, for_kernel: false }
     }
 
     /// Decodes every image, so that a bad one stops the run before its first step and not hours in.
-    pub fn decoded(items: Vec<Item>, budget: &Budget) -> Result<Self> {
-        const MOST_REPORTED: usize = 20;
-        let sources = Self::uncached(items);
-        let decode = |index| {
-            let image = sources.image(index)?;
-            if budget.take(image.rgb.len()) {
-                sources.cache[index].get_or_init(|| image);
-            }
-            Ok(())
-        };
-        let failures: Vec<Error> = std::thread::scope(|scope| {
+    pub fn decoded(items: Vec<Item>, resident: Option<&Resident>, host: &mut Budget) -> Result<Self> {
+        let on_disk = Self::uncached(items);
+        let places = std::thread::scope(|scope| {
             let workers = std::thread::available_parallelism().map_or(1, usize::from);
-            prefetch(scope, 0..sources.items.len(), workers, 1024, decode)
-                .filter_map(Result::err)
-                .take(MOST_REPORTED)
-                .collect()
-        });
-        Error::unless_clean(failures.iter().flat_map(Error::findings).cloned().collect())?;
-        Ok(sources)
+            let images = prefetch(scope, 0..on_disk.items.len(), workers, 2 * workers, |index| on_disk.image(index));
+            place_all(images, resident, host)
+        })?;
+        Ok(Self { places, for_kernel: resident.is_some(), ..on_disk })
+    }
+
+    pub fn bytes(&self, index: usize) -> usize {
+        bytes_of(&self.items[index])
+    }
+
+    /// Where the image starts in [`Resident::bytes`].
+    pub fn on_device(&self, index: usize) -> Option<usize> {
+        if let Place::Device { start } = self.places[index] { Some(start) } else { None }
+    }
+
+    /// The number of images on the device, in host memory and on disk.
+    pub fn spread(&self) -> [usize; 3] {
+        let on_device = (0..self.items.len()).filter_map(|index| self.on_device(index)).count();
+        let on_host = self.places.iter().filter(|place| matches!(place, Place::Host(_))).count();
+        [on_device, on_host, self.items.len() - on_device - on_host]
     }
 
     pub fn image(&self, index: usize) -> Result<Arc<Image>> {
-        if let Some(image) = self.cache[index].get() {
+        if let Place::Host(image) = &self.places[index] {
             return Ok(Arc::clone(image));
         }
         let item = &self.items[index];
@@ -70,9 +106,27 @@ impl Sources {
         }
         Ok(Arc::new(image))
     }
+}
 
-    #[cfg(test)]
-    pub fn cached(&self) -> usize {
-        self.cache.iter().filter(|slot| slot.get().is_some()).count()
+fn place_all(
+    images: impl Iterator<Item = Result<Arc<Image>>>,
+    resident: Option<&Resident>,
+    host: &mut Budget,
+) -> Result<Vec<Place>> {
+    const MOST_REPORTED: usize = 20;
+    let (mut places, mut findings, mut staging) = (Vec::new(), Vec::new(), Staging::default());
+    for (index, image) in images.enumerate() {
+        match (image, resident.and_then(|resident| Some((&resident.bytes, resident.starts[index]?)))) {
+            (Ok(image), Some((buffer, start))) => {
+                staging.upload(&[&image.rgb], &buffer.narrow(0, start as i64, image.rgb.len() as i64))?;
+                places.push(Place::Device { start });
+            }
+            (Ok(image), None) => places.push(if host.take(image.rgb.len()) { Place::Host(image) } else { Place::Disk }),
+            (Err(error), _) => findings.extend_from_slice(error.findings()),
+        }
+        if findings.len() >= MOST_REPORTED {
+            break;
+        }
     }
+    Error::unless_clean(findings).map(|_| places)
 }

@@ -146,18 +146,19 @@ fn scenes(folder: &tempfile::TempDir) -> Vec<Item> {
     (0..5).map(scene).collect()
 }
 
-fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<Sample> {
+fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<(Vec<u8>, Vec<Label>)> {
     let config = config(&[&[("epochs", "4"), ("batch", "2"), ("data.close_mosaic", "2")], settings].concat());
     std::thread::scope(|scope| {
-        training_samples(scope, &config, TaskName::Obb.rules(), sources, start).map(Result::unwrap).collect()
+        let samples = training_samples(scope, &config, TaskName::Obb.rules(), sources, start).map(Result::unwrap);
+        samples.map(|sample| (sample.drawn().to_vec(), sample.labels)).collect()
     })
 }
 
 #[test]
 fn a_sample_depends_on_seed_epoch_and_position_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let cached = Sources::decoded(scenes(&folder), &Budget::new(3 * 96 * 96 * 3 + 100)).unwrap();
-    assert_eq!(cached.cached(), 3);
+    let cached = Sources::decoded(scenes(&folder), None, &mut Budget(3 * 96 * 96 * 3 + 100)).unwrap();
+    assert_eq!(cached.spread(), [0, 3, 2]);
     let start = Position { epoch: 0, sample: 0 };
     let all = stream(&[("data.workers", "0")], &Sources::uncached(scenes(&folder)), start);
     assert!(all == stream(&[("data.workers", "3")], &cached, start));
@@ -165,7 +166,7 @@ fn a_sample_depends_on_seed_epoch_and_position_alone() {
 
     // No worker, epoch or seed repeats another's draws.
     let other_seed = stream(&[("seed", "1")], &cached, start);
-    assert_eq!(all.iter().chain(&other_seed).map(|sample| &sample.pixels).collect::<HashSet<_>>().len(), 40);
+    assert_eq!(all.iter().chain(&other_seed).map(|(pixels, _)| pixels).collect::<HashSet<_>>().len(), 40);
 }
 
 #[test]
@@ -173,9 +174,26 @@ fn prefetching_workers_see_the_mosaic_close_and_each_epoch_is_a_new_order() {
     let folder = tempfile::tempdir().unwrap();
     let settings = [("data.workers", "4"), ("data.mosaic_view", "whole")];
     let all = stream(&settings, &Sources::uncached(scenes(&folder)), Position { epoch: 0, sample: 0 });
-    assert!(all[..10].iter().filter(|sample| sample.labels.len() > 1).count() >= 8);
-    assert!(all[10..].iter().all(|sample| sample.labels.len() == 1));
-    let classes: Vec<_> = all[10..].iter().map(|sample| sample.labels[0].class).collect();
+    assert!(all[..10].iter().filter(|(_, labels)| labels.len() > 1).count() >= 8);
+    assert!(all[10..].iter().all(|(_, labels)| labels.len() == 1));
+    let classes: Vec<_> = all[10..].iter().map(|(_, labels)| labels[0].class).collect();
     assert_ne!(classes[..5], classes[5..]);
     assert!(classes.chunks(5).all(|epoch| epoch.iter().collect::<HashSet<_>>().len() == 5));
+}
+
+#[test]
+fn sources_fill_the_device_then_the_host_and_large_uploads_are_drawn_on_the_host() {
+    let (folder, bytes) = (tempfile::tempdir().unwrap(), 96 * 96 * 3);
+    let resident = Resident::new(&scenes(&folder), Budget(2 * bytes + 1), tch::Device::Cpu);
+    let sources = Sources::decoded(scenes(&folder), Some(&resident), &mut Budget(bytes)).unwrap();
+    assert_eq!((sources.spread(), resident.bytes.numel()), ([2, 1, 2], 2 * bytes));
+    let uploads = |side, item| {
+        let config = config(&[("size", side), ("data.mosaic", "0")]);
+        let plan = Augmenter::new(&config, TaskName::Obb.rules()).plan(&sources.items, item, 0, &mut random(0));
+        Pending::of(&plan, config.side() / 2, &sources).unwrap().map(|pending| pending.passing.len())
+    };
+    assert_eq!(
+        [uploads("96", 1), uploads("96", 4), uploads("64", 1), uploads("64", 4)],
+        [Some(0), Some(1), Some(0), None]
+    );
 }

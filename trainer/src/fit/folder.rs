@@ -1,7 +1,7 @@
 //! A run's folder, and the thread that writes its checkpoints.
 
 use super::records::{Progress, Summary};
-use crate::checkpoint::Tensors;
+use crate::checkpoint::Snapshot;
 use crate::config::Config;
 use crate::{Error, Result, files};
 use plumbline_findings::Finding;
@@ -67,10 +67,11 @@ impl RunFolder {
     /// Starts writing, once the previous write has ended.
     ///
     /// `last` goes last: whatever a kill leaves of the others, resuming from the old `last` writes it again.
-    pub fn save(&mut self, tensors: Tensors, progress: Progress, is_best: bool) -> Result<()> {
+    pub fn save(&mut self, snapshot: Snapshot, progress: Progress, is_best: bool) -> Result<()> {
         self.wait()?;
         let (path, config, classes) = (self.path.clone(), self.config.clone(), self.classes.clone());
         self.writing = Some(std::thread::spawn(move || {
+            let tensors = snapshot.tensors();
             if is_best {
                 tensors.average_only().write(&path.join(BEST), &config, &classes, None)?;
             }

@@ -1,11 +1,12 @@
 //! A training run, from settings to a folder of results.
 
+pub mod bench;
 mod folder;
 mod prepare;
 mod records;
 mod run;
 
-pub use records::{Epoch, Event, Progress, Steps, Summary, metrics_of};
+pub use records::{Epoch, Event, Progress, Steps, Summary, median, metrics_of};
 
 use crate::checkpoint::Checkpoint;
 use crate::config::{Capture, Config};
@@ -125,10 +126,11 @@ impl<'a> Fit<'a> {
 
         let work = Work::new(&config, task_of(&config), data.classes.len(), &hardware, objective.is_none());
         let averages = [&work.state.average_weights, &work.state.average_statistics];
-        let detector = Detector::new(&config, &work.network, averages, &hardware, Selection::for_scoring(false));
+        let detector =
+            Detector::new(&config, &work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
         evaluate::caveats(&detector, &data.validation.items).iter().for_each(say);
         let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
-        let step = Step::new(&config, work, recorder, objective)?;
+        let step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
         let mut run = Run {
             config: &config,
             data: &data,
@@ -157,8 +159,12 @@ impl<'a> Fit<'a> {
             let help = format!("continue with `plumb-train fit --resume {}`", files::shell_word(&out));
             return Err(Finding::error("interrupted", message, help).into());
         }
-        let summary =
-            Summary::new(&run.progress, run.tensors().sha256(), hardware.reserved_mib()?, environment(&run, &hardware));
+        let summary = Summary::new(
+            &run.progress,
+            run.snapshot().tensors().sha256(),
+            hardware.reserved_mib()?,
+            environment(&run, &hardware),
+        );
         run.folder.write_summary(&summary)?;
         Ok(summary)
     }
@@ -188,15 +194,17 @@ fn resumable(
         return refuse("the run began with another objective", "resume it from the program that began it");
     }
     let (then, now) = (&checkpoint.config.trainer, &config.trainer);
-    if (then.device, then.precision, then.threads) != (now.device, now.precision, now.threads) {
-        let message = "the device, precision or thread count is not the one that the run began with";
+    if (then.device, then.precision, then.threads) != (now.device, now.precision, now.threads)
+        || checkpoint.config.model.kernels != config.model.kernels
+    {
+        let message = "the device, precision, kernels or thread count differ from those that the run began with";
         say(&Finding::note("machine-changed", message, "the result may differ from an unbroken run's by rounding"));
     }
     Ok(stored.clone())
 }
 
 fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
-    let (config, data, network) = (run.config, run.data, &run.step.work.network);
+    let (config, data, network) = (run.config, run.data, &run.step.work.engine.network);
     let objects: usize = data.train.items.iter().map(|item| item.objects.len()).sum();
     let (train, validation, classes) = (data.train.items.len(), data.validation.items.len(), data.classes.len());
     let task = config.model.task.map(|task| task.to_string()).unwrap_or_default();
@@ -204,7 +212,7 @@ fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
     [
         format!("data     {train} training images, {objects} objects, classes: {classes}; {validation} validation images from {}", data.validation_name),
         format!("network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs", config.model.scale, config.side()),
-        format!("device   {hardware}, capture {}", run.step.capture()),
+        format!("device   {hardware}, capture {}, kernels {}", run.step.capture(), hardware.kernels),
         format!("run      {}: {} epochs of {} steps", out.display(), config.trainer.epochs, run.steps_per_epoch()),
     ]
     .join("\n")
@@ -218,6 +226,7 @@ fn environment(run: &Run<'_, '_>, hardware: &Hardware) -> BTreeMap<&'static str,
         ("device", hardware.gpu.as_ref().map_or("cpu".to_owned(), |gpu| gpu.name.clone())),
         ("precision", hardware.precision.to_string()),
         ("capture", run.step.capture().to_string()),
+        ("kernels", hardware.kernels.to_string()),
         ("threads", tch::get_num_threads().to_string()),
     ])
 }

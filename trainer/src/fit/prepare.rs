@@ -1,7 +1,7 @@
 //! Everything that can be checked before the first step. Nothing here writes.
 
 use crate::config::Config;
-use crate::data::{self, Budget, Sources, Splits};
+use crate::data::{self, Budget, Resident, Sources, Splits};
 use crate::device::{self, Hardware};
 use crate::files::resolved;
 use crate::model::Network;
@@ -16,6 +16,8 @@ use std::path::Path;
 pub struct Data {
     pub classes: Vec<String>,
     pub train: Sources,
+    /// With the render kernel.
+    pub resident: Option<Resident>,
     pub validation: Sources,
     pub validation_name: String,
     pub sha256: String,
@@ -23,7 +25,7 @@ pub struct Data {
 
 /// Opens the device, and replaces the `auto`s that depend on the machine.
 pub fn machine(config: &mut Config) -> Result<Hardware> {
-    let hardware = Hardware::open(config.trainer.device, config.trainer.precision)?;
+    let hardware = Hardware::open(config.trainer.device, config.trainer.precision)?.with_kernels(config.model.kernels);
     config.trainer.device = Some(hardware.name);
     config.trainer.precision = Some(hardware.precision);
     config.data.workers.get_or_insert(hardware.default_workers());
@@ -60,9 +62,14 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
         check_host_memory(config, hardware, dataset.classes.len(), train.len())?;
     }
     let sha256 = data::fingerprint(&dataset.classes, train.iter().chain(&validation));
-    let budget = Budget::new(config.data.cache_mib.unwrap_or(0) << 20);
-    let (train, validation) = (Sources::decoded(train, &budget)?, Sources::decoded(validation, &budget)?);
-    Ok(Data { classes: dataset.classes, train, validation, validation_name, sha256 })
+    let resident = hardware.kernels.render.map(|_| {
+        let a_tenth = hardware.gpu.as_ref().map_or(0, |gpu| gpu.memory_bytes as usize / 10);
+        Resident::new(&train, Budget(config.data.device_cache_mib.map_or(a_tenth, |mib| mib << 20)), hardware.device)
+    });
+    let mut host = Budget(config.data.cache_mib.unwrap_or(0) << 20);
+    let train = Sources::decoded(train, resident.as_ref(), &mut host)?;
+    let validation = Sources::decoded(validation, None, &mut host)?;
+    Ok(Data { classes: dataset.classes, train, resident, validation, validation_name, sha256 })
 }
 
 /// Linux grants the memory and then kills the process without a word, so on the CPU we must look ahead.

@@ -92,7 +92,7 @@ pub struct Summary {
     pub steps: Steps,
     /// Of the weights, norm statistics, momentum and moving average. Equal digests mean equal runs.
     pub state_sha256: String,
-    /// Versions, device, precision, capture mode and thread count.
+    /// Versions, device, precision, capture mode, kernels and thread count.
     pub environment: BTreeMap<&'static str, String>,
 }
 
@@ -120,7 +120,7 @@ impl Summary {
     }
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
     (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0

@@ -4,7 +4,7 @@ use super::folder::RunFolder;
 use super::prepare::Data;
 use super::records::{self, Epoch, Event, PartialEpoch, Progress};
 use crate::Result;
-use crate::checkpoint::{Checkpoint, Tensors};
+use crate::checkpoint::{Checkpoint, Snapshot};
 use crate::config::Config;
 use crate::data::{self, Position, Sample};
 use crate::evaluate::evaluate;
@@ -146,7 +146,7 @@ impl Run<'_, '_> {
             (self.listener)(Event::Finding(&Finding::warning("skipped", message, "if it goes on, lower --optim.lr")));
         }
         let (batch, workers) = (self.config.trainer.batch, self.config.data.workers.unwrap_or(0));
-        let scores = evaluate(&self.detector, &self.data.validation, self.data.classes.len(), batch, workers)?;
+        let scores = evaluate(&mut self.detector, &self.data.validation, self.data.classes.len(), batch, workers)?;
         let epoch = Epoch { metrics: records::metrics_of(&scores), ..self.epoch_so_far(&losses) };
         (self.listener)(Event::Validated(&epoch));
         self.progress.epochs.push(epoch);
@@ -157,13 +157,13 @@ impl Run<'_, '_> {
 
     fn save(&mut self, is_best: bool) -> Result<()> {
         self.progress.fit_s += lap(&mut self.clock);
-        self.folder.save(self.tensors(), self.progress.clone(), is_best)
+        self.folder.save(self.snapshot(), self.progress.clone(), is_best)
     }
 
     /// Takes over a checkpoint's tensors. `progress` must be that checkpoint's already.
     pub fn restore(&self, checkpoint: &Checkpoint) -> Result<()> {
         let (work, progress) = (&self.step.work, &self.progress);
-        checkpoint.restore(&work.network, &work.state)?;
+        checkpoint.restore(&work.engine.network, &work.state)?;
         store(&work.state.updates, &Tensor::from(progress.updates as i64));
         store(&work.state.skipped, &Tensor::from(progress.steps.skipped as i64));
         store(&work.state.skipped_in_a_row, &Tensor::from(progress.skipped_in_a_row as i64));
@@ -173,8 +173,8 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    pub fn tensors(&self) -> Tensors {
-        Tensors::of(&self.step.work.network, &self.step.work.state)
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::of(&self.step.work.engine.network, &self.step.work.state)
     }
 
     pub fn steps_per_epoch(&self) -> usize {

@@ -1,7 +1,7 @@
 //! The primitives from which blocks are written.
 
-use super::layout::Initial;
-use super::{Layout, MapShape, Network, Node, Op, Output, Role, Slot, Value};
+use super::layout::{Initial, stored_channels};
+use super::{Layout, MapShape, Network, Node, NormSlots, Op, Output, Role, Slot, Value};
 
 /// A convolution's shape. The padding keeps the map's size at stride 1.
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ impl Builder {
             let (scale, mean) = (net.parameters.len(), net.statistics.len());
             net.parameters.extend([slot(net, "scale", 1.0), slot(net, "shift", 0.0)]);
             net.statistics.extend([slot(net, "mean", 0.0), slot(net, "variance", 1.0)]);
-            net.same_shape(Op::Norm { scale, shift: scale + 1, mean, variance: mean + 1 }, &[x])
+            net.same_shape(Op::Norm(NormSlots { scale, shift: scale + 1, mean, variance: mean + 1 }), &[x])
         })
     }
 
@@ -95,7 +95,7 @@ impl Builder {
     }
 
     pub(super) fn flatten(&mut self, levels: &[Value]) -> Value {
-        self.same_shape(Op::Flatten, levels)
+        self.same_shape(Op::Flatten { channels: self.channels(levels[0]) }, levels)
     }
 
     pub(super) fn concat(&mut self, parts: &[Value]) -> Value {
@@ -124,15 +124,22 @@ impl Builder {
         let inner = self.channels(x) / groups;
         let kernel = self.parameters.len();
         let initial = within_fan_in(inner * side * side);
-        self.parameters.push(self.slot("kernel", &[channels, inner, side, side], Role::Kernel, initial));
+        let mut slot = self.slot("kernel", &[channels, inner, side, side], Role::Kernel, initial);
+        // The image is stored as it is.
+        if groups == 1 && x != Value(0) {
+            slot.stored_shape[1] = stored_channels(inner);
+        }
+        self.parameters.push(slot);
         self.parameters.extend(bias.map(|initial| self.slot("bias", &[channels], Role::Bias, initial)));
-        let op = Op::Conv { kernel, bias: bias.map(|_| kernel + 1), stride, groups };
+        let op = Op::Conv { kernel, bias: bias.map(|_| kernel + 1), stride, depthwise: groups > 1 };
         let [result] = self.node(op, &[x], MapShape { channels, stride: self.shapes[x.0].stride * stride });
         result
     }
 
     fn slot(&self, name: &str, shape: &[i64], role: Role, initial: Initial) -> Slot {
-        Slot { name: format!("{}.{name}", self.scope.join(".")), shape: shape.to_vec(), role, offset: 0, initial }
+        let (name, stored_shape) =
+            (format!("{}.{name}", self.scope.join(".")), [&[stored_channels(shape[0])], &shape[1..]].concat());
+        Slot { name, shape: shape.to_vec(), stored_shape, role, offset: 0, initial }
     }
 
     fn halves(&mut self, op: Op, x: Value) -> [Value; 2] {

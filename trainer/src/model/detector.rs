@@ -110,7 +110,8 @@ fn head(net: &mut Builder, levels: [Value; 3], stem: Stem, classes: i64) -> Valu
     let (name, narrowing, channels, bias) = match stem {
         // Every class starts at a probability of 0.01, or the background's loss kills the first steps.
         Stem::Class => ("class", 3, classes, Some(-(99f32.ln()))),
-        Stem::Box => ("box", 3, 4, None),
+        // A box starts two strides wide. From nothing it would overlap nothing, and so get no weight in the loss.
+        Stem::Box => ("box", 3, 4, Some(1.0)),
         Stem::Angle => ("angle", 2, 1, None),
     };
     let maps = [3, 4, 5].map(|level| {

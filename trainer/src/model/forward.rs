@@ -1,10 +1,10 @@
-//! Running a network on libtorch.
+//! Running a network on libtorch's own operators.
 
-use super::{Network, Op, Role};
+use super::{Network, NormSlots, Op, Role};
 use tch::{Kind, Tensor};
 
-const NORM_MOMENTUM: f64 = 0.1;
-const NORM_EPSILON: f64 = 1e-5;
+pub(super) const NORM_MOMENTUM: f64 = 0.1;
+pub(super) const NORM_EPSILON: f64 = 1e-5;
 
 /// Whether norms use the batch's statistics, and update the running ones, or use the running ones.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -17,13 +17,13 @@ pub enum Phase {
 ///
 /// In bf16, kernels and biases view a copy that is cast in one operation before each pass. Autocast
 /// gives the same numbers, at two kernel launches for every convolution.
-pub struct Weights {
-    parameters: Vec<Tensor>,
-    statistics: Vec<Tensor>,
+pub(super) struct Weights {
+    pub parameters: Vec<Tensor>,
+    pub statistics: Vec<Tensor>,
     /// The fp32 range that is cast, and its copy.
     cast: Option<(Tensor, Tensor)>,
     kind: Kind,
-    phase: Phase,
+    pub phase: Phase,
 }
 
 impl Weights {
@@ -36,31 +36,31 @@ impl Weights {
         let views = network.parameters.slots.iter().map(|slot| {
             let buffer = cast.as_ref().filter(|_| slot.role <= Role::Bias).map_or(parameters, |(_, copy)| copy);
             // `data` makes a leaf on the same memory, whose gradient is its own and not the whole buffer's.
-            slot.view(buffer).data().set_requires_grad(phase == Phase::Training)
+            slot.stored_view(buffer).data().set_requires_grad(phase == Phase::Training)
         });
-        let statistics = network.statistics.slots.iter().map(|slot| slot.view(statistics).data()).collect();
+        let statistics = network.statistics.slots.iter().map(|slot| slot.stored_view(statistics).data()).collect();
         Self { parameters: views.collect(), statistics, cast, kind, phase }
     }
 
-    /// What to differentiate by, in the order of the network's slots.
-    pub fn leaves(&self) -> &[Tensor] {
-        &self.parameters
+    /// Starts a pass: brings the cast weights up to date, and gives the images as the first map.
+    pub fn begin(&self, images: &Tensor) -> Tensor {
+        if let Some((exact, copy)) = &self.cast {
+            copy.shallow_clone().copy_(exact);
+        }
+        // Permuting, not copying, leaves the images channels-last, and every later map follows them.
+        images.permute([0, 3, 1, 2]).to_kind(self.kind) / 255.0
     }
 }
 
 impl Network {
     /// From 8-bit RGB images (batch, height, width, 3) to a tensor for each of [`Network::outputs`].
-    pub fn forward(&self, weights: &Weights, images: &Tensor) -> Vec<Tensor> {
-        if let Some((exact, copy)) = &weights.cast {
-            copy.shallow_clone().copy_(exact);
-        }
+    pub(super) fn forward(&self, weights: &Weights, images: &Tensor) -> Vec<Tensor> {
         let mut last_use = vec![usize::MAX; self.shapes.len()];
         for (index, node) in self.nodes.iter().enumerate() {
             node.inputs.iter().for_each(|value| last_use[value.0] = index);
         }
         let mut values: Vec<_> = self.shapes.iter().map(|_| Tensor::new()).collect();
-        // Permuting, not copying, leaves the images channels-last, and every later map follows them.
-        values[0] = images.permute([0, 3, 1, 2]).to_kind(weights.kind) / 255.0;
+        values[0] = weights.begin(images);
         for (index, node) in self.nodes.iter().enumerate() {
             let inputs: Vec<_> = node.inputs.iter().map(|value| &values[value.0]).collect();
             for (value, result) in node.outputs.iter().zip(apply(node.op, &inputs, weights)) {
@@ -74,16 +74,17 @@ impl Network {
     }
 }
 
-fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor> {
+pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor> {
     let x = inputs[0];
     let Weights { parameters, statistics, .. } = weights;
     vec![match op {
-        Op::Conv { kernel, bias, stride, groups } => {
+        Op::Conv { kernel, bias, stride, depthwise } => {
             let padding = parameters[kernel].size()[2] / 2;
+            let groups = if depthwise { x.size()[1] } else { 1 };
             let bias = bias.map(|bias| &parameters[bias]);
             x.conv2d(&parameters[kernel], bias, [stride; 2], [padding; 2], [1; 2], groups)
         }
-        Op::Norm { scale, shift, mean, variance } => x.batch_norm(
+        Op::Norm(NormSlots { scale, shift, mean, variance }) => x.batch_norm(
             Some(&parameters[scale]),
             Some(&parameters[shift]),
             Some(&statistics[mean]),
@@ -100,8 +101,9 @@ fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor> {
         Op::MaxPool => x.max_pool2d([5; 2], [1; 2], [2; 2], [1; 2], false),
         Op::Upsample => x.upsample_nearest2d([2 * x.size()[2], 2 * x.size()[3]], 2.0, 2.0),
         Op::Attention { heads } => return attention(x, heads),
-        Op::Flatten => {
-            let rows: Vec<_> = inputs.iter().map(|map| map.permute([0, 2, 3, 1]).flatten(1, 2)).collect();
+        Op::Flatten { channels } => {
+            let rows: Vec<_> =
+                inputs.iter().map(|map| map.narrow(1, 0, channels).permute([0, 2, 3, 1]).flatten(1, 2)).collect();
             // bf16 steps by 4 near 600, so nothing is decoded or scored in it.
             Tensor::cat(&rows, 1).to_kind(Kind::Float)
         }
@@ -184,7 +186,7 @@ mod tests {
         let (network, parameters, statistics) = fresh();
         let weights = Weights::new(&network, &parameters, &statistics, Kind::Float, Phase::Inference);
         let map = uniform(0, &[1, 2, 3, 4], 0.0..1.0);
-        let flat = apply(Op::Flatten, &[&map], &weights).remove(0);
+        let flat = apply(Op::Flatten { channels: 2 }, &[&map], &weights).remove(0);
         assert_eq!(flat.double_value(&[0, 4 + 2, 1]) as f32, map.double_value(&[0, 1, 1, 2]) as f32);
     }
 

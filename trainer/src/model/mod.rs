@@ -7,11 +7,14 @@ mod blocks;
 mod builder;
 mod cost;
 mod detector;
+mod engine;
 mod forward;
+mod fused;
 mod layout;
 
 pub use detector::{Branch, STRIDES, Scale, Stem, anchors};
-pub use forward::{Phase, Weights};
+pub use engine::{Engine, Pass};
+pub use forward::Phase;
 pub use layout::{Layout, Role, Slot};
 
 /// A feature map, or an output: an index into [`Network::shapes`].
@@ -26,21 +29,25 @@ struct MapShape {
     stride: i64,
 }
 
-/// Indices refer to [`Network::parameters`], and `mean` and `variance` to [`Network::statistics`].
+/// `scale` and `shift` are indices into [`Network::parameters`], and the others into [`Network::statistics`].
+#[derive(Clone, Copy, Debug)]
+struct NormSlots {
+    scale: usize,
+    shift: usize,
+    mean: usize,
+    variance: usize,
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Op {
+    /// Indices refer to [`Network::parameters`].
     Conv {
         kernel: usize,
         bias: Option<usize>,
         stride: i64,
-        groups: i64,
+        depthwise: bool,
     },
-    Norm {
-        scale: usize,
-        shift: usize,
-        mean: usize,
-        variance: usize,
-    },
+    Norm(NormSlots),
     Silu,
     Add,
     Concat,
@@ -55,7 +62,19 @@ enum Op {
         heads: i64,
     },
     /// From a map for each level to (batch, anchors, channels), in fp32.
-    Flatten,
+    Flatten {
+        channels: i64,
+    },
+}
+
+impl Op {
+    fn parameters(self) -> Vec<usize> {
+        match self {
+            Self::Conv { kernel, bias, .. } => [kernel].into_iter().chain(bias).collect(),
+            Self::Norm(NormSlots { scale, shift, .. }) => vec![scale, shift],
+            _ => Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -97,12 +116,7 @@ impl Network {
     pub fn parameters_behind(&self, output: Output) -> Vec<bool> {
         let mut used = vec![false; self.parameters.slots.len()];
         for node in self.nodes_behind(&[output]) {
-            let parameters = match node.op {
-                Op::Conv { kernel, bias, .. } => [Some(kernel), bias],
-                Op::Norm { scale, shift, .. } => [Some(scale), Some(shift)],
-                _ => continue,
-            };
-            parameters.into_iter().flatten().for_each(|parameter| used[parameter] = true);
+            node.op.parameters().into_iter().for_each(|parameter| used[parameter] = true);
         }
         used
     }

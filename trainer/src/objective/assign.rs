@@ -1,7 +1,7 @@
 //! Task-aligned assignment (Feng et al., arXiv 2108.07755) with the paper's rule for small targets.
 
-use super::Targets;
 use super::upright::UprightBoxes;
+use super::{RotatedBoxes, Targets};
 use crate::model::{Branch, STRIDES};
 use tch::{Kind, Tensor};
 
@@ -10,6 +10,11 @@ pub const SLICE_ELEMENTS: i64 = 1 << 24;
 
 /// Marks an anchor that an object cannot have. A zero would tie with a candidate whose overlap is nil.
 const EXCLUDED: f64 = -1.0;
+
+/// The anchors that an object asks for.
+pub fn picks(branch: Branch) -> i64 {
+    if branch == Branch::OneToMany { 10 } else { 7 }
+}
 
 /// Each anchor's object. All are (batch, anchors).
 pub struct Assignment {
@@ -26,6 +31,8 @@ pub struct Assigner<'a> {
     /// (batch, anchors, classes)
     pub logits: Tensor,
     pub predicted: UprightBoxes,
+    /// (batch, anchors). With them the overlap is the ProbIoU of the turned boxes.
+    pub angles: Option<Tensor>,
     pub anchors: &'a Tensor,
     pub slice_elements: i64,
 }
@@ -81,13 +88,18 @@ impl Assigner<'_> {
 
     /// Each object's best candidates, and as (batch, objects, anchors) their alignment, all else excluded.
     fn pick(&self, objects: &Targets) -> (Picks, Tensor) {
-        let overlap = self.predicted.unsqueeze(1).iou(&objects.upright().unsqueeze(2), 1e-9);
+        let predicted = self.predicted.unsqueeze(1);
+        let overlap = match &self.angles {
+            Some(angles) => {
+                RotatedBoxes::turned(&predicted, angles.unsqueeze(1)).prob_iou(&objects.rotated().unsqueeze(2))
+            }
+            None => predicted.iou(&objects.upright().unsqueeze(2), 1e-9),
+        };
         let classes = objects.classes().unsqueeze(2).expand_as(&overlap);
         let confidence = self.logits.transpose(1, 2).gather(1, &classes, false).sigmoid();
         let alignment =
             (confidence * overlap.pow_tensor_scalar(3).square()).masked_fill(&self.outside(objects), EXCLUDED);
-        let count = if self.branch == Branch::OneToMany { 10 } else { 7 };
-        let (picked, anchor) = alignment.topk(count, 2, true, true);
+        let (picked, anchor) = alignment.topk(picks(self.branch), 2, true, true);
         let unpicked = Tensor::ones(alignment.size(), (Kind::Bool, alignment.device())).scatter_value_(2, &anchor, 0);
         let overlap = overlap.gather(2, &anchor, false);
         (Picks { anchor, alignment: picked, overlap }, alignment.masked_fill(&unpicked, EXCLUDED))

@@ -4,7 +4,7 @@ use super::Targets;
 use super::assign::{Assigner, Assignment, SLICE_ELEMENTS};
 use super::upright::UprightBoxes;
 use crate::config::LossSettings;
-use crate::model::Branch;
+use crate::model::{Branch, Stem};
 use crate::task::Task;
 use tch::{Kind, Reduction, Tensor};
 
@@ -14,7 +14,8 @@ pub struct Criterion {
     pub(super) anchors: Tensor,
     pub(super) slice_elements: i64,
     pub term_names: Vec<&'static str>,
-    gains: Tensor,
+    pub(super) gains: Tensor,
+    pub(super) settings: LossSettings,
 }
 
 /// Each anchor's prediction beside its object's label. Background anchors hold harmless filler.
@@ -26,6 +27,8 @@ pub struct Matched {
     pub target: Targets,
     /// (anchors)
     pub stride: Tensor,
+    /// The setting of that name.
+    pub nearest_sides: bool,
 }
 
 impl Criterion {
@@ -34,13 +37,19 @@ impl Criterion {
         let terms = [("class", settings.class_gain)].into_iter().chain(task.shape_terms(settings));
         let (term_names, gains): (Vec<_>, Vec<_>) = terms.unzip();
         let gains = Tensor::from_slice(&gains).to_kind(anchors.kind()).to_device(anchors.device());
-        Self { task, anchors, slice_elements: SLICE_ELEMENTS, term_names, gains }
+        Self { task, anchors, slice_elements: SLICE_ELEMENTS, term_names, gains, settings: settings.clone() }
+    }
+
+    pub(super) fn angles<'a>(&self, stems: &'a [Tensor]) -> Option<&'a Tensor> {
+        self.task.stems().iter().position(|&stem| stem == Stem::Angle).map(|position| &stems[position])
     }
 
     pub(super) fn assign(&self, branch: Branch, stems: &[Tensor], targets: &Targets) -> Assignment {
         let predicted = UprightBoxes::decode(&stems[1].detach(), &self.anchors);
         let logits = stems[0].detach();
-        Assigner { branch, logits, predicted, anchors: &self.anchors, slice_elements: self.slice_elements }
+        let angles =
+            self.angles(stems).filter(|_| self.settings.turned_overlap).map(|stem| stem.detach().squeeze_dim(2));
+        Assigner { branch, logits, predicted, angles, anchors: &self.anchors, slice_elements: self.slice_elements }
             .assign(targets)
     }
 
@@ -63,6 +72,7 @@ impl Criterion {
             own: stems[2..].iter().map(harmless).collect(),
             target,
             stride: self.anchors.select(1, 2),
+            nearest_sides: self.settings.nearest_sides,
         };
         let losses = self.task.shape_losses(&matched);
         sums.extend(losses.iter().map(|loss| (loss.masked_fill(&background, 0.0) * &quality).sum(None)));

@@ -2,6 +2,7 @@
 
 mod assign;
 mod dense;
+mod fused;
 #[cfg(test)]
 mod oracle;
 mod rotated;

@@ -29,6 +29,19 @@ impl RotatedBoxes {
         squared.clamp_min(1e-20).sqrt().masked_fill(&squared.le(0.0), 0.0)
     }
 
+    /// 1 − the Hellinger distance, in a form that keeps small values. It has no usable gradient.
+    pub fn prob_iou(&self, other: &Self) -> Tensor {
+        let exponent = -self.bhattacharyya(other);
+        exponent.exp() / ((-exponent.expm1()).sqrt() + 1.0)
+    }
+
+    /// The same boxes with a new axis, for pairing by broadcast.
+    pub fn unsqueeze(&self, axis: i64) -> Self {
+        let [cx, cy, w, h, angle] =
+            [&self.cx, &self.cy, &self.w, &self.h, &self.angle].map(|part| part.unsqueeze(axis));
+        Self { cx, cy, w, h, angle }
+    }
+
     /// sin² of twice the angle's error, weighted towards squares, whose angle the overlap cannot see.
     pub fn angle_loss(&self, target: &Self) -> Tensor {
         const ASPECT_SPREAD: f64 = 3.0;

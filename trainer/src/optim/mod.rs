@@ -11,6 +11,7 @@ pub use state::{State, store};
 use crate::config::OptimSettings;
 use crate::model::{Network, Role};
 use orthogonal::Orthogonaliser;
+use plumbline_accel::kernels::{Grid, Update, UpdateBuffers, UpdateRule};
 use tch::{Device, Kind, Tensor};
 
 /// MuSGD: Nesterov momentum, then for kernels a mix of the orthogonalised and the plain direction.
@@ -22,33 +23,49 @@ pub struct Optimizer {
     group_feeds: Tensor,
     /// For each element of the flat weights, its group.
     group_of: Tensor,
+    fused: Option<Update>,
 }
 
 impl Optimizer {
-    pub fn new(network: &Network, settings: &OptimSettings, device: Device) -> Self {
+    pub fn new(network: &Network, settings: &OptimSettings, device: Device, kernels: Option<Grid>) -> Self {
         let layout = &network.parameters;
         let behind: Vec<_> = network.outputs.iter().map(|&output| network.parameters_behind(output)).collect();
         let mut groups = vec![vec![false; behind.len()]];
-        let mut group_of = vec![0i32; layout.len];
+        let mut group_of = vec![0u8; layout.len];
         for (index, slot) in layout.slots.iter().enumerate() {
             let feeds: Vec<_> = behind.iter().map(|used| used[index]).collect();
             let group = groups.iter().position(|known| *known == feeds).unwrap_or_else(|| {
                 groups.push(feeds);
                 groups.len() - 1
             });
-            group_of[slot.offset..][..slot.len()].fill(group as i32);
+            group_of[slot.offset..][..slot.stored_len()].fill(u8::try_from(group).expect("a network has few outputs"));
         }
+        let &OptimSettings { clip_norm, momentum, sgd_weight, weight_decay, ema_decay, ema_ramp, .. } = settings;
+        let rule = UpdateRule { clip_norm, momentum, sgd_weight, weight_decay, ema_decay, ema_ramp };
         Self {
             settings: settings.clone(),
             orthogonaliser: Orthogonaliser::new(layout, settings.muon_weight, device),
             kernels_end: layout.end_of(Role::Kernel) as i64,
             group_feeds: Tensor::from_slice2(&groups).to_device(device),
-            group_of: Tensor::from_slice(&group_of).to_device(device),
+            group_of: Tensor::from_slice(&group_of).to_kind(Kind::Int).to_device(device),
+            fused: kernels.map(|grid| Update::new(rule, &groups, &group_of, device, grid)),
         }
     }
 
     /// Applies the accumulated gradient and clears it. If it is not finite, all that it touched is undone.
     pub fn update(&self, state: &State, learning_rate: &Tensor) {
+        let Some(fused) = &self.fused else { return self.update_plainly(state, learning_rate) };
+        let buffers = UpdateBuffers {
+            parameters: [&state.weights, &state.gradient, &state.momentum, &state.average_weights],
+            statistics: [&state.statistics, &state.kept_statistics, &state.average_statistics],
+            counts: [&state.updates, &state.skipped, &state.skipped_in_a_row],
+            reached: &state.reached,
+            learning_rate,
+        };
+        fused.run(&buffers, |direction| self.orthogonaliser.apply(&direction.narrow(0, 0, self.kernels_end)));
+    }
+
+    fn update_plainly(&self, state: &State, learning_rate: &Tensor) {
         // An fp32 sum of millions of squares drifts in the third digit on the CPU.
         let norm = state.gradient.linalg_norm(2, None::<&[i64]>, false, Kind::Double);
         let finite = norm.isfinite().logical_and(&state.statistics.isfinite().all());

@@ -65,10 +65,10 @@ impl Orthogonaliser {
                 let start = sources.len();
                 sources.resize(start + height * width, kernels_end as i32);
                 let (rows, columns) = matrix_sides(kernel);
-                for element in 0..kernel.len() {
+                for (element, source) in kernel.places().enumerate() {
                     let (row, column) = (element / columns, element % columns);
                     let place = if rows > columns { column * width + row } else { row * width + column };
-                    sources[start + place] = (kernel.offset + element) as i32;
+                    sources[start + place] = source as i32;
                 }
             }
             let scales: Vec<_> =

@@ -7,9 +7,12 @@ fn network() -> Network {
     Network::new(Scale::N, &[Stem::Class, Stem::Box, Stem::Angle], 3)
 }
 
-fn set_up(settings: &OptimSettings) -> (Network, Optimizer, State) {
+const WAYS: [Option<Grid>; 2] = [None, Some(Grid::Cpu)];
+
+fn set_up(settings: &OptimSettings, kernels: Option<Grid>) -> (Network, Optimizer, State) {
     let network = network();
-    let (optimizer, state) = (Optimizer::new(&network, settings, Device::Cpu), State::new(&network, 0, Device::Cpu));
+    let (optimizer, state) =
+        (Optimizer::new(&network, settings, Device::Cpu, kernels), State::new(&network, 0, Device::Cpu));
     (network, optimizer, state)
 }
 
@@ -17,7 +20,8 @@ fn set_up(settings: &OptimSettings) -> (Network, Optimizer, State) {
 fn feed(network: &Network, state: &State, seed: u64, size: f64) -> Vec<Tensor> {
     let slots = network.parameters.slots.iter().zip(seed * 1000..);
     let gradients: Vec<_> = slots.map(|(slot, seed)| uniform(seed, &slot.shape, -size..size)).collect();
-    network.parameters.add_into(&state.gradient, &gradients);
+    std::iter::zip(&network.parameters.slots, &gradients)
+        .for_each(|(slot, new)| store(&slot.view(&state.gradient), new));
     store(&state.reached, &Tensor::from(true));
     gradients
 }
@@ -55,7 +59,7 @@ fn worked_values() {
     plain_update(&mut weight, &mut momentum, &diagonal(3., 4.));
     assert_close(&weight, &diagonal(0.969723, 0.959412), 1e-5);
 
-    let optimizer = Optimizer::new(&network(), &OptimSettings::default(), Device::Cpu);
+    let optimizer = Optimizer::new(&network(), &OptimSettings::default(), Device::Cpu, None);
     for (updates, decay) in [(1i64, 0.000499825), (2000, 0.632057)] {
         assert_close(&optimizer.average_decay(&Tensor::from(updates)), &Tensor::from(decay), 1e-5);
     }
@@ -63,7 +67,11 @@ fn worked_values() {
 
 #[test]
 fn batched_updates_match_the_one_matrix_form() {
-    let (network, optimizer, state) = set_up(&OptimSettings { ema_ramp: 2.0, ..OptimSettings::default() });
+    WAYS.into_iter().for_each(check_against_the_one_matrix_form);
+}
+
+fn check_against_the_one_matrix_form(kernels: Option<Grid>) {
+    let (network, optimizer, state) = set_up(&OptimSettings { ema_ramp: 2.0, ..OptimSettings::default() }, kernels);
     let slots = &network.parameters.slots;
     let start: Vec<_> = slots.iter().map(|slot| slot.view(&state.weights).to_kind(Kind::Double)).collect();
     let mut plain: Vec<_> = start.iter().map(|weight| (weight.copy(), weight.zeros_like(), weight.copy())).collect();
@@ -89,7 +97,11 @@ fn batched_updates_match_the_one_matrix_form() {
 
 #[test]
 fn a_parameter_without_a_gradient_keeps_its_weights_and_momentum() {
-    let (network, optimizer, state) = set_up(&OptimSettings::default());
+    WAYS.into_iter().for_each(check_absent_gradients);
+}
+
+fn check_absent_gradients(kernels: Option<Grid>) {
+    let (network, optimizer, state) = set_up(&OptimSettings::default(), kernels);
     feed(&network, &state, 1, 1.0);
     optimizer.update(&state, &rate());
     let before = [state.weights.copy(), state.momentum.copy()];
@@ -106,7 +118,11 @@ fn a_parameter_without_a_gradient_keeps_its_weights_and_momentum() {
 
 #[test]
 fn a_non_finite_gradient_changes_only_the_count_of_skips() {
-    let (network, optimizer, state) = set_up(&OptimSettings::default());
+    WAYS.into_iter().for_each(check_skips);
+}
+
+fn check_skips(kernels: Option<Grid>) {
+    let (network, optimizer, state) = set_up(&OptimSettings::default(), kernels);
     feed(&network, &state, 1, 1.0);
     optimizer.update(&state, &rate());
     for (skips, poison) in [(1, f32::NAN), (2, f32::INFINITY)] {

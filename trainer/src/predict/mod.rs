@@ -1,16 +1,19 @@
 //! From images to detections.
 
 mod formats;
+mod forward;
 
 pub use formats::{Format, Writer};
 
 use crate::Result;
 use crate::checkpoint::{AVERAGE, Checkpoint};
-use crate::config::Config;
+use crate::config::{Capture, Config};
 use crate::data::Letterbox;
 use crate::device::Hardware;
-use crate::model::{self, Branch, Network, Phase, Weights};
+use crate::model::{self, Branch, Engine, Network, Phase};
 use crate::task::{Task, TaskName};
+use forward::Forward;
+use plumbline_accel::Recorder;
 use plumbline_vision::geometry::{self, Detection, Rect, Shape};
 use tch::{Device, Kind, Tensor};
 
@@ -37,11 +40,9 @@ pub struct Detector {
     pub task: &'static dyn Task,
     pub side: usize,
     pub selection: Selection,
-    network: Network,
-    weights: Weights,
+    forward: Forward,
     /// On the host.
     anchors: Vec<Vec<f32>>,
-    device: Device,
 }
 
 impl Detector {
@@ -52,16 +53,17 @@ impl Detector {
         buffers: [&Tensor; 2],
         hardware: &Hardware,
         selection: Selection,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        let network = network.only(if selection.nms { Branch::OneToMany } else { Branch::OneToOne });
+        let engine = Engine::new(network, buffers, hardware.precision.kind(), Phase::Inference, hardware.kernels.norm);
+        let replays = hardware.gpu.is_some() && config.model.capture != Some(Capture::Off);
+        Ok(Self {
             task: task_of(config),
             side: config.side(),
             selection,
-            network: network.only(if selection.nms { Branch::OneToMany } else { Branch::OneToOne }),
-            weights: Weights::new(network, buffers[0], buffers[1], hardware.precision.kind(), Phase::Inference),
+            forward: Forward::new(engine, config.side(), hardware.device, replays.then(Recorder::cuda).transpose()?),
             anchors: rows(&model::anchors(config.side(), Device::Cpu)),
-            device: hardware.device,
-        }
+        })
     }
 
     pub fn load(checkpoint: &Checkpoint, hardware: &Hardware, selection: Selection) -> Result<Self> {
@@ -69,16 +71,13 @@ impl Detector {
         let network = Network::new(config.model.scale, task_of(config).stems(), checkpoint.header.classes.len());
         let parameters = checkpoint.buffer(AVERAGE, &network.parameters)?.to_device(hardware.device);
         let statistics = checkpoint.buffer(AVERAGE, &network.statistics)?.to_device(hardware.device);
-        Ok(Self::new(config, &network, [&parameters, &statistics], hardware, selection))
+        Self::new(config, &network, [&parameters, &statistics], hardware, selection)
     }
 
     /// For each letterboxed image, its detections by falling score, in the original's pixels.
-    pub fn detect(&self, images: &[(Vec<u8>, Letterbox)]) -> Vec<Vec<Detection>> {
-        let pixels: Vec<_> =
-            images.iter().map(|(pixels, _)| Tensor::from_slice(pixels).to_device(self.device)).collect();
-        let side = self.side as i64;
-        let outputs = self.network.forward(&self.weights, &Tensor::stack(&pixels, 0).view([-1, side, side, 3]));
-        self.select(&outputs, images.iter().map(|(_, letterbox)| *letterbox))
+    pub fn detect(&mut self, images: &[(Vec<u8>, Letterbox)]) -> Result<Vec<Vec<Detection>>> {
+        let outputs = self.forward.run(&images.iter().map(|(pixels, _)| &pixels[..]).collect::<Vec<_>>())?;
+        Ok(self.select(&outputs, images.iter().map(|(_, letterbox)| *letterbox)))
     }
 
     fn select(&self, outputs: &[Tensor], letterboxes: impl Iterator<Item = Letterbox>) -> Vec<Vec<Detection>> {
@@ -149,7 +148,8 @@ mod tests {
         let state = State::new(&network, 0, Device::Cpu);
         let hardware = Hardware::open(Some(DeviceName::Cpu), None).unwrap();
         let selection = Selection { nms, least_score: 0.25, most_detections: 300 };
-        let detector = Detector::new(&config, &network, [&state.weights, &state.statistics], &hardware, selection);
+        let detector =
+            Detector::new(&config, &network, [&state.weights, &state.statistics], &hardware, selection).unwrap();
 
         let outputs =
             [(2, -9.0), (4, 1.0), (1, 0.0)].map(|(width, value)| Tensor::full([1, 84, width], value, FLOAT_CPU));

@@ -88,15 +88,16 @@ impl NetworkGraphs {
         }
         let passes = rehearsing(work, || {
             let seeds = {
-                let outputs = work.forward(&batch.images);
-                let seeds: Vec<_> = outputs.iter().map(|output| output.zeros_like().contiguous()).collect();
-                work.backward(&outputs, &seeds)?;
+                let pass = work.engine.forward(&batch.images);
+                let seeds: Vec<_> = pass.outputs.iter().map(|output| output.zeros_like().contiguous()).collect();
+                work.backward(pass, &seeds)?;
                 seeds
             };
             // Back to back, so that the pool keeps the activations for the backward pass.
-            let (forward, outputs) = self.recorder.record(|| work.forward(&batch.images))?;
-            let (backward, outcome) = self.recorder.record(|| work.backward(&outputs, &seeds))?;
-            outcome.map(|()| Passes { forward, backward, outputs: outputs.iter().map(Tensor::data).collect(), seeds })
+            let (forward, pass) = self.recorder.record(|| work.engine.forward(&batch.images))?;
+            let outputs = pass.outputs.iter().map(Tensor::data).collect();
+            let (backward, outcome) = self.recorder.record(|| work.backward(pass, &seeds))?;
+            outcome.map(|()| Passes { forward, backward, outputs, seeds })
         })?;
         self.passes.insert(batch.shape.images, passes);
         Ok(())

@@ -7,15 +7,15 @@ mod tally;
 mod tests;
 mod work;
 
+pub use inputs::{Inputs, Loaded, Painter};
 pub use tally::Losses;
 pub use work::Work;
 
 use crate::config::{Capture, Config};
-use crate::data::Sample;
+use crate::data::{Resident, Sample};
 use crate::objective::Objective;
 use crate::{Error, Result};
 use graphs::{NetworkGraphs, StepGraphs};
-use inputs::{Inputs, Loaded};
 use plumbline_accel::Recorder;
 use plumbline_findings::Finding;
 
@@ -27,6 +27,13 @@ pub struct Controls {
     /// The number of steps that share this step's update.
     pub steps_in_update: usize,
     pub ends_update: bool,
+}
+
+impl Controls {
+    /// A step that is an update of its own.
+    pub fn single(learning_rate: f64, one_to_many_share: f64) -> Self {
+        Self { learning_rate, one_to_many_share, steps_in_update: 1, ends_update: true }
+    }
 }
 
 /// How a step was run.
@@ -72,6 +79,7 @@ impl<'a> Step<'a> {
     pub fn new(
         config: &Config,
         work: Work,
+        resident: Option<&Resident>,
         recorder: Option<Recorder>,
         objective: Option<Box<dyn Objective + 'a>>,
     ) -> Result<Self> {
@@ -81,7 +89,8 @@ impl<'a> Step<'a> {
             (Capture::Network, Some(recorder)) => Mode::Network(NetworkGraphs::new(recorder)),
             _ => Mode::Eager,
         };
-        let inputs = Inputs::new(config.trainer.batch, config.side(), work.state.weights.device());
+        let painter = resident.zip(work.kernels.render).map(|(resident, grid)| Painter::new(resident, grid));
+        let inputs = Inputs::new(config.trainer.batch, config.side(), work.state.weights.device(), painter);
         Ok(Self { mode, may_fall_back: config.model.capture.is_none(), work, inputs, objective })
     }
 
@@ -110,7 +119,8 @@ impl<'a> Step<'a> {
         Ok(Outcome { replayed: self.capture() != Capture::Off, fallback })
     }
 
-    fn load(&mut self, samples: &[Sample], controls: Controls) -> Result<Loaded> {
+    /// Fills the step's fixed buffers.
+    pub fn load(&mut self, samples: &[Sample], controls: Controls) -> Result<Loaded> {
         let _ = self.work.learning_rate.fill_(controls.learning_rate);
         let _ = self.work.one_to_many_share.fill_(controls.one_to_many_share);
         let _ = self.work.step_share.fill_(1.0 / controls.steps_in_update as f64);

@@ -5,9 +5,8 @@ use crate::device::{DeviceName, Hardware};
 use crate::model::{Branch, Stem};
 use crate::objective::Batch;
 use crate::task::TaskName;
-use crate::testing::{assert_close, labels, random};
+use crate::testing::assert_close;
 use plumbline_accel::Trace;
-use rand::Rng;
 use tch::{Kind, Tensor};
 
 const SIDE: usize = 64;
@@ -27,19 +26,16 @@ fn step(task: TaskName, settings: &[(&str, &str)], objective: Option<Own>) -> St
     for (key, value) in [("size", "64"), ("batch", "2")].iter().chain(settings) {
         config.set(key, value).unwrap();
     }
-    let hardware = Hardware::open(Some(DeviceName::Cpu), config.trainer.precision).unwrap();
+    let hardware =
+        Hardware::open(Some(DeviceName::Cpu), config.trainer.precision).unwrap().with_kernels(config.model.kernels);
     let work = Work::new(&config, task.rules(), 3, &hardware, objective.is_none());
     let objective = objective.map(|own| Box::new(own) as Box<dyn Objective>);
-    Step::new(&config, work, Some(Recorder::tape()), objective).unwrap()
+    Step::new(&config, work, None, Some(Recorder::tape()), objective).unwrap()
 }
 
 /// A batch with these numbers of objects in its images.
 fn samples(task: TaskName, seed: u64, counts: &[usize]) -> Vec<Sample> {
-    let sample = |(&count, seed)| {
-        let mut pixels = vec![0; SIDE * SIDE * 3];
-        random(seed).fill_bytes(&mut pixels);
-        Sample { pixels, labels: labels(task, seed, count, SIDE) }
-    };
+    let sample = |(&count, seed)| Sample::synthetic(task.rules(), seed, SIDE, count, 32.0);
     counts.iter().zip(seed * 10..).map(sample).collect()
 }
 
@@ -76,11 +72,10 @@ fn obstacles(task: TaskName, mut step: Step<'_>) -> Vec<String> {
 #[test]
 fn the_step_is_fit_to_capture() {
     for (task, precision) in [(TaskName::Detect, "fp32"), (TaskName::Obb, "fp32"), (TaskName::Obb, "bf16")] {
-        assert_eq!(
-            obstacles(task, step(task, &[("trainer.precision", precision)], None)),
-            [""; 0],
-            "{task} {precision}"
-        );
+        for kernels in ["plain", "fused"] {
+            let step = step(task, &[("trainer.precision", precision), ("model.kernels", kernels)], None);
+            assert_eq!(obstacles(task, step), [""; 0], "{task} {precision} {kernels}");
+        }
     }
 }
 
@@ -106,10 +101,11 @@ fn run(task: TaskName, mut step: Step<'_>, steps_in_update: usize) -> Vec<Tensor
     step.work.buffers().map(|buffer| buffer.reshape([-1]).view_dtype(Kind::Uint8)).collect()
 }
 
-fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize) {
+fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize, kernels: &str) {
     let [off, network, whole] = ["off", "network", "step"].map(|mode| {
         let settings = [
             ("model.capture", mode),
+            ("model.kernels", kernels),
             ("trainer.precision", precision),
             ("trainer.accumulate", &accumulate.to_string()),
         ];
@@ -123,12 +119,14 @@ fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize) {
 
 #[test]
 fn the_three_modes_agree_byte_for_byte() {
-    check_modes_agree(TaskName::Obb, "fp32", 1);
+    check_modes_agree(TaskName::Obb, "fp32", 1, "plain");
+    check_modes_agree(TaskName::Obb, "fp32", 1, "fused");
 }
 
 #[test]
 fn the_three_modes_agree_in_bf16_with_accumulation() {
-    check_modes_agree(TaskName::Detect, "bf16", 3);
+    check_modes_agree(TaskName::Detect, "bf16", 3, "plain");
+    check_modes_agree(TaskName::Detect, "bf16", 3, "fused");
 }
 
 #[test]
@@ -157,7 +155,7 @@ fn an_own_objective_replays_the_network_and_moves_only_what_it_reaches() {
     let task = TaskName::Obb;
     let replaying = step(task, &[], Some(own()));
     assert_eq!(replaying.capture(), Capture::Network);
-    let (network, start) = (replaying.work.network.clone(), replaying.work.state.weights.copy());
+    let (network, start) = (replaying.work.engine.network.clone(), replaying.work.state.weights.copy());
     let replayed = run(task, replaying, 1);
     assert!(replayed == run(task, step(task, &[("model.capture", "off")], Some(own())), 1));
 

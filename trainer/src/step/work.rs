@@ -6,7 +6,8 @@
 use super::tally::Tally;
 use crate::config::Config;
 use crate::device::Hardware;
-use crate::model::{self, Network, Phase, Weights};
+use crate::kernels::Kernels;
+use crate::model::{self, Engine, Network, Pass, Phase};
 use crate::objective::{Batch, Criterion, Objective, Targets};
 use crate::optim::{Optimizer, State};
 use crate::task::Task;
@@ -15,7 +16,8 @@ use plumbline_findings::Finding;
 use tch::{Kind, Tensor};
 
 pub struct Work {
-    pub network: Network,
+    pub engine: Engine,
+    pub kernels: Kernels,
     pub state: State,
     pub tally: Tally,
     /// fp32 device scalars, filled before each step.
@@ -23,7 +25,7 @@ pub struct Work {
     pub one_to_many_share: Tensor,
     /// One over the number of steps in this update.
     pub step_share: Tensor,
-    weights: Weights,
+    side: usize,
     criterion: Criterion,
     optimizer: Optimizer,
 }
@@ -34,35 +36,27 @@ impl Work {
         let network = Network::new(config.model.scale, task.stems(), classes);
         let state = State::new(&network, config.trainer.seed as u64, device);
         let criterion = Criterion::new(task, model::anchors(config.side(), device), &config.loss);
+        let (kernels, kind) = (hardware.kernels, hardware.precision.kind());
         let scalar = || Tensor::zeros([], (Kind::Float, device));
         Self {
             tally: Tally::new(if built_in { &criterion.term_names } else { &[] }, device),
             learning_rate: scalar(),
             one_to_many_share: scalar(),
             step_share: scalar(),
-            weights: Weights::new(
-                &network,
-                &state.weights,
-                &state.statistics,
-                hardware.precision.kind(),
-                Phase::Training,
-            ),
-            optimizer: Optimizer::new(&network, &config.optim, device),
+            optimizer: Optimizer::new(&network, &config.optim, device, kernels.update),
+            engine: Engine::new(network, [&state.weights, &state.statistics], kind, Phase::Training, kernels.norm),
+            side: config.side(),
+            kernels,
             criterion,
-            network,
             state,
         }
     }
 
     /// Adds one batch's gradient to the state's.
     pub fn accumulate(&self, images: &Tensor, targets: &Targets, objective: Option<&mut dyn Objective>) -> Result<()> {
-        let outputs = self.forward(images);
-        let seeds = self.score(&outputs, targets, objective)?;
-        self.backward(&outputs, &seeds)
-    }
-
-    pub fn forward(&self, images: &Tensor) -> Vec<Tensor> {
-        self.network.forward(&self.weights, images)
+        let pass = self.engine.forward(images);
+        let seeds = self.score(&pass.outputs, targets, objective)?;
+        self.backward(pass, &seeds)
     }
 
     /// The loss's gradient by each output.
@@ -82,6 +76,12 @@ impl Work {
             targets,
             one_to_many_share: &self.one_to_many_share,
         };
+        if let (None, Some(grid)) = (&objective, self.kernels.loss) {
+            let (terms, seeds) = batch.fused_terms(self.side, &self.step_share, grid);
+            self.tally.add(&terms.sum(None), Some(&terms));
+            let _ = self.state.reached.shallow_clone().fill_(1);
+            return Ok(seeds);
+        }
         let (loss, terms) = match objective {
             Some(objective) => (own_loss(objective, &batch)?, None),
             None => {
@@ -106,12 +106,8 @@ impl Work {
         Ok(dense.collect())
     }
 
-    pub fn backward(&self, outputs: &[Tensor], seeds: &[Tensor]) -> Result<()> {
-        let gradients = plumbline_accel::gradients(outputs, seeds, self.weights.leaves())?;
-        let gradients: Option<Vec<_>> = gradients.into_iter().collect();
-        let gradients = gradients.expect("every parameter feeds an output, and every output has a seed");
-        self.network.parameters.add_into(&self.state.gradient, &gradients);
-        Ok(())
+    pub fn backward(&self, pass: Pass, seeds: &[Tensor]) -> Result<()> {
+        self.engine.backward(pass, seeds, &self.state.gradient)
     }
 
     pub fn update(&self) {

@@ -28,8 +28,15 @@ impl Task for Obb {
     fn shape_losses(&self, matched: &Matched) -> Vec<Tensor> {
         let predicted = RotatedBoxes::turned(&matched.predicted, matched.own[0].squeeze_dim(2));
         let target = matched.target.rotated();
-        // Only L1 needs the long side first: the other two terms do not change with a swap and a quarter turn.
-        let (long, short) = (predicted.w.maximum(&predicted.h), predicted.w.minimum(&predicted.h));
+        // Only L1 must pair the sides: the other two terms do not change with a swap and a quarter turn.
+        // Pairing by length lets a network settle on one long side, and miss the objects that lie across it.
+        let crossed = if matched.nearest_sides {
+            ((predicted.angle.detach() - &target.angle) * 2.0).cos().lt(0.0)
+        } else {
+            predicted.w.lt_tensor(&predicted.h)
+        };
+        let (long, short) =
+            (predicted.h.where_self(&crossed, &predicted.w), predicted.w.where_self(&crossed, &predicted.h));
         let l1 = l1_in_strides(
             [&predicted.cx, &predicted.cy, &long, &short],
             [&target.cx, &target.cy, &target.w, &target.h],

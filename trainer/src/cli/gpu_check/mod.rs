@@ -1,17 +1,21 @@
-//! The claims about replay, checked on real fits by one prebuilt command.
+//! The claims about replay, kernels and speed, checked on real fits by one prebuilt command.
 
+mod fits;
+mod speed;
 mod verdicts;
 
-use super::{fit::unused_folder, print, table, tell};
+use super::{fit::unused_folder, print, table};
 use crate::data::read_dataset;
 use crate::device::Hardware;
-use crate::{Error, Result, files};
+use crate::error::catching;
+use crate::{Error, Result, files, kernels};
+use fits::{Runner, Workload};
+use plumbline_accel::kernels::Grid;
 use plumbline_findings::Finding;
 use serde_json::{Value, json};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use verdicts::{Fits, Measured, Verdict};
+use verdicts::{Fits, Verdict};
 
 /// Check on a GPU that the three capture modes agree byte for byte, and that replay is fast
 #[derive(clap::Args)]
@@ -40,7 +44,11 @@ pub struct Arguments {
     /// A new folder for the runs and report.json [default: a new one under runs/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// A command that trains another trainer on the same work and prints a JSON line with `step_ms`
+    /// Use all of our kernels, compare each with its twin, and time three pairs of fits against the peer
+    #[arg(long)]
+    speed: bool,
+    /// A command that trains another trainer on the same work and prints a JSON line with `step_ms`.
+    /// The words {images}, {val_images}, {epochs}, {batch} and {size} are filled in
     #[arg(last = true, value_name = "PEER_COMMAND")]
     peer: Vec<OsString>,
 }
@@ -55,22 +63,30 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let message = format!("there are {available} training images, not {}", arguments.train_images);
         return Err(Finding::error("gpu-check", message, "lower --train-images").in_file(&arguments.data).into());
     }
+    let fills = |word| arguments.peer.iter().any(|given| given == word);
+    if arguments.speed && !arguments.peer.is_empty() && !(fills("{images}") && fills("{batch}")) {
+        let help = "put {images} and {batch} where the peer's command takes those figures";
+        return Err(Finding::error("gpu-check", "--speed runs the peer on two workloads", help).into());
+    }
     let out = arguments.out.clone().unwrap_or_else(|| unused_folder("gpu-check"));
-    let fits = |images| -> Result<Fits> {
-        let [off, network, step] = ["off", "network", "step"].map(|mode| fit(arguments, &hardware, &out, images, mode));
-        Ok(Fits { images, off: off?, network: network?, step: step? })
+    let runner = Runner {
+        program: std::env::current_exe().map_err(|cause| Error::io("find this program", Path::new("."), cause))?,
+        data: &arguments.data,
+        out: &out,
+        device: hardware.name.to_string(),
+        kernels: if arguments.speed { "fused" } else { "auto" },
     };
-    // The timed fit is the last of ours, so that the peer's follows it directly.
-    let (short, whole) = (fits(arguments.train_images - 1)?, fits(arguments.train_images)?);
-    let peer = arguments.peer.split_first().map(|(program, rest)| peer_step_ms(Command::new(program).args(rest)));
-    let peer_ms = peer.as_ref().and_then(|measured| measured.as_ref().ok().copied());
+    let mut report = json!({"format": 1, "device": hardware.to_string(), "kernels": runner.kernels});
+    let mut verdicts = Vec::new();
+    // Time on a GPU is scarce, so what was measured before a failure is still reported.
+    let outcome = catching(|| check(arguments, &hardware, &runner, available as u32, &mut report, &mut verdicts));
 
-    let verdicts = verdicts::judge(&whole, &short, peer_ms);
-    let report = json!({"format": 1, "device": hardware.to_string(), "fits": [whole, short], "peer_step_ms": peer_ms, "checks": verdicts});
+    report["checks"] = json!(verdicts);
+    files::create_folder(&out)?;
     files::write_atomically(&out.join("report.json"), format!("{report:#}\n").as_bytes())?;
     let row = |verdict: &Verdict| [verdict.check.clone(), verdict.outcome().to_owned(), verdict.evidence.clone()];
     print(table(["check", "outcome", "measured"], verdicts.iter().map(row)));
-    peer.transpose()?;
+    outcome?;
     let failed = verdicts.iter().filter(|verdict| verdict.holds == Some(false));
     let failed = failed.map(|verdict| {
         Finding::error("gpu-check", format!("failed: {}", verdict.check), "").in_file(out.join("report.json"))
@@ -78,66 +94,48 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Error::unless_clean(failed.collect()).map(drop)
 }
 
-/// In a process of its own, so that no fit inherits another's plans or memory.
-fn fit(arguments: &Arguments, hardware: &Hardware, out: &Path, images: u32, mode: &str) -> Result<Measured> {
-    let folder = out.join(format!("{mode}-{images}"));
-    tell(format!("fit: {images} images, capture {mode}"));
-    let mut command =
-        Command::new(std::env::current_exe().map_err(|cause| Error::io("find this program", Path::new("."), cause))?);
-    command.args(["fit", "--model.capture", mode, "--device", &hardware.name.to_string()]);
-    command.arg("--data").arg(&arguments.data).arg("--out").arg(&folder);
-    let Arguments { val_images, epochs, batch, size, .. } = *arguments;
-    for (flag, number) in [
-        ("data.train_limit", images),
-        ("data.val_limit", val_images),
-        ("epochs", epochs),
-        ("batch", batch),
-        ("size", size),
-    ] {
-        command.arg(format!("--{flag}={number}"));
+fn check(
+    arguments: &Arguments,
+    hardware: &Hardware,
+    runner: &Runner<'_>,
+    all_images: u32,
+    report: &mut Value,
+    verdicts: &mut Vec<Verdict>,
+) -> Result<()> {
+    let &Arguments { train_images: images, val_images, epochs, batch, size, .. } = arguments;
+    let work = Workload { images, val_images, epochs, batch, size };
+    if arguments.speed {
+        plumbline_accel::set_deterministic(true)?;
+        verdicts.extend(kernels::compare(hardware, Grid::Gpu)?.iter().map(verdicts::twin));
     }
-    output_of(&mut command)?;
-    let path = folder.join("summary.json");
-    let summary = std::fs::read(&path).map_err(|cause| Error::io("read the summary", &path, cause))?;
-    serde_json::from_slice(&summary).map_err(|cause| Error::io("read the summary", &path, cause))
-}
-
-fn peer_step_ms(command: &mut Command) -> Result<f64> {
-    tell("fit: the peer");
-    let output = output_of(command)?;
-    let mut objects = output.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    objects.find_map(|object| object["step_ms"].as_f64()).ok_or_else(|| {
-        Finding::error(
-            "gpu-check",
-            "the peer printed no JSON line with `step_ms`",
-            "run its command by itself to see why",
-        )
-        .into()
-    })
-}
-
-fn output_of(command: &mut Command) -> Result<String> {
-    let program = PathBuf::from(command.get_program());
-    let output =
-        command.stdin(Stdio::null()).output().map_err(|cause| Error::io("start the program", &program, cause))?;
-    if !output.status.success() {
-        tell(String::from_utf8_lossy(&output.stderr).trim_end());
-        return Err(Finding::error("gpu-check", format!("a fit ended with {}", output.status), "see its output above")
-            .in_file(program)
-            .into());
+    let mut in_each_mode = |images| -> Result<Fits> {
+        let fit = |mode| runner.fit(&format!("{mode}-{images}"), Workload { images, ..work }, mode);
+        let fits = Fits { images, off: fit("off")?, network: fit("network")?, step: fit("step")? };
+        verdicts.extend(verdicts::modes(&fits));
+        report[format!("fits_of_{images}")] = json!(fits);
+        Ok(fits)
+    };
+    // The timed fit is the last of ours, so that the peer's follows it directly.
+    in_each_mode(images - 1)?;
+    let whole = in_each_mode(images)?.step;
+    let peer = (!arguments.peer.is_empty()).then_some(|work| fits::peer(&arguments.peer, work));
+    let theirs = peer.map(|peer| peer(work)).transpose()?;
+    verdicts.push(verdicts::speed_up("step", 3.0, whole.cost.step_ms, theirs.map(|cost| cost.step_ms)));
+    verdicts.push(verdicts::resumed(&whole, runner.broken_fit("resumed", work)?.as_ref()));
+    if arguments.speed {
+        let mut pairs = |name: &str, work| -> Result<speed::Pairs> {
+            let pair = |turn| {
+                let ours = runner.fit(&format!("{name}-{turn}"), work, "step")?.cost;
+                Ok((ours, peer.map(|peer| peer(work)).transpose()?))
+            };
+            let pairs = (1..=3).map(pair).collect::<Result<_>>()?;
+            report[name] = json!(pairs);
+            Ok(pairs)
+        };
+        verdicts.extend(speed::small_batch(&pairs("small-batch", work)?));
+        let large = Workload { images: all_images, batch: 4 * batch, epochs: epochs.min(4), ..work };
+        verdicts.extend(speed::large_batch(&pairs("large-batch", large)?));
+        verdicts.push(speed::crowding(runner.crowding(work)?));
     }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_peers_time_is_found_among_its_other_output() {
-        let peer = |script: &str| peer_step_ms(Command::new("sh").args(["-c", script])).ok();
-        assert_eq!(peer(r#"echo epoch 1; echo '{"peer": "x", "step_ms": 91.5}'; echo 7"#), Some(91.5));
-        assert_eq!(peer("echo done"), None);
-        assert_eq!(peer(r#"echo '{"step_ms": 91.5}'; exit 1"#), None);
-    }
+    Ok(())
 }

@@ -1,16 +1,24 @@
 //! From measurements to verdicts.
 
 use crate::Steps;
+use crate::kernels::Agreement;
 use serde::{Deserialize, Serialize};
 
 /// The part of `summary.json` that is judged.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Measured {
     state_sha256: String,
-    step_ms: f64,
-    fit_s: f64,
-    reserved_mib: Option<u64>,
     steps: Steps,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+/// What a peer reports too.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Cost {
+    pub step_ms: f64,
+    pub fit_s: Option<f64>,
+    pub reserved_mib: Option<f64>,
 }
 
 /// One fit in each mode.
@@ -36,74 +44,88 @@ impl Verdict {
     }
 }
 
-pub fn judge(whole: &Fits, short: &Fits, peer_step_ms: Option<f64>) -> Vec<Verdict> {
-    let mut verdicts = Vec::new();
-    for Fits { images, off, network, step } in [whole, short] {
-        let mut add = |check: &str, holds, evidence| {
-            verdicts.push(Verdict { check: format!("{images} images: {check}"), holds: Some(holds), evidence })
-        };
-        let [eager, split, replayed] = [off, network, step].map(|fit| &fit.state_sha256);
-        add(
+pub fn modes(Fits { images, off, network, step }: &Fits) -> [Verdict; 3] {
+    let verdict = |check: &str, holds, evidence| Verdict {
+        check: format!("{images} images: {check}"),
+        holds: Some(holds),
+        evidence,
+    };
+    let [eager, split, replayed] = [off, network, step].map(|fit| &fit.state_sha256);
+    // Runs that skip every update would agree too.
+    let clean = |Steps { replayed, eager, skipped }| replayed == off.steps.eager && eager + skipped == 0;
+    let [off_ms, network_ms, step_ms] = [off, network, step].map(|fit| fit.cost.step_ms);
+    [
+        verdict(
             "the three modes agree",
             eager == split && eager == replayed,
             format!("off {eager:.12}, network {split:.12}, step {replayed:.12}"),
-        );
-        // Runs that skip every update would agree too.
-        let counts = [network, step].map(|fit| fit.steps);
-        let clean = counts.iter().all(|steps| steps.replayed == off.steps.eager && steps.eager + steps.skipped == 0);
-        add(
+        ),
+        verdict(
             "every step is replayed",
-            clean,
+            clean(network.steps) && clean(step.steps),
             format!("{} replayed, {} eager, {} skipped", step.steps.replayed, step.steps.eager, step.steps.skipped),
-        );
-        add(
+        ),
+        verdict(
             "step is faster than off",
-            step.step_ms < off.step_ms,
-            format!("{:.1} ms, network {:.1} ms, off {:.1} ms", step.step_ms, network.step_ms, off.step_ms),
-        );
+            step_ms < off_ms,
+            format!("{step_ms:.1} ms, network {network_ms:.1} ms, off {off_ms:.1} ms"),
+        ),
+    ]
+}
+
+pub fn speed_up(what: &str, least: f64, our_ms: f64, their_ms: Option<f64>) -> Verdict {
+    let against = |theirs: f64| format!(" against {theirs:.1} ms: {:.1}×", theirs / our_ms);
+    Verdict {
+        check: format!("{what}: at least {least}× as fast as the peer's"),
+        holds: their_ms.map(|theirs| least * our_ms <= theirs),
+        evidence: format!("{our_ms:.1} ms{}", their_ms.map_or(", and no time from a peer".to_owned(), against)),
     }
-    let ours = whole.step.step_ms;
-    verdicts.push(Verdict {
-        check: "step takes at most a third of the peer's time".to_owned(),
-        holds: peer_step_ms.map(|theirs| 3.0 * ours <= theirs),
-        evidence: peer_step_ms
-            .map_or("no time from a peer".to_owned(), |theirs| format!("{ours:.1} ms against {theirs:.1} ms")),
-    });
-    verdicts
+}
+
+pub fn resumed(unbroken: &Measured, resumed: Option<&Measured>) -> Verdict {
+    let digests = |resumed: &Measured| format!("{:.12} and {:.12}", resumed.state_sha256, unbroken.state_sha256);
+    Verdict {
+        check: "a killed and resumed fit equals an unbroken one".to_owned(),
+        holds: resumed.map(|resumed| resumed.state_sha256 == unbroken.state_sha256),
+        evidence: resumed.map_or("the fit ended before it could be killed".to_owned(), digests),
+    }
+}
+
+pub fn twin(agreement: &Agreement) -> Verdict {
+    Verdict {
+        check: format!("kernel {} agrees with its twin", agreement.kernel),
+        holds: Some(agreement.holds()),
+        evidence: format!("{:.1e}, at most {:.0e}", agreement.difference, agreement.tolerance),
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// The indices of the checks that do not pass, after `spoil` has changed the short fits of a good result.
+    /// The indices of the checks that do not pass, after `spoil` has changed a good result.
     fn not_passed(peer_step_ms: Option<f64>, spoil: fn(&mut Fits)) -> Vec<(usize, &'static str)> {
         let fit = |step_ms, replayed, eager| Measured {
             state_sha256: "same".to_owned(),
-            step_ms,
-            fit_s: 1.0,
-            reserved_mib: None,
+            cost: Cost { step_ms, fit_s: None, reserved_mib: None },
             steps: Steps { replayed, eager, skipped: 0 },
         };
-        let whole = Fits { images: 8, off: fit(9.0, 0, 4), network: fit(5.0, 4, 0), step: fit(2.0, 4, 0) };
-        let mut short = whole.clone();
-        spoil(&mut short);
-        judge(&whole, &short, peer_step_ms)
-            .iter()
-            .map(Verdict::outcome)
-            .enumerate()
-            .filter(|(_, outcome)| *outcome != "passed")
-            .collect()
+        let mut fits = Fits { images: 8, off: fit(9.0, 0, 4), network: fit(5.0, 4, 0), step: fit(2.0, 4, 0) };
+        spoil(&mut fits);
+        let others = [speed_up("step", 3.0, 2.0, peer_step_ms), resumed(&fits.off, Some(&fits.step))];
+        let outcomes = modes(&fits).into_iter().chain(others).map(|verdict| verdict.outcome());
+        outcomes.enumerate().filter(|(_, outcome)| *outcome != "passed").collect()
     }
 
     #[test]
     fn each_check_can_fail() {
         assert_eq!(not_passed(Some(6.0), |_| {}), []);
-        assert_eq!(not_passed(Some(5.9), |_| {}), [(6, "FAILED")]);
-        assert_eq!(not_passed(None, |_| {}), [(6, "skipped")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.network.state_sha256.push('!')), [(3, "FAILED")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.eager = 1), [(4, "FAILED")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.skipped = 4), [(4, "FAILED")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.step.step_ms = 9.0), [(5, "FAILED")]);
+        assert_eq!(not_passed(Some(5.9), |_| {}), [(3, "FAILED")]);
+        assert_eq!(not_passed(None, |_| {}), [(3, "skipped")]);
+        assert_eq!(not_passed(Some(6.0), |fits| fits.network.state_sha256.push('!')), [(0, "FAILED")]);
+        assert_eq!(not_passed(Some(6.0), |fits| fits.step.state_sha256.push('!')), [(0, "FAILED"), (4, "FAILED")]);
+        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.eager = 1), [(1, "FAILED")]);
+        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.skipped = 4), [(1, "FAILED")]);
+        assert_eq!(not_passed(Some(6.0), |fits| fits.step.cost.step_ms = 9.0), [(2, "FAILED")]);
     }
 }

@@ -23,8 +23,8 @@ fn nested(tensor: &Tensor) -> Vec<Vec<f64>> {
 }
 
 /// `rows` is the padded (batch, objects, columns) target tensor.
-fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor) -> Vec<Positive> {
-    let anchors = nested(anchors);
+fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, turned: bool) -> Vec<Positive> {
+    let (centres, strides, anchors) = (anchors.narrow(1, 0, 2), anchors.narrow(1, 2, 1), nested(anchors));
     let mut positives = Vec::new();
     for image in 0..rows.size()[0] {
         let (logits, distances) = (nested(&stems[0].get(image)), nested(&stems[1].get(image)));
@@ -34,6 +34,12 @@ fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor) -> 
         for (object, row) in objects.iter().enumerate().filter(|(_, row)| row[0] == 1.0) {
             let &[_, class, x1, y1, x2, y2, cx, cy, w, h, angle] = &row[..] else { panic!("11 columns") };
             let [w, h] = [w, h].map(|side| if side < 8.0 { 16.0 } else { side });
+            let prob_ious = turned.then(|| {
+                let reach = stems[1].get(image).detach() * &strides;
+                let (back, on) = (reach.narrow(1, 0, 2), reach.narrow(1, 2, 2));
+                let boxes = Tensor::cat(&[&centres + (&on - &back) / 2.0, on + back, stems[2].get(image).detach()], 1);
+                Vec::<f64>::try_from(1f64 - hellinger(&boxes, &Tensor::from_slice(&row[6..]).unsqueeze(0))).unwrap()
+            });
             let mut candidates = Vec::new();
             for (index, anchor) in anchors.iter().enumerate() {
                 let (x, y, stride, d) = (anchor[0], anchor[1], anchor[2], &distances[index]);
@@ -46,7 +52,7 @@ fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor) -> 
                         x2: x + d[2] * stride,
                         y2: y + d[3] * stride,
                     };
-                    let overlap = predicted.iou(&Rect { x1, y1, x2, y2 });
+                    let overlap = prob_ious.as_ref().map_or(predicted.iou(&Rect { x1, y1, x2, y2 }), |all| all[index]);
                     candidates.push((index, overlap.powi(6) / (1.0 + (-logits[index][class as usize]).exp()), overlap));
                 }
             }
@@ -73,7 +79,14 @@ fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor) -> 
 }
 
 /// One branch's terms at the published gains.
-fn terms(task: TaskName, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, positives: &[Positive]) -> Tensor {
+fn terms(
+    task: TaskName,
+    stems: &[Tensor],
+    rows: &Tensor,
+    anchors: &Tensor,
+    positives: &[Positive],
+    nearest: bool,
+) -> Tensor {
     let column =
         |of: fn(&Positive) -> usize| Tensor::from_slice(&positives.iter().map(|p| of(p) as i64).collect::<Vec<_>>());
     let (image, anchor) = (column(|p| p.image), column(|p| p.anchor));
@@ -97,11 +110,12 @@ fn terms(task: TaskName, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, posi
         TaskName::Obb => {
             let raw_angle = gathered(&stems[2]).select(1, 0);
             let sides = &high - &low;
-            let swap = sides.select(1, 0).lt_tensor(&sides.select(1, 1));
+            let error = (&raw_angle - target.select(1, 10) + FRAC_PI_2).remainder(PI) - FRAC_PI_2;
+            let swap =
+                if nearest { error.abs().gt(PI / 4.0) } else { sides.select(1, 0).lt_tensor(&sides.select(1, 1)) };
             let sides = sides.flip([1]).where_self(&swap.unsqueeze(1), &sides);
             let angle = (&raw_angle + FRAC_PI_2).where_self(&swap, &raw_angle);
             let predicted = Tensor::cat(&[(&low + &high) / 2.0, sides, angle.unsqueeze(1)], 1);
-            let error = (raw_angle - target.select(1, 10) + FRAC_PI_2).remainder(PI) - FRAC_PI_2;
             let weight = (-(target.select(1, 8) / target.select(1, 9)).log().square() / 9.0).exp();
             vec![
                 7.5 * hellinger(&predicted, &target.narrow(1, 6, 5)),

@@ -7,6 +7,7 @@ use crate::objective::{Batch, Criterion, Targets};
 use crate::task::TaskName;
 use crate::testing::{assert_close, labels, uniform};
 use plumbline_accel::Trace;
+use plumbline_accel::kernels::Grid;
 use plumbline_vision::geometry::Rect;
 use tch::{Device, Kind, Tensor};
 
@@ -38,7 +39,8 @@ fn gradient(loss: Tensor, outputs: &[Tensor]) -> Vec<Tensor> {
     Tensor::run_backward(&[loss], outputs, false, false)
 }
 
-fn check_against_oracle(task: TaskName, seed: u64, counts: [usize; 3], kind: Kind, tolerance: f64) {
+/// `own_rules` stands for both `loss.turned_overlap` and `loss.nearest_sides`.
+fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usize; 3], kind: Kind, tolerance: f64) {
     let images: Vec<_> = (0..3).map(|image| labels(task, seed * 3 + image as u64, counts[image], SIDE)).collect();
     let outputs = |kind| {
         [2 * seed, 2 * seed + 1].into_iter().flat_map(|seed| stems(task, seed, 3, ANCHORS, kind)).collect::<Vec<_>>()
@@ -47,33 +49,38 @@ fn check_against_oracle(task: TaskName, seed: u64, counts: [usize; 3], kind: Kin
     let (exact, rows) = (outputs(Kind::Double), targets(&images, Kind::Double).rows);
     let grid = anchors(SIDE, Device::Cpu).to_kind(Kind::Double);
     let per_branch: Vec<_> = std::iter::zip(BRANCHES, exact.chunks(exact.len() / 2))
-        .map(|(branch, stems)| super::terms(task, stems, &rows, &grid, &super::assign(branch, stems, &rows, &grid)))
+        .map(|(branch, stems)| {
+            super::terms(task, stems, &rows, &grid, &super::assign(branch, stems, &rows, &grid, own_rules), own_rules)
+        })
         .collect();
     let expected = &per_branch[0] * 0.625 + &per_branch[1] * 0.375;
 
     let outputs = outputs(kind);
     let mut criterion = criterion(task, SIDE, kind);
+    (criterion.settings.turned_overlap, criterion.settings.nearest_sides) = (own_rules, own_rules);
     // Five objects a slice, so that conflicts cross slices.
     criterion.slice_elements = 5 * 3 * ANCHORS;
     let share = Tensor::from(0.625).to_kind(kind);
     let batch =
         Batch { criterion: &criterion, outputs: &outputs, targets: &targets(&images, kind), one_to_many_share: &share };
-    for (found, expected) in std::iter::zip(batch.terms().unbind(0), expected.unbind(0)) {
-        assert_close(&found, &expected, tolerance);
+    let mut ways = vec![(batch.terms(), gradient(batch.built_in_loss(), &outputs))];
+    if kind == Kind::Float {
+        ways.extend([Grid::Cpu, Grid::Gpu].map(|grid| batch.fused_terms(SIDE, &Tensor::from(1f32), grid)));
     }
-    for (found, expected) in
-        std::iter::zip(gradient(batch.built_in_loss(), &outputs), gradient(expected.sum(None), &exact))
-    {
-        assert_close(&found, &expected, tolerance);
+    let expected = [expected.unbind(0), gradient(expected.sum(None), &exact)];
+    for (terms, slopes) in ways {
+        for (found, expected) in terms.unbind(0).iter().chain(&slopes).zip(expected.iter().flatten()) {
+            assert_close(found, expected, tolerance);
+        }
     }
 }
 
 #[test]
-fn dense_losses_and_gradients_match_the_oracle() {
-    for task in [TaskName::Detect, TaskName::Obb] {
+fn dense_and_fused_losses_and_gradients_match_the_oracle() {
+    for (task, own_rules) in [(TaskName::Detect, false), (TaskName::Obb, false), (TaskName::Obb, true)] {
         for (seed, counts) in [[1, 0, 3], [12, 40, 7], [0, 0, 0], [33, 2, 150]].into_iter().enumerate() {
-            check_against_oracle(task, seed as u64, counts, Kind::Double, 1e-9);
-            check_against_oracle(task, seed as u64, counts, Kind::Float, 1e-4);
+            check_against_oracle(task, own_rules, seed as u64, counts, Kind::Double, 1e-9);
+            check_against_oracle(task, own_rules, seed as u64, counts, Kind::Float, 1e-4);
         }
     }
 }

@@ -1,0 +1,90 @@
+// One branch's loss terms and their gradient by its outputs, in one pass. Follows assign.cu.
+
+// Class, overlap, L1 and angle.
+#define TERMS 4
+
+struct Edges {
+  Dual x1, y1, x2, y2;
+};
+
+// 1 - CIoU, and L1 on the edges.
+INLINE void upright_terms(const Edges &box, const Object &object, float stride, Dual *terms) {
+  const float epsilon = 1e-7f, object_w = object.x2 - object.x1, object_h = object.y2 - object.y1;
+  Dual w = most(box.x2 - box.x1, 0), h = most(box.y2 - box.y1, 0);
+  Dual shared = most(least(box.x2, object.x2) - most(box.x1, object.x1), 0) *
+                most(least(box.y2, object.y2) - most(box.y1, object.y1), 0);
+  Dual miss = 1 - shared / (w * h + (object_w * object_h + epsilon) - shared);
+  Dual apart = (squared(box.x1 + box.x2 - (object.x1 + object.x2)) + squared(box.y1 + box.y2 - (object.y1 + object.y2))) / 4;
+  Dual diagonal = squared(most(box.x2, object.x2) - least(box.x1, object.x1)) +
+                  squared(most(box.y2, object.y2) - least(box.y1, object.y1));
+  Dual aspect = squared(atan2f(object_w, object_h) - direction(w, h)) * 0.405284735f; // 4 / pi^2
+  terms[1] = miss + apart / (diagonal + epsilon) + aspect * (aspect.value / (miss.value + aspect.value + epsilon));
+  terms[2] = (magnitude(box.x1 - object.x1) + magnitude(box.y1 - object.y1) + magnitude(box.x2 - object.x2) +
+              magnitude(box.y2 - object.y2)) / stride;
+}
+
+// The Hellinger distance, L1 on the centre and the sides, and the angle term.
+INLINE void oriented_terms(const Edges &box, const Dual &angle, const Object &object, float stride, bool nearest_sides,
+                           Dual *terms) {
+  Dual w = box.x2 - box.x1, h = box.y2 - box.y1, turn = angle - object.angle;
+  Dual dx = (box.x1 + box.x2) / 2 - object.cx, dy = (box.y1 + box.y2) / 2 - object.cy;
+  Dual distance = bhattacharyya(dx, dy, w, h, angle, object);
+  // The root's slope is infinite at zero.
+  float inner = -expm1f(-distance.value), root = sqrtf(inner < 1e-20f ? 1e-20f : inner);
+  if (!(inner <= 0)) terms[1] = chain(root, inner < 1e-20f ? 0 : (1 - inner) / (2 * root), distance);
+  bool crossed = nearest_sides ? cosf(2 * turn.value) < 0 : w.value < h.value;
+  terms[2] = (magnitude(dx) + magnitude(dy) + magnitude((crossed ? h : w) - object.w) + magnitude((crossed ? w : h) - object.h)) / stride;
+  float elongation = logf(most(object.w, 1e-4f) / most(object.h, 1e-4f));
+  terms[3] = squared(sine(turn * 2)) * expf(elongation * elongation / -9);
+}
+
+// A block takes `span` of the (batch, anchors) cells. `angles` is null for upright boxes. `weights` holds each term's
+// gain and share over the sum of the class targets. partial (blocks, TERMS) gets the weighted terms, and the three
+// `by_` the gradient of their sum times `seed`.
+KERNEL(loss_terms, const float *logits, const float *distances, const float *angles, const float *labels, const u64 *claims,
+       const float *quality, const float *weights, const float *seed, float *by_logits, float *by_distances,
+       float *by_angles, float *partial, i64 cells, i64 capacity, i64 side, i64 classes, i64 nearest_sides, i64 span) {
+  SHARED float sums[TERMS][MOST_THREADS];
+  const int anchors = anchor_count(side), term_count = angles ? 4 : 3;
+  const Object *objects = (const Object *)labels;
+  EACH_THREAD(thread) {
+    // Every logit as background. Positives are corrected in the next phase.
+    double sum = 0;
+    const float weight = weights[0] * *seed;
+    EACH_IN_SPAN(index, thread, span * classes, cells * classes) {
+      float logit = logits[index], small = expf(-fabsf(logit));
+      sum += larger(logit, 0.0f) + log1pf(small);
+      by_logits[index] = (logit < 0 ? small : 1) / (1 + small) * weight;
+    }
+    for (int term = 0; term < TERMS; term++) sums[term][thread] = term ? 0 : sum;
+  }
+  EACH_THREAD(thread) EACH_IN_SPAN(cell, thread, span, cells) {
+    Dual total;
+    if (const float target = quality[cell]; target != 0) {
+      const Object object = objects[cell / anchors * capacity + index_in(claims[cell])];
+      i64 own = cell * classes + (i64)clamped(object.label, 0.0f, classes - 1.0f);
+      sums[0][thread] -= logits[own] * target;
+      by_logits[own] -= target * weights[0] * *seed;
+
+      Anchor at = anchor_at(cell % anchors, side);
+      const float *reach = distances + cell * 4;
+      Edges box = {at.x - input(reach[0], 0) * at.stride, at.y - input(reach[1], 1) * at.stride,
+                   at.x + input(reach[2], 2) * at.stride, at.y + input(reach[3], 3) * at.stride};
+      Dual terms[TERMS];
+      if (angles) oriented_terms(box, input(angles[cell], 4), object, at.stride, nearest_sides, terms);
+      else upright_terms(box, object, at.stride, terms);
+      UNROLL for (int term = 1; term < TERMS; term++) {
+        if (term == term_count) break;
+        sums[term][thread] += terms[term].value * target;
+        total = total + terms[term] * (target * weights[term] * *seed);
+      }
+    }
+    UNROLL for (int i = 0; i < 4; i++) by_distances[cell * 4 + i] = total.by[i];
+    if (angles) by_angles[cell] = total.by[4];
+  }
+  EACH_THREAD(thread) for (int term = thread; term < term_count; term += THREADS) {
+    double sum = 0;
+    for (int other = 0; other < THREADS; other++) sum += sums[term][other];
+    partial[BLOCK * term_count + term] = sum * weights[term];
+  }
+}

@@ -1,0 +1,88 @@
+//! Assignment and the box losses: `kernels/assign.cu` and `kernels/loss.cu`.
+
+use super::{Grid, MOST_THREADS, Module, arguments, assert_dense, blocks, launch};
+use tch::{Kind, Tensor};
+
+/// What one branch's loss depends on. All tensors are dense fp32.
+pub struct BranchLoss<'a> {
+    /// (batch, anchors, classes), for the anchors of strides 8, 16 and 32.
+    pub logits: &'a Tensor,
+    /// (batch, anchors, 4)
+    pub distances: &'a Tensor,
+    /// (batch, anchors, 1), or `None` for upright boxes.
+    pub angles: Option<&'a Tensor>,
+    /// (batch, objects, 11): present, class, x1, y1, x2, y2, cx, cy, w, h, angle.
+    pub labels: &'a Tensor,
+    /// The input's side in pixels.
+    pub side: i64,
+    /// The anchors that an object asks for: at most 10.
+    pub picks: i64,
+    /// The most that it keeps of those that it wins.
+    pub most_kept: i64,
+    /// With angles: whether anchors are ranked by the turned boxes' ProbIoU, or by the upright boxes' IoU.
+    pub turned_overlap: bool,
+    /// With angles: whether L1 pairs the sides that lie nearest in direction, or the longer ones.
+    pub nearest_sides: bool,
+    /// For the class, overlap and L1 terms, and with angles the angle term.
+    pub gains: &'a Tensor,
+    /// A scalar that multiplies the gradient.
+    pub seed: &'a Tensor,
+}
+
+/// The terms with their gains applied, and the gradient of their sum by the logits, the distances and any angles.
+pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> (Tensor, Vec<Tensor>) {
+    let &BranchLoss {
+        logits,
+        distances,
+        angles,
+        labels,
+        side,
+        picks,
+        most_kept,
+        turned_overlap,
+        nearest_sides,
+        gains,
+        seed,
+    } = branch;
+    let (batch, classes, capacity) = (logits.size()[0], logits.size()[2], labels.size()[1]);
+    let (anchors, terms) = (21 * (side / 32).pow(2), if angles.is_some() { 4 } else { 3 });
+    assert!(side % 32 == 0 && (32..=32768).contains(&side) && (1..=10).contains(&picks));
+    assert!((1..1 << 24).contains(&classes), "class ids are fp32");
+    for (stem, channels) in [(logits, classes), (distances, 4)].into_iter().chain(angles.map(|angles| (angles, 1))) {
+        assert_dense(stem, &[batch, anchors, channels]);
+    }
+    assert_dense(labels, &[batch, capacity, 11]);
+    assert_dense(gains, &[terms]);
+    assert_dense(seed, &[]);
+
+    let (device, objects, cells) = (logits.device(), batch * capacity, batch * anchors);
+    let picked = Tensor::empty([objects, picks], (Kind::Int64, device));
+    let [claims, quality] = [Kind::Int64, Kind::Float].map(|kind| Tensor::zeros([cells], (kind, device)));
+    let turns = angles.filter(|_| turned_overlap);
+    let pick = arguments![logits, distances, turns, labels, &picked, &claims, capacity, side, classes, picks];
+    let keep = arguments![
+        logits, distances, turns, labels, &picked, &claims, &quality, objects, capacity, side, classes, picks,
+        most_kept, 32
+    ];
+    // SAFETY: the shapes were checked above. The kernels clamp every index that they derive from a label.
+    unsafe {
+        launch(Module::Loss, c"assign_pick", objects, grid.threads(64), &pick);
+        launch(Module::Loss, c"assign_keep", blocks(objects, 32), grid.threads(32), &keep);
+    }
+
+    let weights = gains / quality.sum(None).clamp_min(1.0);
+    let slopes: Vec<_> = [logits, distances]
+        .into_iter()
+        .chain(angles)
+        .map(|stem| Tensor::empty(stem.size(), (Kind::Float, device)))
+        .collect();
+    let partial = Tensor::empty([blocks(cells, MOST_THREADS), terms], (Kind::Float, device));
+    #[rustfmt::skip]
+    let arguments = arguments![
+        logits, distances, angles, labels, &claims, &quality, &weights, seed,
+        &slopes[0], &slopes[1], slopes.get(2), &partial, cells, capacity, side, classes, nearest_sides, MOST_THREADS,
+    ];
+    // SAFETY: as above. Only an anchor that has been claimed has a class target.
+    unsafe { launch(Module::Loss, c"loss_terms", blocks(cells, MOST_THREADS), grid.threads(MOST_THREADS), &arguments) }
+    (partial.sum_dim_intlist(0, false, None), slopes)
+}

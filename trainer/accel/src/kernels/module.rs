@@ -1,0 +1,107 @@
+//! From source to a module on a GPU, by way of a cache on disk.
+
+use crate::{Error, cuda, ffi};
+use sha2::{Digest, Sha256};
+use std::ffi::{CStr, CString, c_int};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs, ptr, slice};
+
+/// Kernels that are compiled together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Module {
+    /// Batch norm, SiLU and the residual sum, in fp32.
+    NormF32,
+    /// The same in bf16, which needs compute capability 8.0.
+    NormBf16,
+    /// Assignment and the losses.
+    Loss,
+    /// Clipping, MuSGD and the moving average.
+    Update,
+    /// Augmentation.
+    Render,
+}
+
+macro_rules! sources {
+    ($($file:literal),+) => { concat!($(include_str!(concat!("../../kernels/", $file))),+) };
+}
+
+impl Module {
+    pub(super) fn name(self) -> &'static CStr {
+        match self {
+            Self::NormF32 => c"norm_f32",
+            Self::NormBf16 => c"norm_bf16",
+            Self::Loss => c"loss",
+            Self::Update => c"update",
+            Self::Render => c"render",
+        }
+    }
+
+    fn source(self) -> String {
+        let (activation, body) = match self {
+            Self::NormF32 => ("float", sources!("eight.cuh", "norm.cu")),
+            Self::NormBf16 => ("Bf16", sources!("eight.cuh", "norm.cu")),
+            Self::Loss => ("float", sources!("dual.cuh", "boxes.cuh", "assign.cu", "loss.cu")),
+            Self::Update => ("float", sources!("update.cu")),
+            Self::Render => ("float", sources!("render.cu")),
+        };
+        format!("{}typedef {activation} Activation;\n{body}", sources!("prelude.cuh"))
+    }
+
+    /// Machine code for a compute capability, from `cache` if it is there and whole. Needs no GPU.
+    pub fn binary(self, (major, minor): (i32, i32), cache: Option<&Path>) -> Result<Vec<u8>, Error> {
+        let (source, architecture) = (self.source(), format!("sm_{major}{minor}"));
+        // Pixels must be the CPU's to the bit, since either may draw a sample.
+        let fused = self != Self::Render;
+        let key = Sha256::digest(format!("{} {architecture} {fused} {source}", crate::libtorch_version()));
+        let file = cache.map(|folder| folder.join(hex::encode(key)));
+        // The driver trusts what it is given, so an entry ends with its digest. That also catches a half-written one.
+        if let Some(entry) = file.as_ref().and_then(|file| fs::read(file).ok())
+            && let Some((binary, digest)) = entry.split_last_chunk::<32>()
+            && Sha256::digest(binary)[..] == digest[..]
+        {
+            return Ok(binary.to_vec());
+        }
+        let binary = compile(&source, &architecture, fused)?;
+        if let (Some(folder), Some(file)) = (cache, file) {
+            // Without a cache the next run compiles again, and no more.
+            let _ = fs::create_dir_all(folder)
+                .and_then(|()| fs::write(file, [&binary, &Sha256::digest(&binary)[..]].concat()));
+        }
+        Ok(binary)
+    }
+
+    /// Once for each GPU. The first launch must not be inside a capture, and a warm-up sees to that.
+    pub(super) fn load(self, gpu: usize) -> Result<(), Error> {
+        static LOADED: Mutex<Vec<(Module, usize)>> = Mutex::new(Vec::new());
+        let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+        if !loaded.contains(&(self, gpu)) {
+            let binary = self.binary(cuda::gpus()?[gpu].capability, cache_folder().as_deref())?;
+            // SAFETY: `binary` is a whole cubin, which the driver copies.
+            ffi::check(unsafe { ffi::plumbline_kernel_load(self.name().as_ptr(), gpu as c_int, binary.as_ptr()) })?;
+            loaded.push((self, gpu));
+        }
+        Ok(())
+    }
+}
+
+fn cache_folder() -> Option<PathBuf> {
+    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("plumbline/kernels"))
+}
+
+fn compile(source: &str, architecture: &str, fuse_multiply_adds: bool) -> Result<Vec<u8>, Error> {
+    let [source, architecture] = [source, architecture].map(|text| CString::new(text).expect("our text has no NUL"));
+    let (mut binary, mut length) = (ptr::null(), 0);
+    // SAFETY: the pointers outlive the call, and on success `binary` holds `length` bytes until the next one.
+    unsafe {
+        ffi::check(ffi::plumbline_kernel_compile(
+            source.as_ptr(),
+            architecture.as_ptr(),
+            fuse_multiply_adds,
+            &mut binary,
+            &mut length,
+        ))?;
+        Ok(slice::from_raw_parts(binary, length).to_vec())
+    }
+}

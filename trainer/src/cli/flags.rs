@@ -1,0 +1,108 @@
+//! Settings on the command line, as `fit` and `bench` take them.
+
+use crate::{Config, Error, Result};
+use plumbline_findings::Finding;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub const AFTER_HELP: &str =
+    "Any other setting is --section.key VALUE, such as --optim.lr 0.02. `plumb-train settings` lists them.";
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// The data set's folder or YAML file
+    #[arg(long, value_name = "DIR_OR_FILE")]
+    data: Option<PathBuf>,
+    /// detect or obb [default: what the labels are]
+    #[arg(long)]
+    task: Option<String>,
+    /// n, s, m, l or x [default: n]
+    #[arg(long)]
+    scale: Option<String>,
+    /// Passes over the training images [default: 100]
+    #[arg(long, allow_negative_numbers = true)]
+    epochs: Option<String>,
+    /// Images in a step [default: 16]
+    #[arg(long, allow_negative_numbers = true)]
+    batch: Option<String>,
+    /// The input's side in pixels, a multiple of 32 [default: 640]
+    #[arg(long, allow_negative_numbers = true)]
+    size: Option<String>,
+    /// Decides the initial weights and the augmentation [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    seed: Option<String>,
+    /// auto, cpu or cuda:N [default: auto]
+    #[arg(long)]
+    device: Option<String>,
+    /// A TOML file of settings; flags win over it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Flags {
+    /// The defaults, then the file if there is one, then the flags.
+    pub fn config(&self, dotted: Dotted) -> Result<Config> {
+        let mut config = self.config.as_ref().map_or_else(|| Ok(Config::default()), Config::read)?;
+        self.apply(&mut config, dotted)?;
+        Ok(config)
+    }
+
+    /// Sets what was given, and reports every wrong flag.
+    pub fn apply(&self, config: &mut Config, dotted: Dotted) -> Result<()> {
+        let Self { task, scale, epochs, batch, size, seed, device, .. } = self;
+        let named = [
+            ("task", task),
+            ("scale", scale),
+            ("epochs", epochs),
+            ("batch", batch),
+            ("size", size),
+            ("seed", seed),
+            ("device", device),
+        ];
+        let named =
+            named.into_iter().filter(|(_, value)| value.is_some()).map(|(key, value)| (key.to_owned(), value.clone()));
+        let mut findings = Vec::new();
+        for (key, value) in named.chain(dotted) {
+            match value {
+                Some(value) => {
+                    findings.extend(config.set(&key, &value).err().iter().flat_map(Error::findings).cloned())
+                }
+                None => findings.push(Finding::error(
+                    "setting-value",
+                    format!("--{key} has no value"),
+                    format!("write --{key} VALUE"),
+                )),
+            }
+        }
+        if let Some(data) = &self.data {
+            config.data.path.clone_from(data);
+        }
+        Error::unless_clean(findings).map(drop)
+    }
+}
+
+/// `--section.key VALUE` pairs; the value is `None` where it was forgotten.
+pub type Dotted = Vec<(String, Option<String>)>;
+
+/// Takes the dotted flags out of a command line, since clap knows only fixed ones.
+pub fn take_dotted_flags(arguments: impl Iterator<Item = OsString>) -> (Vec<OsString>, Dotted) {
+    let (mut rest, mut dotted) = (Vec::new(), Vec::new());
+    let mut arguments = arguments.peekable();
+    while let Some(argument) = arguments.next() {
+        let flag = argument
+            .to_str()
+            .and_then(|text| text.strip_prefix("--"))
+            .filter(|_| rest.get(1).is_some_and(|word| word == "fit" || word == "bench"));
+        match flag.map(|flag| flag.split_once('=').map_or((flag, None), |(key, value)| (key, Some(value.to_owned())))) {
+            Some((key, value)) if key.contains('.') => {
+                let next = || arguments.next_if(|next| !next.as_encoded_bytes().starts_with(b"--"));
+                dotted.push((
+                    key.to_owned(),
+                    value.or_else(|| { next }().map(|value| value.to_string_lossy().into_owned())),
+                ));
+            }
+            _ => rest.push(argument),
+        }
+    }
+    (rest, dotted)
+}
