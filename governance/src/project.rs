@@ -8,7 +8,7 @@ use crate::records::policy::POLICY_FILE;
 use crate::records::scalars::{EntryId, WpId};
 use crate::records::work_package::{Status, WorkPackage};
 use crate::repo::checkpoints::Checkpoints;
-use crate::repo::history::{Today, Walker};
+use crate::repo::history::{Landed, Today, Walker};
 use crate::repo::local::Local;
 use crate::repo::store::{Snapshot, Store};
 use crate::repo::worktree::{self, Worktree};
@@ -32,7 +32,7 @@ pub struct Project {
     /// On the working tree.
     pub verdict: Verdict,
     /// The findings on commits, each with its commit.
-    pub landed: Vec<(String, Finding)>,
+    pub landed: Landed,
     /// The commits whose findings count, in words.
     pub range: String,
     pub local: Local,

@@ -5,7 +5,8 @@ use sha2::{Digest, Sha256};
 
 /// The text of a file with no byte-order mark and Unix line ends, so that every checkout reads alike.
 pub fn decode(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    // A mark decides the encoding: PowerShell writes `pip freeze > requirements.txt` as UTF-16, and pip reads it.
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// SHA-256 in hexadecimal.

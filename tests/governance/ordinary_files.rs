@@ -40,7 +40,8 @@ fn records_read_alike_however_they_are_saved() {
     let unsealed = &all[..all.len() - 1];
     let documents = [WP, ENTRY, "GUIDE.md"];
     type Variant = fn(&str) -> String;
-    let variants: [(&str, &[&str], Variant); 12] = [
+    let variants: [(&str, &[&str], Variant); 13] = [
+        ("CR", &all, |text| text.replace('\n', "\r")),
         ("CRLF", &all, |text| text.replace('\n', "\r\n")),
         ("byte-order mark", &all, |text| format!("\u{feff}{text}")),
         ("no final line end", unsealed, |text| text.trim_end().to_owned()),
@@ -89,6 +90,14 @@ fn a_checkout_that_converts_line_ends_keeps_seals_signatures_and_receipts() {
     repo.ok("cd ~/windows && plumb gate && plumb wp close 1 && git commit -qa --cleanup=verbatim -F ~/message");
     repo.ok("git pull -q ~/windows");
     repo.green();
+}
+
+#[test]
+fn requirements_that_powershell_wrote_are_held_to_the_denylist() {
+    let repo = Repo::with_policy(DENYLIST);
+    let utf16 = "\u{feff}numpy==2\r\nacme-net==8\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    repo.write("requirements.txt", utf16.collect::<Vec<_>>());
+    repo.red("denylisted").says("requirements.txt:2\n");
 }
 
 #[test]

@@ -42,8 +42,9 @@ pub fn named_in(path: &str, text: &str) -> BTreeSet<String> {
             for line in text.lines() {
                 let line = line.trim_start_matches([' ', '\t', '-', '"', '\'', '/']).trim_start_matches("require ");
                 let code = if line.starts_with('#') { "" } else { line.split(" #").next().unwrap_or(line) };
-                let lists_names = ["requires", "requirements", "gem ", "#egg="].iter().any(|word| code.contains(word));
-                let pieces = code.split(['"', '\'', '=', ',']).take(if lists_names { usize::MAX } else { 1 });
+                let lists = ["requires", "requirements", "dependencies", "gem ", "#egg="];
+                let lists_names = lists.iter().any(|word| code.contains(word));
+                let pieces = code.split(['"', '\'', '=', ',', '[']).take(if lists_names { usize::MAX } else { 1 });
                 names.extend(pieces.filter_map(required_name).map(str::to_owned));
             }
         }
@@ -99,6 +100,8 @@ mod tests {
             ("requirements-dev.txt", "numpy\nacme_net==8  # fast"),
             ("setup.py", "setup(install_requires=['numpy', 'acme-net>=8'])"),
             ("environment.yml", "dependencies:\n  - conda-forge::acme-net=8"),
+            ("environment.yml", "dependencies: [acme-net, numpy]"),
+            ("pyproject.toml", "[not TOML\ndependencies = ['numpy', 'acme-net']"),
             ("package.json", r#"{"devDependencies": {"net": "npm:acme-net@8"}}"#),
             ("package-lock.json", r#"{"packages": {"node_modules/a/node_modules/acme-net": {}}}"#),
             ("yarn.lock", "\"acme-net@^8\":\n  version \"8.0.0\""),

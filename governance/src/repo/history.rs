@@ -17,19 +17,22 @@ use std::rc::Rc;
 /// A branch that forks from old history costs at most this many commits to catch up with.
 const CHECKPOINT_EVERY: usize = 256;
 
+/// Findings, each with the id of its commit.
+pub type Landed = Vec<(String, Finding)>;
+
 /// All that is known of history up to and including one commit.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Judged {
     pub lineage: Lineage,
-    /// Each with its commit. Notes are kept only for the commits under review.
-    pub findings: Vec<(String, Finding)>,
+    /// Notes are kept only for the commits under review.
+    pub findings: Landed,
 }
 
 /// The working tree, judged on top of its history.
 pub struct Today {
     pub records: Records,
     pub verdict: Verdict,
-    pub landed: Vec<(String, Finding)>,
+    pub landed: Landed,
     /// A shallow clone ends at a commit to which the rules already applied.
     pub hidden_base: bool,
 }
@@ -109,7 +112,7 @@ impl<'a> Walker<'a> {
         commit: Option<&git2::Commit<'_>>,
         tree: Oid,
         ancestors: Vec<(Oid, Judged)>,
-    ) -> Result<(Records, Verdict, Vec<(String, Finding)>)> {
+    ) -> Result<(Records, Verdict, Landed)> {
         let files = self.store.at(tree);
         let is_merge = ancestors.len() > 1;
         let mut roots: std::collections::BTreeSet<String> = Default::default();
