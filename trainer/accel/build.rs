@@ -26,6 +26,9 @@ fn main() {
         }
     }
     shim.compile("plumbline_shim");
+    let mut products = cc::Build::new();
+    products.cpp(true).std("c++17").flag("-ffp-contract=fast").opt_level(2);
+    products.file("shim/orthogonal.cpp").compile("plumbline_orthogonal");
 
     println!("cargo::rustc-check-cfg=cfg(cuda)");
     println!("cargo::rerun-if-changed=shim");

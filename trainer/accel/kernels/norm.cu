@@ -16,6 +16,8 @@ INLINE Walk walk(i64 block, int threads, int thread, i64 rows, i64 channels, i64
 
 #define WALK(thread) const Walk at = walk(BLOCK, THREADS, thread, rows, channels, span)
 #define EACH_ROW(row) UNROLL_4 for (i64 row = at.first; row < at.end; row += at.step)
+// A thread's cell in a map. A CPU cannot foresee a walk down the rows, so it is told of the next block's cell.
+#define CELL(map, stride, column) (PREFETCH(map + (row + span) * (stride) + (column)), map + row * (stride) + (column))
 
 // Adds up `sums`, two for each thread and channel, into this block's part of partial (blocks, 2, channels).
 #define SUM_BLOCK(sums, partial)                                                           \
@@ -39,7 +41,7 @@ KERNEL(norm_sums, const Activation *__restrict__ x, float *partial, i64 rows, i6
     WALK(thread);
     Eight pivot = load(x + at.channel), first = {}, second = {};
     EACH_ROW(row) {
-      Eight offset = load(x + row * channels + at.channel) - pivot;
+      Eight offset = load(CELL(x, channels, at.channel)) - pivot;
       first = first + offset;
       second = second + offset * offset;
     }
@@ -92,11 +94,11 @@ KERNEL(norm_apply, const Activation *__restrict__ x, const float *mean, const fl
     Eight centre = load(mean + at.channel), offset = load(shift + at.channel);
     Eight gain = load(scale + at.channel) * inverse_root(load(variance + at.channel) + (float)epsilon);
     EACH_ROW(row) {
-      Eight y = (load(x + row * channels + at.channel) - centre) * gain + offset;
+      Eight y = (load(CELL(x, channels, at.channel)) - centre) * gain + offset;
       if (silu) y = y * sigmoid(y);
-      if (residual) y = y + load(residual + row * residual_stride + at.channel);
-      store(out + row * out_stride + at.channel, y);
-      if (at.channel >= copy_from) store(copy + row * (channels - copy_from) + (at.channel - copy_from), y);
+      if (residual) y = y + load(CELL(residual, residual_stride, at.channel));
+      store(CELL(out, out_stride, at.channel), y);
+      if (at.channel >= copy_from) store(CELL(copy, channels - copy_from, at.channel - copy_from), y);
     }
   }
 }
@@ -104,7 +106,7 @@ KERNEL(norm_apply, const Activation *__restrict__ x, const float *mean, const fl
 // One addend of the gradient by the output: the channels from..to of it, as a part of a wider map.
 #define PIECE(name) const Activation *__restrict__ name, i64 name##_stride, i64 name##_from, i64 name##_to
 #define ADD_PIECE(name) \
-  if (at.channel >= name##_from && at.channel < name##_to) slope = slope + load(name + row * name##_stride + (at.channel - name##_from));
+  if (at.channel >= name##_from && at.channel < name##_to) slope = slope + load(CELL(name, name##_stride, at.channel - name##_from));
 
 // Writes the gradient by the norm's output to `dx`, and sums it and its product with the normalised input.
 KERNEL(norm_slope_sums, const Activation *__restrict__ x, const float *mean, const float *variance, const float *scale,
@@ -116,13 +118,13 @@ KERNEL(norm_slope_sums, const Activation *__restrict__ x, const float *mean, con
     Eight centre = load(mean + at.channel), inverse = inverse_root(load(variance + at.channel) + (float)epsilon);
     Eight gain = load(scale + at.channel), offset = load(shift + at.channel), first = {}, second = {};
     EACH_ROW(row) {
-      Eight normal = (load(x + row * channels + at.channel) - centre) * inverse, slope = {};
+      Eight normal = (load(CELL(x, channels, at.channel)) - centre) * inverse, slope = {};
       ADD_PIECE(a) ADD_PIECE(b) ADD_PIECE(c) ADD_PIECE(d)
       if (silu) {
         Eight z = normal * gain + offset, gate = sigmoid(z);
         slope = slope * gate * (1.0f + z * (1.0f - gate));
       }
-      store(dx + row * channels + at.channel, slope);
+      store(CELL(dx, channels, at.channel), slope);
       first = first + slope;
       second = second + slope * normal;
     }
@@ -149,8 +151,8 @@ KERNEL(norm_slope_apply, const Activation *__restrict__ x, const float *mean, co
     Eight gain = load(scale + at.channel) * inverse, level = load(by_shift + at.channel) * (1.0f / rows);
     Eight tilt = load(by_scale + at.channel) * inverse * (1.0f / rows);
     EACH_ROW(row) {
-      i64 cell = row * channels + at.channel;
-      store(dx + cell, (load(dx + cell) - level - (load(x + cell) - centre) * tilt) * gain);
+      Activation *cell = CELL(dx, channels, at.channel);
+      store(cell, (load(cell) - level - (load(CELL(x, channels, at.channel)) - centre) * tilt) * gain);
     }
   }
 }

@@ -26,6 +26,7 @@ struct Bf16 {
 #define OWN(name, thread) name[0]
 #define UNROLL _Pragma("unroll")
 #define UNROLL_4 _Pragma("unroll 4")
+#define PREFETCH(address) (void)0
 
 INLINE unsigned bits_of(float value) { return __float_as_uint(value); }
 INLINE void raise_to(u64 *cell, u64 value) { atomicMax(cell, value); }
@@ -52,6 +53,7 @@ struct Place {
 #define OWN(name, thread) name[thread]
 #define UNROLL
 #define UNROLL_4
+#define PREFETCH(address) __builtin_prefetch(address, 0, 2)
 
 INLINE unsigned bits_of(float value) {
   unsigned bits;

@@ -1,6 +1,7 @@
 // The kernels compiled for the CPU, and the operator that launches one on either device. As an operator, a launch
 // shows in traces and on tapes. The CPU build's signature also checks the arguments of a launch on a GPU.
 #include "kernels.h"
+#include "orthogonal.h"
 
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
@@ -29,6 +30,15 @@ namespace norm_bf16 {
 typedef Bf16 Activation;
 #include "../kernels/norm.cu"
 } // namespace norm_bf16
+
+// CPU only. Blocks take the matrices (count, 3: start, rows, columns) in turn, since their costs differ widely.
+void update_orthogonalise(Place, const float *flat, const i64 *matrices, const float *scales, i64 *taken, float *out,
+                          i64 count) {
+  for (i64 index; (index = __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED)) < count;) {
+    const i64 *matrix = matrices + 3 * index;
+    plumbline::orthogonalise(flat + matrix[0], matrix[1], matrix[2], scales[index], out + matrix[0]);
+  }
+}
 } // namespace host
 
 using namespace plumbline;
@@ -107,6 +117,7 @@ const std::map<std::pair<std::string, std::string>, void (*)(Launch &)> kKernels
     ENTRY("update", host, update_squares),
     ENTRY("update", host, update_decide),
     ENTRY("update", host, update_direction),
+    ENTRY("update", host, update_orthogonalise),
     ENTRY("update", host, update_weights),
     ENTRY("update", host, update_statistics),
 };

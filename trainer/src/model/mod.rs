@@ -15,7 +15,7 @@ mod layout;
 pub use detector::{Branch, STRIDES, Scale, Stem, anchors};
 pub use engine::{Engine, Pass};
 pub use forward::Phase;
-pub use layout::{Layout, Role, Slot};
+pub use layout::{Layout, Role, Slot, stored_channels};
 
 /// A feature map, or an output: an index into [`Network::shapes`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -44,7 +44,7 @@ impl Optimizer {
         let rule = UpdateRule { clip_norm, momentum, sgd_weight, weight_decay, ema_decay, ema_ramp };
         Self {
             settings: settings.clone(),
-            orthogonaliser: Orthogonaliser::new(layout, settings.muon_weight, device),
+            orthogonaliser: Orthogonaliser::new(layout, settings.muon_weight, device, kernels),
             kernels_end: layout.end_of(Role::Kernel) as i64,
             group_feeds: Tensor::from_slice2(&groups).to_device(device),
             group_of: Tensor::from_slice(&group_of).to_kind(Kind::Int).to_device(device),

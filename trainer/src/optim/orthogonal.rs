@@ -1,6 +1,7 @@
 //! Muon's orthogonalisation of every kernel at once.
 
-use crate::model::{Layout, Role, Slot};
+use crate::model::{Layout, Role, Slot, stored_channels};
+use plumbline_accel::kernels::{Grid, HostOrthogonaliser, Matrix};
 use std::collections::BTreeMap;
 use tch::{Device, Kind, Tensor};
 
@@ -17,8 +18,41 @@ pub fn newton_schulz(matrices: &Tensor) -> Tensor {
     x
 }
 
+/// Each result is scaled by `weight` × 0.2 × √(longer side), which gives its elements a size of about
+/// 0.2 × `weight` whatever its shape (Liu et al., arXiv 2502.16982).
+fn scale(kernel: &Slot, weight: f64) -> f64 {
+    weight * 0.2 * (wide_sides(kernel).1 as f64).sqrt()
+}
+
+pub enum Orthogonaliser {
+    Stacked(Stacked),
+    OneByOne(HostOrthogonaliser),
+}
+
+impl Orthogonaliser {
+    pub fn new(layout: &Layout, weight: f64, device: Device, kernels: Option<Grid>) -> Self {
+        if kernels != Some(Grid::Cpu) {
+            return Self::Stacked(Stacked::new(layout, weight, device));
+        }
+        // Within a role, the buffer's order is the network's.
+        let kernels = layout.slots.iter().filter(|slot| slot.role == Role::Kernel);
+        Self::OneByOne(HostOrthogonaliser::new(kernels.map(|kernel| {
+            let rows = stored_channels(kernel.shape[0]) as usize;
+            Matrix { sides: [rows, kernel.stored_len() / rows], scale: scale(kernel, weight) as f32 }
+        })))
+    }
+
+    /// From the kernels' range of a flat buffer to its scaled, orthogonalised twin.
+    pub fn apply(&self, kernels: &Tensor) -> Tensor {
+        match self {
+            Self::Stacked(stacked) => stacked.apply(kernels),
+            Self::OneByOne(each) => each.apply(kernels),
+        }
+    }
+}
+
 /// Gathers a flat buffer's kernels into a few zero-padded stacks of wide matrices, and back.
-pub struct Orthogonaliser {
+pub struct Stacked {
     stacks: Vec<Stack>,
     /// For each element of the stacks laid end to end, its place in the kernels' range; one past it for padding.
     sources: Tensor,
@@ -44,10 +78,8 @@ fn wide_sides(kernel: &Slot) -> (usize, usize) {
     (rows.min(columns), rows.max(columns))
 }
 
-impl Orthogonaliser {
-    /// Each result is scaled by `weight` × 0.2 × √(longer side), which gives its elements a size of about
-    /// 0.2 × `weight` whatever its shape (Liu et al., arXiv 2502.16982).
-    pub fn new(layout: &Layout, weight: f64, device: Device) -> Self {
+impl Stacked {
+    fn new(layout: &Layout, weight: f64, device: Device) -> Self {
         // Each stack costs 20 launches, and padding costs arithmetic: short sides within a factor of 2
         // and long sides within a factor of 4 share a stack.
         let mut groups: BTreeMap<_, Vec<&Slot>> = BTreeMap::new();
@@ -72,7 +104,7 @@ impl Orthogonaliser {
                 }
             }
             let scales: Vec<_> =
-                kernels.iter().map(|kernel| weight * 0.2 * (wide_sides(kernel).1 as f64).sqrt()).collect();
+                kernels.iter().map(|kernel| scale(kernel, weight)).collect();
             let scales = Tensor::from_slice(&scales).to_kind(Kind::Float).view([-1, 1, 1]).to_device(device);
             stacks.push(Stack { shape: [kernels.len(), height, width].map(|side| side as i64), scales });
         }
@@ -86,8 +118,7 @@ impl Orthogonaliser {
         Self { stacks, sources, returns }
     }
 
-    /// From the kernels' range of a flat buffer to its scaled, orthogonalised twin.
-    pub fn apply(&self, kernels: &Tensor) -> Tensor {
+    fn apply(&self, kernels: &Tensor) -> Tensor {
         let zero = Tensor::zeros([1], (kernels.kind(), kernels.device()));
         let gathered = Tensor::cat(&[kernels, &zero], 0).index_select(0, &self.sources);
         let lengths: Vec<i64> = self.stacks.iter().map(|stack| stack.shape.iter().product()).collect();

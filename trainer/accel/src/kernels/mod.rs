@@ -6,12 +6,14 @@
 mod loss;
 mod module;
 mod norm;
+mod orthogonal;
 mod render;
 mod update;
 
 pub use loss::{BranchLoss, branch_loss};
 pub use module::Module;
 pub use norm::{Destination, Norm, Piece};
+pub use orthogonal::{HostOrthogonaliser, Matrix};
 pub use render::{Recipe, Source, Tile, render};
 pub use update::{Update, UpdateBuffers, UpdateRule};
 
