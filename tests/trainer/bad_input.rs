@@ -12,7 +12,7 @@ fn check(flags: &str, code: &str, spoil: impl FnOnce(&Sandbox) -> String) {
 }
 
 fn with_second_row(sandbox: &Sandbox, row: &str) -> String {
-    let file = sandbox.first_in("scenes/train/labels");
+    let file = sandbox.first_in("scenes/train/labelTxt");
     sandbox.write(&file, format!("{}\n{row}\n", sandbox.text(&file).lines().next().unwrap()));
     format!("{file}:2")
 }
@@ -22,7 +22,13 @@ fn data() {
     check("", "no-data", |_| "--data".into());
     check("--data nowhere", "path-missing", |_| "nowhere".into());
     check("--data scenes", "label-row", |sandbox| with_second_row(sandbox, "0 0.5 0.5"));
-    check("--data scenes", "class-id", |sandbox| with_second_row(sandbox, "4 .1 .1 .2 .1 .2 .2 .1 .2"));
+    check("--data scenes", "class-unknown", |sandbox| with_second_row(sandbox, "1 1 9 1 9 9 1 9 ship 0"));
+    check("--data yolo", "class-id", |sandbox| {
+        sandbox.write("yolo/data.yaml", "train: images\nnames: [a, b]\n");
+        sandbox.write("yolo/images/one.png", sandbox.files("scenes/train/images").values().next().unwrap());
+        sandbox.write("yolo/labels/one.txt", "1 .5 .5 .2 .2\n2 .5 .5 .2 .2\n");
+        "one.txt:2".into()
+    });
     check("--data scenes", "image-unreadable", |sandbox| {
         let file = sandbox.first_in("scenes/val/images");
         sandbox.write(&file, "no image");

@@ -8,7 +8,10 @@ const WEIGHTS: &str = "--weights run/last.safetensors";
 /// Returns the fit's last metrics, which are of the training images.
 fn overfit(sandbox: &Sandbox, task: &str) -> Value {
     plumbline_vision::scenes::write(&sandbox.path("few"), 1, 192, 4, 1).unwrap();
-    sandbox.write("few/data.yaml", "train: train/images\nval: train/images\nnames: [a, b b, c, d]\n");
+    sandbox.write(
+        "few/data.yaml",
+        "train: train/images\nval: train/images\nnames: [circle, rectangle, square, triangle, never seen]\n",
+    );
     let plain = ["mosaic", "zoom", "translate", "hue", "saturation", "brightness", "flip"];
     let plain = plain.map(|key| format!("--data.{key} 0")).join(" ");
     sandbox.succeed(&format!("fit --data few --out run --task {task} --size 96 --batch 2 --epochs 60 {plain}"));
@@ -23,15 +26,16 @@ fn numbers(list: &Value) -> Vec<f64> {
 fn share_found(sandbox: &Sandbox, predictions: &Value) -> f64 {
     let (mut found, mut all) = (0, 0);
     for (image, labels) in
-        predictions["images"].as_array().unwrap().iter().zip(sandbox.files("few/train/labels").values())
+        predictions["images"].as_array().unwrap().iter().zip(sandbox.files("few/train/labelTxt").values())
     {
         for row in str::from_utf8(labels).unwrap().lines() {
-            let fields: Vec<f64> = row.split(' ').map(|field| field.parse().unwrap()).collect();
-            let [x, y] = [1, 2].map(|first| fields[first..].iter().step_by(2).sum::<f64>() / 4.0 * 192.0);
+            let fields: Vec<_> = row.split(' ').collect();
+            let quarter = |field: &&str| field.parse::<f64>().unwrap() / 4.0;
+            let [x, y]: [f64; 2] = [0, 1].map(|first| fields[first..8].iter().step_by(2).map(quarter).sum());
             let hits = |detection: &Value| {
                 let edges = numbers(&detection["box"]);
                 let apart = ((edges[0] + edges[2]) / 2.0 - x).hypot((edges[1] + edges[3]) / 2.0 - y);
-                detection["class"].as_f64() == Some(fields[0]) && apart < 6.0
+                detection["name"] == fields[8] && apart < 6.0
             };
             found += u32::from(image["detections"].as_array().unwrap().iter().take(20).any(hits));
             all += 1;
@@ -67,11 +71,14 @@ fn an_oriented_detector_learns_and_both_formats_agree() {
     let sandbox = check_learns("obb");
     sandbox.succeed(&format!("predict {WEIGHTS} few/train/images --out dota --conf 0.01 --format dota"));
     let names: Vec<_> = sandbox.files("dota").into_keys().collect();
-    assert_eq!(names, ["Task1_a.txt", "Task1_b-b.txt", "Task1_c.txt", "Task1_d.txt"]);
+    assert_eq!(
+        names,
+        ["circle", "never-seen", "rectangle", "square", "triangle"].map(|name| format!("Task1_{name}.txt"))
+    );
 
     let predictions = sandbox.json("found/predictions.json");
     let best = &predictions["images"][0]["detections"][0];
-    let rows = sandbox.text(format!("dota/{}", names[best["class"].as_u64().unwrap() as usize]));
+    let rows = sandbox.text(format!("dota/Task1_{}.txt", best["name"].as_str().unwrap()));
     let (image, fields) = rows.lines().next().unwrap().split_once(' ').unwrap();
     assert!(predictions["images"][0]["image"].as_str().unwrap().contains(&format!("/{image}.")));
     let corners = best["corners"].as_array().unwrap().iter().flat_map(numbers);

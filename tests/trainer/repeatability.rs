@@ -82,6 +82,15 @@ fn resuming_follows_moved_data_and_refuses_another_experiment() {
     sandbox.succeed("fit --resume run --data moved");
     assert_eq!(sandbox.json("run/summary.json")["state_sha256"], digest);
 
-    sandbox.write(sandbox.first_in("moved/train/labels"), "");
+    sandbox.write(sandbox.first_in("moved/train/labelTxt"), "");
     sandbox.refuse("fit --resume run", "cannot-resume", &["labels have changed"]);
+}
+
+#[test]
+fn where_the_sources_live_changes_nothing() {
+    let sandbox = Sandbox::new();
+    let digest = |out: &str, flags: &str| sandbox.fit(out, &format!("--epochs 1 {flags}"))["state_sha256"].clone();
+    let resident = digest("resident", "");
+    assert_eq!(digest("on-disk", "--data.cache_mib 0"), resident);
+    assert_ne!(digest("plain", "--model.kernels plain"), resident);
 }

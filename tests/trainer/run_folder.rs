@@ -61,3 +61,15 @@ fn doctor_is_content_without_a_gpu() {
     let report = Sandbox::new().succeed("doctor").stdout;
     assert!(report.contains("trains in fp32") && report.contains("training will use the CPU"), "{report}");
 }
+
+#[test]
+fn bench_times_every_part_and_leaves_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let before = sandbox.files("");
+    let line = "bench --data scenes --size 64 --batch 4 --epochs 1 --repeats 1 --data.cache_mib 0 --json";
+    let report: serde_json::Value = serde_json::from_str(&sandbox.succeed(line).stdout).unwrap();
+    assert_eq!(report["parts"]["images"], serde_json::json!([0, 0, 10]));
+    let times = report["parts"].as_object().unwrap().iter().filter(|(key, _)| key.ends_with("_ms"));
+    assert_eq!(times.filter(|(_, time)| time.as_f64().unwrap() > 0.0).count(), 11);
+    assert!(report["fit"]["epochs"] == 1 && sandbox.files("") == before);
+}

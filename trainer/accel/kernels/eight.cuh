@@ -55,16 +55,16 @@ typedef float Eight __attribute__((vector_size(32), aligned(4), may_alias));
 typedef unsigned EightWords __attribute__((vector_size(32)));
 typedef unsigned short EightHalves __attribute__((vector_size(16), aligned(2), may_alias));
 
-// e^x as 2^n e^r with |r| at most ln(2)/2, where the series to r^6 is good to 2e-7.
+// e^-z as 2^n 2^r with |r| at most 1/2, where the series to r^6 is good to 2e-7. The chain of dependent operations
+// decides the speed, so the limits are put on n beside it, and not on z before it.
 INLINE Eight sigmoid(Eight z) {
-  // Beyond ±60 nothing changes but that products turn subnormal, and slow. A NaN passes both tests.
-  Eight x = -z, limit = Eight{} + 60.0f;
-  x = x > limit ? limit : x;
-  x = x < -limit ? -limit : x;
   // Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the lowest bits.
-  Eight shifted = x * 1.44269504f + 12582912.0f, n = shifted - 12582912.0f;
-  Eight r = x - n * 0.693359375f + n * 2.12194440e-4f, r2 = r * r;
-  Eight series = (1.0f + r) + r2 * ((0.5f + r * (1.0f / 6)) + r2 * ((1.0f / 24 + r * (1.0f / 120)) + r2 * (1.0f / 720)));
+  const Eight rounder = Eight{} + 12582912.0f, high = rounder + 86.0f, low = rounder - 86.0f;
+  Eight power = z * -1.44269504f, shifted = power + rounder, r = power - (shifted - rounder), r2 = r * r;
+  Eight series = (1.0f + r * 0.693147181f) + r2 * (0.240226507f + r * 0.0555041087f) +
+                 r2 * r2 * ((0.00961812911f + r * 0.00133335581f) + r2 * 0.000154035304f);
+  // Beyond these nothing changes but that products turn subnormal, and slow.
+  shifted = shifted > high ? high : shifted < low ? low : shifted;
   return 1.0f / (1.0f + series * (Eight)(((EightWords)shifted + 127) << 23));
 }
 

@@ -47,6 +47,8 @@ void plumbline_keep_freed_memory() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_MAX, 0);
   mallopt(M_TRIM_THRESHOLD, -1);
+  // Every tensor's allocation would first merge all the small blocks that were freed since the last.
+  mallopt(M_MXFAST, 0);
 #endif
 }
 

@@ -46,7 +46,7 @@ pub fn run(arguments: &Arguments, dotted: Dotted) -> Result<()> {
 fn report(fit: &Summary, epochs: usize, parts: &Timings) {
     let Timings { device, capture, kernels, images: [on_device, on_host, on_disk], .. } = parts;
     print(format!("{device}, capture {capture}, kernels {kernels}"));
-    print(format!("training images: {on_device} on the device, {on_host} in host memory, {on_disk} on disk\n"));
+    print(format!("training images: {on_device} at the render kernel, {on_host} at the loader, {on_disk} on disk\n"));
     let phases = [
         ("input", parts.input_ms),
         ("forward", parts.forward_ms),

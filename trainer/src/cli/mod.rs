@@ -20,7 +20,7 @@ use std::process::ExitCode;
 
 /// Trains real-time detectors for upright and oriented boxes.
 #[derive(Parser)]
-#[command(name = "plumb-train", bin_name = "plumb-train", version)]
+#[command(name = "plumb-train", bin_name = "plumb-train", version, args_override_self = true)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

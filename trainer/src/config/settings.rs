@@ -97,7 +97,7 @@ settings! {
         workers: Option<usize> = None, in 0..=256;
         /// The budget for decoded images in memory, in MiB. It never changes the result. Auto: a quarter of the memory.
         cache_mib: Option<usize> = None, in 0..=1 << 30;
-        /// With the render kernel, the budget for decoded images on the device, in MiB. It never changes the result.
+        /// With the render kernel, the budget for decoded images on a GPU, in MiB. It never changes the result.
         /// Auto: a tenth of the GPU's memory.
         device_cache_mib: Option<usize> = None, in 0..=1 << 30;
         /// The probability that a sample is a mosaic of four images.

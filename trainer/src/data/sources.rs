@@ -27,7 +27,7 @@ pub struct Resident {
 
 impl Resident {
     /// Room for those of `items` that fit.
-    pub fn new(items: &[Item], mut budget: Budget, device: Device) -> Self {
+    pub fn new(items: &[Item], budget: &mut Budget, device: Device) -> Self {
         let mut used = 0;
         let place = |item| {
             budget.take(bytes_of(item)).then(|| {

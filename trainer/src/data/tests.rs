@@ -184,7 +184,7 @@ fn prefetching_workers_see_the_mosaic_close_and_each_epoch_is_a_new_order() {
 #[test]
 fn sources_fill_the_device_then_the_host_and_large_uploads_are_drawn_on_the_host() {
     let (folder, bytes) = (tempfile::tempdir().unwrap(), 96 * 96 * 3);
-    let resident = Resident::new(&scenes(&folder), Budget(2 * bytes + 1), tch::Device::Cpu);
+    let resident = Resident::new(&scenes(&folder), &mut Budget(2 * bytes + 1), tch::Device::Cpu);
     let sources = Sources::decoded(scenes(&folder), Some(&resident), &mut Budget(bytes)).unwrap();
     assert_eq!((sources.spread(), resident.bytes.numel()), ([2, 1, 2], 2 * bytes));
     let uploads = |side, item| {

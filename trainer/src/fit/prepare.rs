@@ -62,11 +62,15 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
         check_host_memory(config, hardware, dataset.classes.len(), train.len())?;
     }
     let sha256 = data::fingerprint(&dataset.classes, train.iter().chain(&validation));
-    let resident = hardware.kernels.render.map(|_| {
-        let a_tenth = hardware.gpu.as_ref().map_or(0, |gpu| gpu.memory_bytes as usize / 10);
-        Resident::new(&train, Budget(config.data.device_cache_mib.map_or(a_tenth, |mib| mib << 20)), hardware.device)
-    });
     let mut host = Budget(config.data.cache_mib.unwrap_or(0) << 20);
+    let resident = hardware.kernels.render.map(|_| match &hardware.gpu {
+        Some(gpu) => {
+            let bytes = config.data.device_cache_mib.map_or(gpu.memory_bytes as usize / 10, |mib| mib << 20);
+            Resident::new(&train, &mut Budget(bytes), hardware.device)
+        }
+        // The CPU's memory is the host's.
+        None => Resident::new(&train, &mut host, hardware.device),
+    });
     let train = Sources::decoded(train, resident.as_ref(), &mut host)?;
     let validation = Sources::decoded(validation, None, &mut host)?;
     Ok(Data { classes: dataset.classes, train, resident, validation, validation_name, sha256 })

@@ -32,11 +32,10 @@ impl Kernels {
         match (choice, device.is_cuda()) {
             (Some(KernelChoice::Plain), _) => Self::default(),
             (Some(KernelChoice::Fused), true) => Self::all(Grid::Gpu),
-            (Some(KernelChoice::Fused), false) => Self::all(Grid::Cpu),
             // A kernel is listed here once `gpu-check` has seen it agree with its twin. None has run on a GPU.
             (None, true) => Self::default(),
-            // The tests prove the CPU builds. Pixels are better left to the loader's threads.
-            (None, false) => Self { render: None, ..Self::all(Grid::Cpu) },
+            // The tests prove the CPU builds.
+            (_, false) => Self::all(Grid::Cpu),
         }
     }
 }

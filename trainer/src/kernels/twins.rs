@@ -102,7 +102,7 @@ fn render(hardware: &Hardware, grid: Grid) -> Result<Agreement> {
     }
     let recipe = [("epochs", "6"), ("data.mosaic", "0.6"), ("data.mixup", "0.4"), ("data.hue", "0.5")];
     let turned = config(&[&recipe[..], &[("data.rotate", "180"), ("data.shear", "10")]].concat())?;
-    let resident = Resident::new(&items, Budget(90_000), hardware.device);
+    let resident = Resident::new(&items, &mut Budget(90_000), hardware.device);
     let spread = Sources::decoded(items.clone(), Some(&resident), &mut Budget(60_000))?;
     let plain = Sources::uncached(items);
 

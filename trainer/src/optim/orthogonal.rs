@@ -103,8 +103,7 @@ impl Stacked {
                     sources[start + place] = source as i32;
                 }
             }
-            let scales: Vec<_> =
-                kernels.iter().map(|kernel| scale(kernel, weight)).collect();
+            let scales: Vec<_> = kernels.iter().map(|kernel| scale(kernel, weight)).collect();
             let scales = Tensor::from_slice(&scales).to_kind(Kind::Float).view([-1, 1, 1]).to_device(device);
             stacks.push(Stack { shape: [kernels.len(), height, width].map(|side| side as i64), scales });
         }

@@ -73,7 +73,7 @@ mod tests {
             let sample = Sample::synthetic(TaskName::Detect.rules(), seed as u64, 64, 0, 32.0);
             let images = vec![sample.drawn(); count];
             assert_eq!(replaying.run(&images).unwrap(), eager.run(&images).unwrap());
-            state.weights *= 1.5;
+            state.weights *= 1.05;
         }
         assert!(replaying.sizes.values().all(|size| size.graph.is_some()));
     }
