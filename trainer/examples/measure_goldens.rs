@@ -1,0 +1,61 @@
+//! Measures this repository's goldens on generated scenes, and prints them as one JSON object.
+//!
+//! `measure_goldens detect` and `measure_goldens obb` train on the CPU; `measure_goldens replay` needs a GPU.
+
+use plumbline_trainer::{Config, Event, Fit, Summary};
+use serde_json::{Value, json};
+use std::error::Error;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// The status with which a producer tells the gate that it cannot run here.
+const SKIPPED: u8 = 77;
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    let scratch = tempfile::tempdir()?;
+    plumbline_vision::scenes::write(&scratch.path().join("scenes"), 0, 128, 14, 2)
+        .map_err(|cause| cause.to_string())?;
+    let values = match std::env::args().nth(1).as_deref() {
+        Some(task @ ("detect" | "obb")) => first_epoch(scratch.path(), task)?,
+        Some("replay") if !tch::Cuda::is_available() => return Ok(SKIPPED.into()),
+        Some("replay") => replay(scratch.path())?,
+        _ => return Err("name one of detect, obb and replay".into()),
+    };
+    println!("{values}");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn fit<'a>(scratch: &Path, name: &str, settings: &[(&str, &str)]) -> Result<Fit<'a>, Box<dyn Error>> {
+    let (mut config, scenes) = (Config::default(), scratch.join("scenes"));
+    for (key, value) in [("data", &*scenes.to_string_lossy()), ("size", "128"), ("batch", "4")].iter().chain(settings) {
+        config.set(key, value)?;
+    }
+    Ok(Fit::new(config, scratch.join(name)))
+}
+
+/// The mean losses of four small updates. They follow the initial weights, the augmentation, the assignment and the
+/// losses, and are too few for a processor's rounding to grow.
+fn first_epoch(scratch: &Path, task: &str) -> Result<Value, Box<dyn Error>> {
+    let mut losses = Value::Null;
+    let settings =
+        [("task", task), ("device", "cpu"), ("epochs", "1"), ("optim.lr", "0.0001"), ("trainer.threads", "1")];
+    let keep = |event: Event<'_>| {
+        if let Event::Validated(epoch) = event {
+            losses = json!(epoch.loss);
+        }
+    };
+    fit(scratch, task, &settings)?.on_event(keep).run()?;
+    Ok(losses)
+}
+
+fn replay(scratch: &Path) -> Result<Value, Box<dyn Error>> {
+    let run = |mode| -> Result<Summary, Box<dyn Error>> {
+        Ok(fit(scratch, mode, &[("device", "cuda"), ("epochs", "3"), ("model.capture", mode)])?.run()?)
+    };
+    let (off, network, step) = (run("off")?, run("network")?, run("step")?);
+    Ok(json!({
+        "modes_agree": off.state_sha256 == network.state_sha256 && off.state_sha256 == step.state_sha256,
+        "eager_steps": network.steps.eager + step.steps.eager,
+        "skipped_updates": step.steps.skipped,
+    }))
+}
