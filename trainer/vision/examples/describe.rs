@@ -20,7 +20,7 @@ fn main() -> ExitCode {
     let Some(data) = data.filter(|_| !findings.iter().any(|finding| finding.is_error())) else {
         return ExitCode::FAILURE;
     };
-    println!("{} boxes of {:?}", if data.oriented { "oriented" } else { "upright" }, data.classes);
+    println!("{:?} of {:?}", data.kind, data.classes);
     for split in &data.splits {
         let objects = || split.items.iter().flat_map(|item| &item.objects);
         println!("{}: {} images, {} objects", split.name, split.items.len(), objects().count());

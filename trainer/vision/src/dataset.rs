@@ -10,13 +10,18 @@ mod foreign;
 mod layout;
 mod locate;
 mod report;
+mod skeleton;
 mod source;
 mod text;
 
-use crate::geometry::Shape;
+use crate::geometry::{Keypoint, Mask, Outline, Shape};
 use plumbline_findings::Finding;
 use report::Report;
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use skeleton::Skeleton;
 
 /// Reads the data set in a folder, or the one that a YAML file describes. Nothing is written.
 ///
@@ -28,14 +33,32 @@ pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {
     (dataset, report.finish())
 }
 
+/// What objects are labelled with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Upright boxes.
+    Boxes,
+    /// Quadrilaterals.
+    Oriented,
+    /// Upright boxes, each with an outline.
+    Masks,
+    /// Upright boxes with keypoints.
+    Keypoints,
+}
+
 /// Labelled images.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Dataset {
     /// The class names, all different.
     pub classes: Vec<String>,
-    /// Whether the objects are quadrilaterals rather than upright boxes.
-    pub oriented: bool,
+    /// What its objects are labelled with.
+    pub kind: Kind,
+    /// What the keypoints are, if that is its kind.
+    pub skeleton: Option<Skeleton>,
+    /// The id of each class in a COCO file.
+    pub category_ids: Option<Vec<u64>>,
     /// Those of `train`, `val` and `test` that it has, in that order.
     pub splits: Vec<Split>,
     /// Every folder that images or labels were read from.
@@ -65,6 +88,8 @@ pub struct Split {
 pub struct Item {
     /// The image file.
     pub image: PathBuf,
+    /// Its id in a COCO file.
+    pub id: Option<u64>,
     /// Its width once the EXIF orientation is applied.
     pub width: u32,
     /// Its height once the EXIF orientation is applied.
@@ -76,7 +101,7 @@ pub struct Item {
 impl Item {
     /// An image of the given size with its objects.
     pub fn new(image: PathBuf, width: u32, height: u32, objects: Vec<Object>) -> Self {
-        Self { image, width, height, objects }
+        Self { image, id: None, width, height, objects }
     }
 }
 
@@ -90,12 +115,26 @@ pub struct Object {
     pub shape: Shape,
     /// Whether scoring should ignore it.
     pub difficult: bool,
+    /// Whether it is a region of many objects, which training leaves out and scoring ignores.
+    pub crowd: bool,
+    /// The area in square pixels that its file gives.
+    pub area: Option<f64>,
+    /// What it covers, in a data set of masks.
+    pub outline: Option<Arc<Outline>>,
+    /// Empty, or one for each of the skeleton's points.
+    pub keypoints: Vec<Keypoint>,
 }
 
 impl Object {
-    /// An object that is not difficult.
+    /// A plain box that is neither difficult nor a crowd.
     pub fn new(class: usize, shape: Shape) -> Self {
-        Self { class, shape, difficult: false }
+        Self { class, shape, difficult: false, crowd: false, area: None, outline: None, keypoints: Vec::new() }
+    }
+
+    /// Its mask as COCO's scorer sees it in an image of this size: run lengths as they are, and polygons by
+    /// the scorer's fill, which differs from [`Mask::of_outline`] along the border.
+    pub fn mask(&self, width: u32, height: u32) -> Option<Mask> {
+        self.outline.as_ref().map(|outline| Mask::as_scored(outline, width, height))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Drawing detections on images.
 
-use crate::geometry::{Detection, Point, Rect};
+use crate::geometry::{Detection, Keypoint, Mask, Point, Rect};
 use crate::image::Image;
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, RasterizedChar, get_raster, get_raster_width};
 
@@ -22,13 +22,15 @@ const PALETTE: [Colour; 12] = [
     [235, 235, 235],
 ];
 const INK: Colour = [0, 0, 0];
+const MASK_OPACITY: f64 = 0.45;
 const LONGEST_NAME: usize = 32;
 
-/// Outlines each detection in its class's colour, with a caption such as `ship 0.87`.
+/// Outlines each detection in its class's colour, with a caption such as `ship 0.87`. Masks are
+/// tinted, and keypoints of visibility 0.5 or more are dotted and joined by `limbs`.
 ///
 /// Where captions would cover each other, the higher score keeps its own, and none may hide another
 /// detection. The font has Latin letters only, so any other name is marked with its class's index, as in `#3 0.87`.
-pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
+pub fn detections(image: &mut Image, found: &[Detection], classes: &[String], limbs: &[[usize; 2]]) {
     let frame = Rect::of_size(image.width, image.height);
     let visible = |detection: &&Detection| {
         let finite = detection.shape.corners().as_flattened().iter().all(|value| value.is_finite());
@@ -41,6 +43,11 @@ pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
     let side = frame.width().max(frame.height());
     let radius = (side / 1000.0).clamp(0.8, 4.0);
     for detection in found.iter().rev() {
+        for (x, rows) in detection.mask.iter().flat_map(Mask::columns) {
+            rows.for_each(|y| blend(image, x as usize, y as usize, colour(detection), MASK_OPACITY));
+        }
+    }
+    for detection in found.iter().rev() {
         let corners = detection.shape.corners();
         // A dark rim keeps the outline visible on ground of its own colour.
         for (radius, colour, opacity) in [(radius + 0.8, INK, 0.35), (radius, colour(detection), 1.0)] {
@@ -48,6 +55,7 @@ pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
                 line(image, corners[i], corners[(i + 1) % 4], radius, colour, opacity);
             }
         }
+        skeleton(image, &detection.keypoints, limbs, radius, colour(detection));
     }
 
     let font = if side > 1400.0 { RasterHeight::Size24 } else { RasterHeight::Size16 };
@@ -66,6 +74,23 @@ pub fn detections(image: &mut Image, found: &[Detection], classes: &[String]) {
         if let Some(spot) = spots.into_iter().find(free) {
             label(image, &spot, &glyphs, colour(detection));
             placed.push(spot);
+        }
+    }
+}
+
+/// Each point has a colour of its own, so that left can be told from right.
+fn skeleton(image: &mut Image, keypoints: &[Keypoint], limbs: &[[usize; 2]], radius: f64, colour: Colour) {
+    let shown = |point: usize| keypoints.get(point).filter(|keypoint| keypoint.visibility >= 0.5);
+    for limb in limbs {
+        if let [Some(from), Some(to)] = limb.map(shown) {
+            line(image, from.at, to.at, radius, colour, 1.0);
+        }
+    }
+    for point in 0..keypoints.len() {
+        let Some(&Keypoint { at, .. }) = shown(point) else { continue };
+        for (radius, colour) in [(radius + 2.0, INK), (radius + 1.2, PALETTE[point % PALETTE.len()])] {
+            // A dot is the round ends of a very short stroke.
+            line(image, at, [at[0] + 0.01, at[1]], radius, colour, 1.0);
         }
     }
 }
@@ -160,7 +185,7 @@ mod tests {
     fn every_class_can_be_told_from_its_caption() {
         let classes = ["ship", "Käfer", "船", "船 A", &"x".repeat(40)].map(String::from);
         let shape = Shape::Upright(Rect::of_size(1, 1));
-        let captions = [0, 1, 2, 3, 4, 5].map(|class| caption(&Detection { shape, score: 0.871, class }, &classes));
+        let captions = [0, 1, 2, 3, 4, 5].map(|class| caption(&Detection::new(shape, class, 0.871), &classes));
         let long = format!("#4 {} 0.87", "x".repeat(32));
         assert_eq!(captions, ["ship 0.87", "Käfer 0.87", "#2 0.87", "#3 A 0.87", &long, "#5 0.87"]);
     }

@@ -1,13 +1,18 @@
-//! Upright boxes, rotated boxes and quadrilaterals, with exact overlaps.
+//! Boxes, quadrilaterals, outlines, masks and keypoints, with exact overlaps.
 
+mod enclosing;
+mod mask;
+mod outline;
 mod polygon;
 mod region;
 mod rotated;
 mod suppression;
 
+pub use mask::Mask;
+pub use outline::Outline;
 pub(crate) use region::Region;
 pub use rotated::RotatedBox;
-pub use suppression::{Detection, suppress};
+pub use suppression::suppress;
 
 /// `[x, y]` in pixels.
 pub type Point = [f64; 2];
@@ -128,4 +133,56 @@ impl Shape {
             Self::Quad(_) => Self::Quad(corners),
         }
     }
+}
+
+/// A marked point of an object, such as an elbow.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Keypoint {
+    /// Where it is.
+    pub at: Point,
+    /// In a label 0 (not labelled), 1 (hidden) or 2 (visible); in a detection, a probability.
+    pub visibility: f64,
+}
+
+impl Keypoint {
+    /// Whether a label says where the point is.
+    pub fn is_labelled(&self) -> bool {
+        self.visibility > 0.0
+    }
+}
+
+/// An object that a model found.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detection {
+    /// Where it is.
+    pub shape: Shape,
+    /// The model's confidence.
+    pub score: f64,
+    /// An index into the class names.
+    pub class: usize,
+    /// Its pixels, from a model that segments.
+    pub mask: Option<Mask>,
+    /// One for each of the skeleton's points, from a model of poses.
+    pub keypoints: Vec<Keypoint>,
+}
+
+impl Detection {
+    /// A detection with no mask and no keypoints.
+    pub fn new(shape: Shape, class: usize, score: f64) -> Self {
+        Self { shape, score, class, mask: None, keypoints: Vec::new() }
+    }
+}
+
+/// Leaves one of each value that a sorted list holds an odd number of times.
+fn cancel_pairs<T: Copy + PartialEq>(sorted: &mut Vec<T>) {
+    let mut kept = 0;
+    for index in 0..sorted.len() {
+        if kept > 0 && sorted[kept - 1] == sorted[index] {
+            kept -= 1;
+        } else {
+            sorted[kept] = sorted[index];
+            kept += 1;
+        }
+    }
+    sorted.truncate(kept);
 }

@@ -41,11 +41,11 @@ fn box_scores_equal_pycocotools(data: &Path) {
     let mut images: BTreeMap<usize, Scored> = BTreeMap::new();
     for row in labels["annotations"].as_array().unwrap() {
         let (class, ignore, area) = (id(&row["category_id"]), row["iscrowd"] == 1, row["area"].as_f64().unwrap());
-        images.entry(id(&row["image_id"])).or_default().truths.push(Truth { shape: shape(row), class, ignore, area });
+        images.entry(id(&row["image_id"])).or_default().truths.push(Truth::new(shape(row), class, ignore, area));
     }
     for row in results.as_array().unwrap() {
         let (class, score) = (id(&row["category_id"]), row["score"].as_f64().unwrap());
-        images.entry(id(&row["image_id"])).or_default().detections.push(Detection { shape: shape(row), score, class });
+        images.entry(id(&row["image_id"])).or_default().detections.push(Detection::new(shape(row), class, score));
     }
     let scores = metrics::coco_boxes(&Vec::from_iter(images.into_values()), 91);
     let ours = [vec![("ap", scores.map50_95), ("ap50", scores.map50)], scores.details].concat();
@@ -63,7 +63,7 @@ fn check(folder: &Path, oriented: bool, counts: &[(&str, usize, usize)]) -> Data
     let count = |split: &dataset::Split| split.items.iter().map(|item| item.objects.len()).sum();
     let found: Vec<_> =
         data.splits.iter().map(|split| (split.name.as_str(), split.items.len(), count(split))).collect();
-    assert_eq!((data.oriented, &found[..]), (oriented, counts), "{folder:?}");
+    assert_eq!((data.kind == dataset::Kind::Oriented, &found[..]), (oriented, counts), "{folder:?}");
     for item in data.splits.iter().flat_map(|split| &split.items) {
         let image = Image::read(&item.image).unwrap();
         assert_eq!((image.width, image.height), (item.width, item.height));

@@ -9,7 +9,7 @@ mod yolo;
 use super::classes::Classes;
 use super::layout::Layout;
 use super::report::Report;
-use super::{Dataset, Item, Object, Split, foreign, source};
+use super::{Dataset, Item, Kind, Object, Split, foreign, source};
 use crate::files;
 use crate::geometry::{Rect, Region};
 use crate::image::{self, Header};
@@ -82,7 +82,8 @@ pub(super) fn read(layout: &Layout, report: &mut Report) -> Option<Dataset> {
     let mut folders = label_folders;
     folders.extend(layout.splits.iter().flat_map(|(_, images)| images).map(|image| files::parent(image)));
     let folders = folders.into_iter().map(Path::to_owned).collect();
-    Some(Dataset { classes: classes.names, oriented: format != Format::YoloUpright, splits, folders })
+    let kind = if format == Format::YoloUpright { Kind::Boxes } else { Kind::Oriented };
+    Some(Dataset { classes: classes.names, kind, skeleton: None, category_ids: None, splits, folders })
 }
 
 /// Reads on several threads, since a network disk spends its time waiting.

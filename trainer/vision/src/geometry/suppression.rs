@@ -1,18 +1,7 @@
 //! Non-maximum suppression.
 
-use super::{Region, Shape};
+use super::{Detection, Region};
 use std::collections::BTreeMap;
-
-/// An object that a model found.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Detection {
-    /// Where it is.
-    pub shape: Shape,
-    /// The model's confidence.
-    pub score: f64,
-    /// An index into the class names.
-    pub class: usize,
-}
 
 /// The best `keep` detections, by falling score, that no better survivor of their class overlaps by more
 /// than `iou`. Equal scores keep their order. Empty shapes, and shapes or scores that are not finite, go.

@@ -39,8 +39,8 @@ impl Table {
     }
 
     /// Over classes, at one threshold.
-    pub fn precision_at(&self, level: usize) -> Option<f64> {
-        mean(self.rows.iter().map(|row| row.curves[level].precision))
+    pub fn mean_at(&self, level: usize, figure: impl Fn(&Curve) -> f64) -> Option<f64> {
+        mean(self.rows.iter().map(|row| figure(&row.curves[level])))
     }
 }
 

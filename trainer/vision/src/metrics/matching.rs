@@ -1,7 +1,8 @@
 //! Deciding, image by image, which detections are right.
 
+use super::overlap::Overlap;
 use super::{Scored, Truth};
-use crate::geometry::{Detection, Region, Shape};
+use crate::geometry::Detection;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -9,10 +10,8 @@ use std::ops::RangeInclusive;
 pub(super) const THRESHOLDS: [f64; 10] = [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95];
 
 /// What sets one way of scoring apart from another.
-pub(super) struct Protocol<const SIZES: usize> {
-    pub region: fn(&Shape) -> Region,
-    /// Whether overlap with an ignored object is the share of the detection inside it, rather than IoU.
-    pub ignored_are_crowds: bool,
+pub(super) struct Protocol<O, const SIZES: usize> {
+    pub overlap: O,
     /// For each class in each image.
     pub most_detections: usize,
     /// Ranges of area, each scored apart.
@@ -49,7 +48,7 @@ struct Candidate {
     overlaps: Vec<(usize, f64)>,
 }
 
-impl<const SIZES: usize> Protocol<SIZES> {
+impl<O: Overlap, const SIZES: usize> Protocol<O, SIZES> {
     /// The outcomes for each range of size and each class.
     pub fn judge(&self, images: &[Scored], classes: usize) -> [Vec<Judged>; SIZES] {
         let mut judged = [(); SIZES].map(|()| vec![Judged::default(); classes]);
@@ -66,7 +65,7 @@ impl<const SIZES: usize> Protocol<SIZES> {
                 detections.truncate(self.most_detections);
                 let candidates = self.candidates(truths, detections);
                 for (size, judged) in self.sizes.iter().zip(&mut judged) {
-                    assign(truths, &candidates, size, &mut judged[class]);
+                    assign(&self.overlap, truths, &candidates, size, &mut judged[class]);
                 }
             }
         }
@@ -77,31 +76,27 @@ impl<const SIZES: usize> Protocol<SIZES> {
     }
 
     fn candidates(&self, truths: &[&Truth], detections: &[&Detection]) -> Vec<Candidate> {
-        let regions: Vec<Region> = truths.iter().map(|truth| (self.region)(&truth.shape)).collect();
+        let measure = self.overlap.measure(truths);
         let candidate = |detection: &&Detection| {
-            let found = (self.region)(&detection.shape);
-            let overlap = |(index, region): (usize, &Region)| {
-                let overlap = if self.ignored_are_crowds && truths[index].ignore {
-                    found.intersection(region) / found.area
-                } else if found.iou_bound(region) >= THRESHOLDS[0] {
-                    found.iou(region)
-                } else {
-                    0.0
-                };
-                (overlap >= THRESHOLDS[0]).then_some((index, overlap))
-            };
-            let overlaps = regions.iter().enumerate().filter_map(overlap).collect();
-            Candidate { score: detection.score, area: found.area, overlaps }
+            let (area, overlaps) = measure(detection);
+            let overlaps = overlaps.into_iter().enumerate().filter(|&(_, overlap)| overlap >= THRESHOLDS[0]).collect();
+            Candidate { score: detection.score, area, overlaps }
         };
         detections.iter().map(candidate).collect()
     }
 }
 
 /// Lets each detection, best first, take the free object that it overlaps most.
-fn assign(truths: &[&Truth], candidates: &[Candidate], size: &RangeInclusive<f64>, judged: &mut Judged) {
+fn assign(
+    overlap: &impl Overlap,
+    truths: &[&Truth],
+    candidates: &[Candidate],
+    size: &RangeInclusive<f64>,
+    judged: &mut Judged,
+) {
     // An area that is NaN lies outside no range, so it cannot hide an object from the main figures.
     let outside = |area: f64| area < *size.start() || area > *size.end();
-    let counts: Vec<bool> = truths.iter().map(|truth| !truth.ignore && !outside(truth.area)).collect();
+    let counts: Vec<bool> = truths.iter().map(|truth| overlap.counts(truth) && !outside(truth.area)).collect();
     judged.objects += counts.iter().filter(|&&counts| counts).count();
     let mut taken = vec![[false; THRESHOLDS.len()]; truths.len()];
     for (rank, candidate) in candidates.iter().enumerate() {

@@ -1,11 +1,11 @@
 use crate::support::{grey, rect};
 use plumbline_vision::draw;
-use plumbline_vision::geometry::{Detection, Shape};
+use plumbline_vision::geometry::{Detection, Keypoint, Mask, Shape};
 use plumbline_vision::image::Image;
 
 fn drawn(shape: Shape, class: usize) -> Image {
     let mut image = grey(200, 100);
-    draw::detections(&mut image, &[Detection { shape, score: 0.87, class }], &["ship".into(), "car".into()]);
+    draw::detections(&mut image, &[Detection::new(shape, class, 0.87)], &["ship".into(), "car".into()], &[]);
     image
 }
 
@@ -36,9 +36,24 @@ fn shapes_off_the_image_leave_it_alone() {
 
 #[test]
 fn a_caption_moves_rather_than_hide_a_small_detection() {
-    let at = |shape, score| Detection { shape: Shape::Upright(shape), score, class: 0 };
+    let at = |shape, score| Detection::new(Shape::Upright(shape), 0, score);
     let (large, small) = (at(rect(20.0, 40.0, 120.0, 70.0), 0.9), at(rect(50.0, 26.0, 60.0, 36.0), 0.1));
     let mut image = grey(200, 100);
-    draw::detections(&mut image, &[large, small], &["ship".into()]);
+    draw::detections(&mut image, &[large, small], &["ship".into()], &[]);
     assert_eq!([pixel(&image, 55, 31), pixel(&image, 20, 78)], [[90; 3], [255, 200, 40]]);
+}
+
+#[test]
+fn masks_are_tinted_and_only_visible_points_are_joined() {
+    let mut found = Detection::new(Shape::Upright(rect(10.0, 20.0, 190.0, 95.0)), 0, 0.9);
+    found.mask = Some(Mask::from_fn(200, 100, &rect(20.0, 30.0, 40.0, 50.0), |_, _| true));
+    let points = [([100.5, 40.5], 0.9), ([160.5, 40.5], 0.6), ([160.5, 80.5], 0.1)];
+    found.keypoints = points.map(|(at, visibility)| Keypoint { at, visibility }).to_vec();
+    let mut image = grey(200, 100);
+    draw::detections(&mut image, &[found], &[], &[[0, 1], [1, 2], [2, 7]]);
+    assert_eq!(
+        [(39, 49), (130, 40), (160, 40)].map(|(x, y)| pixel(&image, x, y)),
+        [[164, 140, 68], [255, 200, 40], [50, 215, 255]]
+    );
+    assert_eq!([(40, 49), (160, 60), (160, 80)].map(|(x, y)| pixel(&image, x, y)), [[90; 3]; 3]);
 }

@@ -135,11 +135,10 @@ fn degenerate_shapes_overlap_nothing() {
 #[test]
 fn suppression_matches_the_plain_algorithm() {
     let mut random = random();
-    let candidates: Vec<Detection> = (0..400)
-        .map(|i| Detection { shape: Shape::Quad(any_box(&mut random).corners()), score: random.random(), class: i % 3 })
-        .collect();
+    let candidates: Vec<Detection> =
+        (0..400).map(|i| Detection::new(Shape::Quad(any_box(&mut random).corners()), i % 3, random.random())).collect();
     let (mut rest, mut wanted) = (candidates.clone(), Vec::new());
-    while let Some(best) = rest.iter().copied().max_by(|a, b| a.score.total_cmp(&b.score)) {
+    while let Some(best) = rest.iter().max_by(|a, b| a.score.total_cmp(&b.score)).cloned() {
         rest.retain(|other| other.class != best.class || other.shape.iou(&best.shape) <= 0.4);
         wanted.push(best);
     }
@@ -150,7 +149,7 @@ fn suppression_matches_the_plain_algorithm() {
 
 #[test]
 fn suppression_drops_what_cannot_be_an_object() {
-    let at = |x2, score| Detection { shape: Shape::Upright(rect(0.0, 0.0, x2, 1.0)), score, class: 0 };
+    let at = |x2, score| Detection::new(Shape::Upright(rect(0.0, 0.0, x2, 1.0)), 0, score);
     let candidates = vec![at(0.0, 0.9), at(-1.0, 0.9), at(f64::INFINITY, 0.9), at(1.0, f64::NAN), at(1.0, 0.1)];
     assert_eq!(suppress(candidates, 0.7, 300), [at(1.0, 0.1)]);
 }

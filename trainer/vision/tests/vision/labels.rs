@@ -55,7 +55,7 @@ fn rows_mean_the_same_however_they_are_saved() {
         for bytes in spellings(row, columns) {
             let folder = labelled(&bytes);
             assert_eq!(objects(&folder), std::slice::from_ref(&wanted), "{:?}", String::from_utf8_lossy(&bytes));
-            assert_eq!(folder.dataset().oriented, row != BOX);
+            assert_eq!(folder.dataset().kind == dataset::Kind::Oriented, row != BOX);
         }
     }
 }

@@ -5,6 +5,7 @@ mod geometry;
 mod image;
 mod labels;
 mod layouts;
+mod masks;
 mod metrics;
 mod scenes;
 mod support;

@@ -9,12 +9,12 @@ fn strip(x1: f64, x2: f64) -> Shape {
 }
 
 fn truth(shape: Shape, ignore: bool) -> Truth {
-    Truth { shape, class: 0, ignore, area: shape.envelope().area() }
+    Truth::new(shape, 0, ignore, shape.envelope().area())
 }
 
 /// One image whose detections are given best first.
 fn image(truths: &[Truth], found: &[Shape]) -> [Scored; 1] {
-    let detection = |(rank, &shape)| Detection { shape, score: 1.0 / f64::from(rank), class: 0 };
+    let detection = |(rank, &shape)| Detection::new(shape, 0, 1.0 / f64::from(rank));
     [Scored { truths: truths.to_vec(), detections: (1..).zip(found).map(detection).collect() }]
 }
 
@@ -111,7 +111,7 @@ fn rotated_scores_match_the_plain_protocol() {
             image.truths.push(Truth { class, ..truth(Shape::Quad(shape.corners()), random.random_bool(0.2)) });
             for _ in 0..random.random_range(0..4) {
                 let moved = RotatedBox { cx: shape.cx + random.random_range(-4.0..4.0), ..shape };
-                image.detections.push(Detection { shape: Shape::Quad(moved.corners()), score: random.random(), class });
+                image.detections.push(Detection::new(Shape::Quad(moved.corners()), class, random.random()));
             }
         }
     }

@@ -17,7 +17,7 @@ fn labels_fit_what_is_painted() {
     let folder = generated(0, 30);
     let data = folder.dataset();
     assert_eq!(data.classes, ["square", "rectangle", "triangle", "circle"]);
-    assert!(data.oriented && folder.findings(Severity::Warning).is_empty());
+    assert!(data.kind == plumbline_vision::dataset::Kind::Oriented && folder.findings(Severity::Warning).is_empty());
     let mut measured = [false; 4];
     for item in &data.split("train").unwrap().items {
         assert!((1..=10).contains(&item.objects.len()));

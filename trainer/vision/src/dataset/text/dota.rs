@@ -22,7 +22,7 @@ pub(super) fn object(row: &Row, classes: &Classes) -> Result<Object, Finding> {
     // Some exports write the id for the name. With nothing after it, though, a number may be a flag whose name is lost.
     let by_id = || classes.by_id(name.parse().ok().filter(|_| row.fields.len() > 9)?).ok();
     let class = classes.by_name(&name).or_else(|unknown| by_id().ok_or(unknown))?;
-    Ok(Object { class, shape, difficult })
+    Ok(Object { difficult, ..Object::new(class, shape) })
 }
 
 pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
