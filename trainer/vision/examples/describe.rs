@@ -1,19 +1,21 @@
 //! Prints what a data set holds and what was found on the way.
 //!
 //! ```text
-//! cargo run -p plumbline-vision --example describe -- DIR_OR_YAML [--objects]
+//! cargo run -p plumbline-vision --example describe -- DIR_OR_FILE [--objects] [detect|obb|segment|pose]
 //! ```
 
-use plumbline_vision::dataset;
+use plumbline_vision::dataset::{self, Kind};
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     let Some(path) = arguments.first() else {
-        eprintln!("usage: describe DIR_OR_YAML [--objects]");
+        eprintln!("usage: describe DIR_OR_FILE [--objects] [detect|obb|segment|pose]");
         return ExitCode::FAILURE;
     };
-    let (data, findings) = dataset::read(path.as_ref());
+    let tasks = [("detect", Kind::Boxes), ("obb", Kind::Oriented), ("segment", Kind::Masks), ("pose", Kind::Keypoints)];
+    let wanted = tasks.into_iter().find(|(task, _)| arguments[1..].iter().any(|argument| argument == task));
+    let (data, findings) = dataset::read_for(path.as_ref(), wanted.map(|(_, kind)| kind));
     for finding in &findings {
         eprintln!("{finding}");
     }
@@ -21,6 +23,7 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     };
     println!("{:?} of {:?}", data.kind, data.classes);
+    data.skeleton.iter().for_each(|skeleton| println!("{skeleton:?}"));
     for split in &data.splits {
         let objects = || split.items.iter().flat_map(|item| &item.objects);
         println!("{}: {} images, {} objects", split.name, split.items.len(), objects().count());

@@ -1,18 +1,22 @@
 //! Reading labelled data sets in place, whatever their layout.
 //!
-//! Reading has three steps. `layout` finds each split's images, with the help of `config`. A reader for
-//! the label format turns them into a [`Dataset`]: `text` for DOTA and YOLO files, while `foreign` names
-//! the formats that have no reader. Every step adds to one `report` and goes on as far as it can.
+//! There are two families of format. For `text` (DOTA and YOLO), `layout` first finds each split's images,
+//! with the help of `config`. In `documents` (JSON and XML) the label files name their images. `foreign` names
+//! the formats that have no reader, and `kinds` turns what was read into the kind of label that is wanted.
+//! Every step adds to one `report` and goes on as far as it can.
 
 mod classes;
 mod config;
+mod documents;
 mod foreign;
+mod kinds;
 mod layout;
 mod locate;
 mod report;
 mod skeleton;
 mod source;
 mod text;
+mod vet;
 
 use crate::geometry::{Keypoint, Mask, Outline, Shape};
 use plumbline_findings::Finding;
@@ -23,13 +27,29 @@ use std::sync::Arc;
 
 pub use skeleton::Skeleton;
 
-/// Reads the data set in a folder, or the one that a YAML file describes. Nothing is written.
+/// Reads a data set as the kind that its labels most likely are: [`read_for`] with no wish.
+pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {
+    read_for(path, None)
+}
+
+/// Reads the data set in a folder, or the one that a YAML, JSON or XML file describes. Nothing is written.
+///
+/// `wanted` picks among label files and among readings of them, and is the kind of the result.
 ///
 /// One pass reports everything. The data set holds what could be read, and is fit to train on only if no
 /// finding [is an error](Finding::is_error); when it is `None`, one is.
-pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {
+pub fn read_for(path: &Path, wanted: Option<Kind>) -> (Option<Dataset>, Vec<Finding>) {
     let mut report = Report::default();
-    let dataset = layout::find(path, &mut report).and_then(|layout| text::read(&layout, &mut report));
+    let mut dataset = layout::find(path, &mut report).and_then(|layout| text::read(&layout, wanted, &mut report));
+    if !dataset.as_ref().is_some_and(|dataset| wanted.is_none_or(|kind| kinds::can_be(dataset, kind))) {
+        // What was found on the way to text labels says nothing about these.
+        let mut afresh = Report::default();
+        if let Some(choice) = documents::choose(path, wanted, &mut afresh) {
+            dataset = documents::read(&choice, wanted, &mut afresh);
+            report = afresh;
+        }
+    }
+    let dataset = dataset.and_then(|dataset| kinds::settle(dataset, wanted, path, &mut report));
     (dataset, report.finish())
 }
 

@@ -3,7 +3,7 @@
 use plumbline_findings::Finding;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{fs, io, thread};
 
 /// What a folder holds directly.
 #[derive(Default)]
@@ -50,6 +50,17 @@ pub(crate) fn walk(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
     }
     files.sort();
     Ok(files)
+}
+
+/// Maps on several threads, even with one core, since a network disk spends its time waiting.
+pub(crate) fn in_parallel<T: Sync, U: Send>(inputs: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).clamp(4, 16);
+    thread::scope(|scope| {
+        let shares = inputs.chunks(inputs.len().div_ceil(threads).max(1));
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>())).collect();
+        let results = workers.into_iter().map(|worker| worker.join());
+        results.flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }
 
 /// The folder that holds `path`: `.` for a bare name.

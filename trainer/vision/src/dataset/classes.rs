@@ -103,14 +103,8 @@ impl Classes {
         let message = format!("the classes are the names in the labels, sorted: {listed}");
         let help = "to choose the order, put `names: [...]` in a data.yaml";
         report.add(Finding::note("class-source", message, help).in_file(place));
-        let mut spellings = HashMap::new();
-        for name in &names {
-            if let Some(other) = spellings.insert(loose(name), name) {
-                let message = format!("{} and {} are read as two classes", quoted(other), quoted(name));
-                let help = "if they are one, list the classes under `names` in a data.yaml, each with one spelling";
-                report.add(Finding::warning("class-spelling", message, help).in_file(place));
-            }
-        }
+        let help = "if they are one, list the classes under `names` in a data.yaml, each with one spelling";
+        warn_of_spellings(&names, help, place, report);
         Ok(Self::new(names.into_iter().enumerate().collect(), place, report))
     }
 
@@ -156,6 +150,21 @@ impl Classes {
             let help = "correct the row, or add the class to `names` in the YAML file";
             Finding::error("class-unknown", format!("there is no class {}", quoted(name)), help)
         })
+    }
+}
+
+pub(super) fn warn_of_spellings<'a>(
+    names: impl IntoIterator<Item = &'a String>,
+    help: &str,
+    place: &Path,
+    report: &mut Report,
+) {
+    let mut spellings = HashMap::new();
+    for name in names {
+        if let Some(other) = spellings.insert(loose(name), name) {
+            let message = format!("{} and {} are read as two classes", quoted(other), quoted(name));
+            report.add(Finding::warning("class-spelling", message, help).in_file(place));
+        }
     }
 }
 

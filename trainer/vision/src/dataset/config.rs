@@ -5,12 +5,16 @@ use super::{source, split_name};
 use crate::files;
 use plumbline_findings::Finding;
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 pub(super) const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
+/// The keys that are read, beside those of the splits.
+const KEYS: [&str; 6] = ["path", "names", "nc", "kpt_shape", "flip_idx", "sigmas"];
+const NESTED_KEYS: [&str; 2] = ["kpt_names", "skeleton"];
 
 #[derive(Default)]
 pub(super) struct Config {
@@ -81,6 +85,21 @@ impl Setting {
     }
 }
 
+/// For lists within lists or maps, of which only the order of the values matters.
+fn flattened(nested: Value) -> Setting {
+    let (mut entries, mut pending) = (Vec::new(), vec![nested]);
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::Null => {}
+            Value::Array(list) => pending.extend(list.into_iter().rev()),
+            Value::Object(map) => pending.extend(map.into_values().rev()),
+            Value::String(text) => entries.push((String::new(), text)),
+            other => entries.push((String::new(), other.to_string())),
+        }
+    }
+    Setting { line: 0, form: Form::Several, entries }
+}
+
 /// Judged by lines rather than by parsing, so that a data set's file with a slip in it is still chosen and reported.
 fn mentions_data(file: &Path) -> bool {
     let Ok(text) = source::load(file) else { return true };
@@ -126,12 +145,13 @@ impl<'de> Visitor<'de> for Config {
             // `train2` and `trainval` beside `train` are the user's own keys.
             let split = split_name(&spelling).filter(|_| spelling.chars().all(char::is_alphabetic));
             let split = split.filter(|_| spelling != "trainval");
-            let Some(name) = split.or(["path", "names", "nc", "kpt_shape"].into_iter().find(|&name| name == spelling))
-            else {
+            let spelling = if spelling.ends_with("_sigmas") { "sigmas" } else { &spelling };
+            let Some(name) = split.or(KEYS.into_iter().chain(NESTED_KEYS).find(|&name| name == spelling)) else {
                 map.next_value::<IgnoredAny>()?;
                 continue;
             };
-            let setting = Setting { line: key.referenced.line() as usize, ..map.next_value()? };
+            let setting = if NESTED_KEYS.contains(&name) { flattened(map.next_value()?) } else { map.next_value()? };
+            let setting = Setting { line: key.referenced.line() as usize, ..setting };
             if self.get(name).is_none() {
                 self.settings.insert(name, setting);
             } else if !setting.entries.is_empty() && self.settings[name].entries != setting.entries {

@@ -10,17 +10,14 @@ pub(super) fn under(root: &Path) -> Option<Finding> {
 }
 
 pub(super) fn by_extension(file: &Path) -> Option<Finding> {
-    let formats = [
-        ("json", "JSON labels (COCO, Label Studio, LabelMe)"),
-        ("xml", "XML labels (Pascal VOC, CVAT)"),
-        ("csv", "CSV labels"),
-    ];
+    let formats =
+        [("json", "JSON labels other than COCO's"), ("xml", "XML labels (Pascal VOC, CVAT)"), ("csv", "CSV labels")];
     let (_, format) = formats.iter().find(|(extension, _)| files::has_extension(file, &[extension]))?;
     Some(unsupported(format).in_file(file))
 }
 
-/// `format` is a plural, such as "keypoint labels".
-pub(super) fn unsupported(format: &str) -> Finding {
-    let help = "export the labels as YOLO boxes, YOLO oriented boxes or DOTA text";
-    Finding::error("format-unsupported", format!("{format} are not read yet"), help)
+/// `format` is a plural, such as "CSV labels".
+fn unsupported(format: &str) -> Finding {
+    let help = "export the labels as COCO JSON, YOLO or DOTA";
+    Finding::error("format-unsupported", format!("{format} are not read"), help)
 }

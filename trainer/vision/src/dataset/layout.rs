@@ -6,7 +6,7 @@ mod listed;
 use super::classes::is_names_file;
 use super::config::{self, Config};
 use super::report::Report;
-use super::{SPLITS, foreign};
+use super::{SPLITS, foreign, vet};
 use crate::{files, image};
 use listed::Finder;
 use plumbline_findings::Finding;
@@ -73,9 +73,10 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
         if kind.is_file() && files::has_extension(path, &config::EXTENSIONS) {
             return Ok((files::parent(path).to_owned(), Some(Config::read(path)?)));
         }
-        let help = "give the data set's folder or its YAML file, and unpack an archive first";
-        let neither =
-            || Finding::error("not-a-dataset", "this is neither a folder nor a YAML file", help).in_file(path);
+        let help = "give the data set's folder, its YAML file or its label file, and unpack an archive first";
+        let neither = || {
+            Finding::error("not-a-dataset", "this is neither a folder nor a YAML, JSON or XML file", help).in_file(path)
+        };
         return Err(foreign::by_extension(path).unwrap_or_else(neither));
     }
     let listing = files::list(path)?;
@@ -133,10 +134,7 @@ fn drop_repeats(layout: &mut Layout, report: &mut Report) {
                 Some(home) if home == *split => {
                     Finding::note("image-repeated", format!("images listed again in {split}, and read once"), "")
                 }
-                Some(home) => {
-                    let message = format!("images of {split} that are in {home} too");
-                    Finding::warning("split-overlap", message, "keep the splits apart, or the scores will flatter")
-                }
+                Some(home) => vet::in_two_splits(split, home),
             };
             report.tally(finding.in_file(image));
             earlier != Some(split)

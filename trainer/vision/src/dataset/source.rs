@@ -2,7 +2,8 @@
 
 use crate::files;
 use plumbline_findings::Finding;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 
 /// Room for a list of two million images.
@@ -10,17 +11,61 @@ const MAX_BYTES: u64 = 256 << 20;
 
 /// The file's text with `\n` line ends. It is UTF-8 unless a byte-order mark says UTF-16.
 pub(super) fn load(path: &Path) -> Result<String, Finding> {
+    load_up_to(path, MAX_BYTES)
+}
+
+pub(super) fn load_up_to(path: &Path, most: u64) -> Result<String, Finding> {
     let size = fs::metadata(path).map_err(|error| files::unreadable(path, &error))?.len();
-    if size > MAX_BYTES {
-        let message = format!("the file has {size} bytes, and a text file may have {} MiB", MAX_BYTES >> 20);
+    if size > most {
+        let message = format!("the file has {size} bytes, and one of its kind may have {} MiB", most >> 20);
         return Err(Finding::error("file-size", message, "check that it is the right file, or split it").in_file(path));
     }
     let bytes = fs::read(path).map_err(|error| files::unreadable(path, &error))?;
-    let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n");
-    match text.find([char::REPLACEMENT_CHARACTER, '\0']) {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let mut text = if text.contains('\r') { text.replace("\r\n", "\n") } else { text.into_owned() };
+    drop(bytes);
+    if text.contains('\r') {
+        text = text.replace('\r', "\n");
+    }
+    match text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) {
         None => Ok(text),
         Some(bad) => Err(Finding::error("file-encoding", "the file is not UTF-8 text", "save it as UTF-8")
             .at(path, text[..bad].matches('\n').count() + 1)),
+    }
+}
+
+/// The start of a file, however ill it decodes.
+pub(super) fn head(path: &Path, most: u64) -> Option<String> {
+    let mut bytes = Vec::new();
+    File::open(path).ok()?.take(most).read_to_end(&mut bytes).ok()?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// Tells the line of any byte of a text in constant time.
+pub(super) struct Lines<'a> {
+    bytes: &'a [u8],
+    /// The line on which each block starts.
+    firsts: Vec<usize>,
+}
+
+impl<'a> Lines<'a> {
+    const BLOCK: usize = 256;
+
+    pub fn of(text: &'a str) -> Self {
+        let mut firsts = vec![1];
+        for block in text.as_bytes().chunks(Self::BLOCK) {
+            firsts.push(firsts[firsts.len() - 1] + Self::ends_in(block));
+        }
+        Self { bytes: text.as_bytes(), firsts }
+    }
+
+    pub fn at(&self, offset: usize) -> usize {
+        self.firsts[offset / Self::BLOCK] + Self::ends_in(&self.bytes[offset - offset % Self::BLOCK..offset])
+    }
+
+    /// A narrow sum that cannot overflow is one that the compiler vectorises.
+    fn ends_in(bytes: &[u8]) -> usize {
+        bytes.iter().map(|&byte| u16::from(byte == b'\n')).fold(0, u16::wrapping_add).into()
     }
 }
 

@@ -3,22 +3,22 @@
 mod dota;
 mod format;
 mod pairing;
+mod pose;
 mod rows;
 mod yolo;
 
 use super::classes::Classes;
 use super::layout::Layout;
 use super::report::Report;
-use super::{Dataset, Item, Kind, Object, Split, foreign, source};
+use super::{Dataset, Item, Kind, Object, Split, foreign, kinds, source, vet};
 use crate::files;
-use crate::geometry::{Rect, Region};
+use crate::geometry::Rect;
 use crate::image::{self, Header};
 use format::Format;
 use pairing::Pair;
 use plumbline_findings::Finding;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::thread;
 
 const WHERE_LABELS_GO: &str = "put the labels of images/x.jpg in labels/x.txt or labelTxt/x.txt, or beside the image";
 
@@ -34,13 +34,8 @@ struct LabelFile {
     text: String,
 }
 
-pub(super) fn read(layout: &Layout, report: &mut Report) -> Option<Dataset> {
-    if let Some(config) = &layout.config
-        && let Some(setting) = config.get("kpt_shape")
-    {
-        report.add(foreign::unsupported("keypoint labels (`kpt_shape`)").at(&config.file, setting.line));
-        return None;
-    }
+pub(super) fn read(layout: &Layout, wanted: Option<Kind>, report: &mut Report) -> Option<Dataset> {
+    let points = report.check(layout.config.as_ref().map_or(Ok(None), pose::shape))?;
     let paired = pairing::pair(layout, report);
     let label_files = || paired.iter().flatten().filter_map(|pair| pair.labels.as_deref());
     if label_files().next().is_none() {
@@ -61,7 +56,14 @@ pub(super) fn read(layout: &Layout, report: &mut Report) -> Option<Dataset> {
         }
     }
     let texts: Vec<&LabelFile> = loaded.iter().flat_map(|(_, split, _)| split).flat_map(|one| &one.labels).collect();
-    let format = format::recognise(&texts, &layout.root, report)?;
+    let format = match points {
+        Some(points) => Format::YoloPose(points),
+        None => format::recognise(&texts, wanted, &layout.root, report)?,
+    };
+    let skeleton = match format {
+        Format::YoloPose(points) => report.check(pose::skeleton(layout.config.as_ref(), points.count)),
+        _ => None,
+    };
     let classes = classes(format, layout, &label_folders, &texts, report);
     let classes = report.check(classes)?;
 
@@ -82,22 +84,15 @@ pub(super) fn read(layout: &Layout, report: &mut Report) -> Option<Dataset> {
     let mut folders = label_folders;
     folders.extend(layout.splits.iter().flat_map(|(_, images)| images).map(|image| files::parent(image)));
     let folders = folders.into_iter().map(Path::to_owned).collect();
-    let kind = if format == Format::YoloUpright { Kind::Boxes } else { Kind::Oriented };
-    Some(Dataset { classes: classes.names, kind, skeleton: None, category_ids: None, splits, folders })
+    let mut dataset =
+        Dataset { classes: classes.names, kind: Kind::Boxes, skeleton, category_ids: None, splits, folders };
+    dataset.kind = kinds::likeliest(&dataset);
+    Some(dataset)
 }
 
-/// Reads on several threads, since a network disk spends its time waiting.
 fn load(pairs: &[Pair], report: &mut Report) -> Vec<Loaded> {
-    let threads = thread::available_parallelism().map_or(1, usize::from).clamp(4, 16);
-    let read = |pair: &Pair| (image::header(pair.image), pair.labels.as_deref().map(source::load));
-    let results: Vec<_> = thread::scope(|scope| {
-        let shares = pairs.chunks(pairs.len().div_ceil(threads));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(read).collect::<Vec<_>>())).collect();
-        workers
-            .into_iter()
-            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
+    let results =
+        files::in_parallel(pairs, |pair| (image::header(pair.image), pair.labels.as_deref().map(source::load)));
     let loaded = pairs.iter().zip(results).filter_map(|(pair, (header, text))| {
         let header = report.check(header);
         let labels = match pair.labels.clone().zip(text) {
@@ -143,27 +138,12 @@ fn item(loaded: &Loaded, split: &str, format: Format, classes: &Classes, report:
     let objects = match &loaded.labels {
         Some(file) => objects(file, split, format, frame, classes, report),
         None => {
-            let message = format!("{split} images with no label file, read as backgrounds");
-            let help = "if they show objects, label them; an empty label file marks a true background";
-            report.tally(Finding::warning("label-missing", message, help).in_file(&loaded.image));
+            report.tally(vet::unlabelled_image(split, &loaded.image));
             Vec::new()
         }
     };
     let header = loaded.header.as_ref()?;
-    if header.turned {
-        let help = "labels must have been drawn on the image as a photo viewer shows it";
-        report
-            .tally(Finding::note("image-turned", "images turned as their EXIF tag says", help).in_file(&loaded.image));
-    }
-    if header.cut_short {
-        let message = "the JPEG file is cut short, so only part of the image is there";
-        report.add(Finding::warning("image-truncated", message, "copy it again, or remove it").in_file(&loaded.image));
-    }
-    if header.deep {
-        let message = "images of more than 8 bits, scaled down from their type's whole range";
-        let help = "if their values fill only part of that range, stretch them first, or they will be dark";
-        report.tally(Finding::warning("image-depth", message, help).in_file(&loaded.image));
-    }
+    vet::image(&loaded.image, header, report);
     Some(Item::new(loaded.image.clone(), header.width, header.height, objects))
 }
 
@@ -187,35 +167,12 @@ fn objects(
             Format::Dota => dota::object(&row, classes),
             _ => yolo::object(&row, format, &frame.unwrap_or(Rect::of_size(1, 1)), classes),
         };
-        let (Some(object), Some(frame)) = (report.check(parsed.map_err(here)), &frame) else { continue };
-        let region = Region::of(&object.shape);
-        // Rounding gives corners on one line a trace of area.
-        if region.area < 1e-6 {
-            let message = "the object has no area, and is left out";
-            report.add(here(Finding::warning("object-empty", message, "draw it again, or remove the row")));
-        } else if !frame.meets(&region.envelope) {
-            let message = format!("the object is outside the {} × {} image, and is left out", frame.x2, frame.y2);
-            report.add(here(Finding::warning("object-outside", message, "check that the labels are this image's")));
-        } else {
-            // Six decimals of a fraction can put a box that touches the edge a hair past it.
-            if !(Rect { x1: -0.5, y1: -0.5, x2: frame.x2 + 0.5, y2: frame.y2 + 0.5 }).holds(&region.envelope) {
-                report.tally(here(Finding::note(
-                    "object-overhang",
-                    "objects that cross their image's edge, and are kept",
-                    "",
-                )));
-            }
-            objects.push(object);
-        }
+        let object = report.check(parsed.map_err(here));
+        objects.extend(object.filter(|object| frame.is_some() && vet::object(object, frame, here, report)));
     }
     objects
 }
 
-/// Test images often come without labels; a split that a run learns or chooses from may not.
 fn unlabelled(split: &str, image: &Path) -> Finding {
-    match split {
-        "test" => Finding::note("split-unlabelled", "the test split has no labelled object, and is left out", ""),
-        _ => Finding::error("split-unlabelled", format!("the {split} split has no labelled object"), WHERE_LABELS_GO),
-    }
-    .in_file(files::parent(image))
+    vet::unlabelled_split(split, WHERE_LABELS_GO).in_file(files::parent(image))
 }

@@ -2,7 +2,7 @@
 
 use crate::support::{Folder, rect};
 use plumbline_findings::Severity::{Error, Note, Warning};
-use plumbline_vision::dataset::{self, Object};
+use plumbline_vision::dataset::{self, Kind, Object};
 use plumbline_vision::geometry::Shape;
 
 const BOX: &str = "1 0.5 0.5 0.25 0.5";
@@ -13,11 +13,6 @@ fn labelled(text: impl AsRef<[u8]>) -> Folder {
     let folder = Folder::with(&[("images/a.png", ""), ("data.yaml", "names: [cat, oil tanker]")]);
     folder.put("labels/a.txt", text);
     folder
-}
-
-#[track_caller]
-fn objects(folder: &Folder) -> Vec<Object> {
-    folder.dataset().splits.remove(0).items.remove(0).objects
 }
 
 /// The same row as tools, spreadsheets and people save it.
@@ -54,8 +49,8 @@ fn rows_mean_the_same_however_they_are_saved() {
     for (row, columns, wanted) in cases {
         for bytes in spellings(row, columns) {
             let folder = labelled(&bytes);
-            assert_eq!(objects(&folder), std::slice::from_ref(&wanted), "{:?}", String::from_utf8_lossy(&bytes));
-            assert_eq!(folder.dataset().kind == dataset::Kind::Oriented, row != BOX);
+            assert_eq!(folder.objects(), std::slice::from_ref(&wanted), "{:?}", String::from_utf8_lossy(&bytes));
+            assert_eq!(folder.dataset().kind == Kind::Oriented, row != BOX);
         }
     }
 }
@@ -63,7 +58,7 @@ fn rows_mean_the_same_however_they_are_saved() {
 #[test]
 fn a_dota_name_may_be_words_in_any_case_or_an_id() {
     for (end, difficult) in [("Oil Tanker 0", false), ("oil_tanker", false), ("1 2", true), ("OIL-TANKER TRUE", true)] {
-        let object = objects(&labelled(format!("0 0 9 0 9 9 0 9 {end}"))).remove(0);
+        let object = labelled(format!("0 0 9 0 9 9 0 9 {end}")).objects().remove(0);
         assert_eq!((object.class, object.difficult), (1, difficult), "{end}");
     }
 }
@@ -73,7 +68,7 @@ fn each_bad_row_is_an_error_at_its_line() {
     let cases = [
         (BOX, "0 0.5 0.5 0.2", "label-row"),
         (BOX, "0 0.5 0.5 0.2 0.2 0.93", "label-row"),
-        (BOX, "0 0.1 0.1 0.4 0.1 0.4 0.5", "label-row"),
+        (BOX, "0 0.1 0.1 0.4 0.1 0.4 0.5 0.93", "label-row"),
         (BOX, "0 0.5 0.5 -0.2 0.2", "label-row"),
         (BOX, "some words", "label-row"),
         (BOX, "0 0.5 NaN 0.2 0.2", "label-number"),
@@ -114,7 +109,7 @@ fn a_file_that_cannot_be_trusted_is_an_error() {
         (b"0 0 9 0 9 9 0 9 cat 0\n0 0 9 0 9 9 0 9 K\xe4fer 0", "file-encoding labels/a.txt:2"),
         (b"class xmin ymin xmax ymax\n0 0.1 0.1 0.4 0.4", "label-columns labels/a.txt:1"),
         (b"0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4 cat 0", "label-units labels/a.txt:1"),
-        (b"0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4\n0 0.1 0.1 0.4 0.1 0.4 0.5", "format-unsupported labels/a.txt:2"),
+        (b"0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4\n0 0.1 0.1 0.4 0.1 0.4 0.5 0.9", "label-row labels/a.txt:2"),
         (b"0 10 10 40 10 40 40 10 40", "label-units labels/a.txt:1"),
     ];
     for (text, error) in cases {
@@ -125,7 +120,7 @@ fn a_file_that_cannot_be_trusted_is_an_error() {
 #[test]
 fn border_objects_stay_and_empty_ones_go() {
     let folder = labelled("0 1 0.5 0.25 0.5\n0 0.5 0.5 0 0.5\n0 1.5 0.5 0.25 0.5");
-    assert_eq!(objects(&folder), [Object::new(0, Shape::Upright(rect(175.0, 25.0, 225.0, 75.0)))]);
+    assert_eq!(folder.objects(), [Object::new(0, Shape::Upright(rect(175.0, 25.0, 225.0, 75.0)))]);
     assert_eq!(folder.findings(Warning), ["object-empty labels/a.txt:2", "object-outside labels/a.txt:3"]);
     assert!(folder.findings(Note).contains(&"object-overhang labels/a.txt:1".to_owned()));
 }
@@ -157,7 +152,7 @@ fn class_names_stay_as_typed() {
     for (file, text, names, class) in cases {
         let folder = Folder::with(&[("images/a.png", ""), ("labels/a.txt", BOX), (file, text)]);
         assert_eq!(folder.dataset().classes, names);
-        assert_eq!((objects(&folder)[0].class, folder.findings(Warning)), (class, vec![]), "{text}");
+        assert_eq!((folder.objects()[0].class, folder.findings(Warning)), (class, vec![]), "{text}");
     }
 }
 
@@ -171,7 +166,7 @@ fn a_faulty_yaml_file_is_an_error_at_its_line() {
         ("names: {4000000000: cat}", "class-names data.yaml:1"),
         ("nc: 2\nnames: [cat, [dog]]", "config data.yaml:2"),
         ("names: [a, b]\nnames: [c, d]", "config data.yaml:2"),
-        ("names: [a, b]\nkpt_shape: [17, 3]", "format-unsupported data.yaml:2"),
+        ("names: [a, b]\nkpt_shape: [17, 4]", "skeleton data.yaml:2"),
         ("epochs: 3", "config data.yaml"),
         (&deep, "config data.yaml:1"),
     ];
@@ -191,7 +186,7 @@ fn dota_classes_are_sorted_over_all_splits() {
         ("val/labelTxt/a.txt", "0 0 9 0 9 9 0 9 plane 0"),
     ]);
     assert_eq!(folder.dataset().classes, ["Ship", "plane", "ship"]);
-    assert_eq!((objects(&folder)[0].class, folder.findings(Warning)), (2, vec!["class-spelling".to_owned()]));
+    assert_eq!((folder.objects()[0].class, folder.findings(Warning)), (2, vec!["class-spelling".to_owned()]));
 }
 
 #[test]
@@ -199,4 +194,62 @@ fn names_files_must_agree() {
     let folder =
         Folder::with(&[("a.png", ""), ("labels/a.txt", BOX), ("classes.txt", "a\nb"), ("labels/classes.txt", "b\na")]);
     assert_eq!(folder.findings(Error), ["class-names labels/classes.txt"]);
+}
+
+#[test]
+fn the_lengths_of_rows_and_the_wish_decide_the_kind() {
+    let (triangle, square) = ("0 0.1 0.1 0.4 0.1 0.4 0.5", "0 0.1 0.1 0.4 0.1 0.4 0.4 0.1 0.4");
+    let cases = [
+        (triangle.to_owned(), Kind::Masks),
+        (square.to_owned(), Kind::Oriented),
+        (format!("{square}\n{triangle}\n{BOX}"), Kind::Masks),
+        (format!("{BOX}\n{triangle}\n{BOX}"), Kind::Boxes),
+        (format!("{BOX} 0.5 0.5 2 0 0 0"), Kind::Keypoints),
+    ];
+    for (text, kind) in cases {
+        let folder = labelled(&text);
+        assert_eq!((folder.dataset().kind, folder.objects().len()), (kind, text.lines().count()), "{text}");
+    }
+    assert_eq!(labelled(square).objects_for(Kind::Masks)[0].mask(200, 100).unwrap().area(), 60 * 30);
+    let points = labelled(format!("{BOX} 0.5 0.25 0 0")).objects_for(Kind::Keypoints).remove(0).keypoints;
+    assert_eq!(
+        Vec::from_iter(points.iter().map(|point| (point.at, point.visibility))),
+        [([100.0, 25.0], 2.0), ([0.0; 2], 0.0)]
+    );
+}
+
+#[test]
+fn a_skeleton_comes_from_the_yaml_file_and_is_checked() {
+    let folder = labelled(format!("{BOX} 0.5 0.5 2 0.4 0.4 1 0.6 0.4 0"));
+    let with = |keys: &str| folder.put("data.yaml", format!("names: [a, b]\nkpt_shape: [3, 3]\n{keys}"));
+    let mirrors = [
+        ("", None),
+        ("flip_idx: [1, 0, 2]", Some(vec![1, 0, 2])),
+        ("kpt_names:\n  0: [nose, Left Eye, Right Eye]", Some(vec![0, 2, 1])),
+        ("kpt_names: [nose, left_eye, tail]", None),
+    ];
+    for (keys, mirror) in mirrors {
+        with(keys);
+        assert_eq!(folder.dataset().skeleton.unwrap().mirror, mirror, "{keys}");
+    }
+    let faults = [
+        "flip_idx: [1, 2, 0]",
+        "flip_idx: [0, 1]",
+        "flip_idx: [0, 1, 3]",
+        "sigmas: [0.1, 0, 0.1]",
+        "kpt_names: [a]",
+        "skeleton: [[0, 5]]",
+    ];
+    for keys in faults {
+        with(keys);
+        assert_eq!(folder.findings(Error), ["skeleton data.yaml:3"], "{keys}");
+    }
+    with("");
+    folder.put("labels/a.txt", format!("{BOX} 0.5 0.5 2\n{BOX} 0.5 0.5 0.5 0.4 0.4 1 0.6 0.4 0"));
+    assert_eq!(folder.findings(Error), ["label-row labels/a.txt:1", "label-row labels/a.txt:2"]);
+
+    folder.put("data.yaml", "kpt_shape: [17, 2]\nflip_idx: [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15]");
+    folder.put("labels/a.txt", BOX.to_owned() + &" 0.5 0.5".repeat(17));
+    let person = folder.dataset().skeleton.unwrap();
+    assert_eq!((person.names[11].as_str(), person.sigmas[11]), ("left_hip", 0.107));
 }

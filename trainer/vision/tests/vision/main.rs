@@ -1,5 +1,6 @@
 //! Tests that need no outside data.
 
+mod coco;
 mod draw;
 mod geometry;
 mod image;

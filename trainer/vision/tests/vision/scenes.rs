@@ -1,6 +1,7 @@
 use crate::support::{Folder, assert_near, rect};
 use plumbline_findings::Severity;
-use plumbline_vision::geometry::RotatedBox;
+use plumbline_vision::dataset::Kind;
+use plumbline_vision::geometry::{Mask, Outline, RotatedBox};
 use plumbline_vision::image::Image;
 use plumbline_vision::scenes;
 use std::f64::consts::FRAC_PI_4;
@@ -17,7 +18,7 @@ fn labels_fit_what_is_painted() {
     let folder = generated(0, 30);
     let data = folder.dataset();
     assert_eq!(data.classes, ["square", "rectangle", "triangle", "circle"]);
-    assert!(data.kind == plumbline_vision::dataset::Kind::Oriented && folder.findings(Severity::Warning).is_empty());
+    assert!(data.kind == Kind::Oriented && folder.findings(Severity::Warning).is_empty());
     let mut measured = [false; 4];
     for item in &data.split("train").unwrap().items {
         assert!((1..=10).contains(&item.objects.len()));
@@ -70,4 +71,46 @@ fn only_earlier_scenes_are_replaced() {
     let theirs = Folder::with(&[("data.yaml", "names: [cat]")]);
     assert_eq!(scenes::write(theirs.path(), 0, 32, 1, 1).unwrap_err().code, "folder-in-use");
     assert_eq!(scenes::write(folder.path(), 0, 0, 1, 1).unwrap_err().code, "scene-size");
+}
+
+#[test]
+fn outlines_boxes_and_points_fit_what_is_painted() {
+    let folder = generated(0, 1);
+    let as_kind = |kind| {
+        scenes::write_as(folder.path(), kind, 3, 200, 4, 1).unwrap();
+        let mut data = folder.dataset();
+        assert_eq!((data.kind, folder.findings(Severity::Warning)), (kind, vec![]));
+        (data.splits.remove(0).items, data.skeleton)
+    };
+    let iou_with_paint = |file, outlines: Vec<Outline>| {
+        let image = Image::read(file).unwrap();
+        let is_painted = |x, y| image.rgb.as_chunks::<3>().0[(y * 200 + x) as usize].iter().any(|&value| value < 65);
+        let mut covered = vec![false; 200 * 200];
+        for outline in outlines {
+            outline.fill(200, 200, |y, xs| xs.for_each(|x| covered[(y * 200 + x) as usize] = true));
+        }
+        let frame = rect(0.0, 0.0, 200.0, 200.0);
+        let labelled = Mask::from_fn(200, 200, &frame, |x, y| covered[(y * 200 + x) as usize]);
+        labelled.iou(&Mask::from_fn(200, 200, &frame, is_painted))
+    };
+    let ((boxes, _), (masks, _)) = (as_kind(Kind::Boxes), as_kind(Kind::Masks));
+    for (item, boxed) in masks.iter().zip(&boxes) {
+        let outlines = item.objects.iter().map(|object| object.outline.as_deref().unwrap().clone());
+        assert!(iou_with_paint(item.image.as_path(), outlines.collect()) > 0.95);
+        assert!(
+            item.objects.iter().zip(&boxed.objects).all(|(a, b)| a.class == b.class && a.shape.iou(&b.shape) > 0.999)
+        );
+    }
+    let (kites, skeleton) = as_kind(Kind::Keypoints);
+    assert_eq!(skeleton.unwrap().mirror.unwrap(), [0, 1, 2, 4, 3, 6, 5]);
+    for item in &kites {
+        let outlines = item.objects.iter().map(|kite| {
+            assert_eq!(
+                Vec::from_iter(kite.keypoints.iter().map(|point| point.visibility as u8)),
+                [2, 2, 2, 2, 2, 0, 0]
+            );
+            Outline::polygons(vec![[0, 3, 2, 4].map(|point| kite.keypoints[point].at).to_vec()])
+        });
+        assert!(iou_with_paint(item.image.as_path(), outlines.collect()) > 0.92);
+    }
 }

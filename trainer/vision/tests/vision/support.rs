@@ -1,7 +1,7 @@
 //! What several test modules share.
 
 use plumbline_findings::{Finding, Severity};
-use plumbline_vision::dataset::{self, Dataset};
+use plumbline_vision::dataset::{self, Dataset, Kind, Object, Split};
 use plumbline_vision::geometry::{Rect, RotatedBox};
 use plumbline_vision::image::Image;
 use rand::{RngExt, SeedableRng};
@@ -71,6 +71,27 @@ impl Folder {
         let (data, findings) = dataset::read(self.path());
         assert!(!findings.iter().any(Finding::is_error), "{findings:#?}");
         data.unwrap()
+    }
+
+    /// The objects of the first image.
+    #[track_caller]
+    pub fn objects(&self) -> Vec<Object> {
+        self.dataset().splits.remove(0).items.remove(0).objects
+    }
+
+    #[track_caller]
+    pub fn objects_for(&self, kind: Kind) -> Vec<Object> {
+        let (data, findings) = dataset::read_for(self.path(), Some(kind));
+        assert!(!findings.iter().any(Finding::is_error), "{findings:#?}");
+        data.unwrap().splits.remove(0).items.remove(0).objects
+    }
+
+    /// Such as `train 2 5, val 1 1`: each split's images and objects.
+    #[track_caller]
+    pub fn counts(&self) -> String {
+        let objects = |split: &Split| split.items.iter().map(|item| item.objects.len()).sum::<usize>();
+        let counts = |split: &Split| format!("{} {} {}", split.name, split.items.len(), objects(split));
+        Vec::from_iter(self.dataset().splits.iter().map(counts)).join(", ")
     }
 
     /// The findings of one severity, each as `code file:line`.

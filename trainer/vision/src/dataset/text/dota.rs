@@ -1,15 +1,13 @@
 //! DOTA rows: `x1 y1 x2 y2 x3 y3 x4 y4 name difficult`, in pixels.
 
 use super::rows::{Row, number};
-use crate::dataset::Object;
 use crate::dataset::classes::Classes;
 use crate::dataset::report::quoted;
+use crate::dataset::{Object, vet};
 use crate::geometry::Shape;
 use plumbline_findings::Finding;
 
 const HELP: &str = "write a DOTA row: `x1 y1 x2 y2 x3 y3 x4 y4 name difficult`, where difficult is 0 or 1";
-/// Beyond any image, and small enough to stay exact to a pixel in single precision.
-const MAX_COORDINATE: f64 = 1e7;
 
 pub(super) struct Label {
     pub name: String,
@@ -48,9 +46,7 @@ pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
             "write a point for decimals, and nothing between thousands",
         ));
     }
-    if let Some(value) = numbers.iter().find(|value| value.abs() > MAX_COORDINATE) {
-        return Err(Finding::error("label-units", format!("{value:e} is no position in an image"), "write pixels"));
-    }
+    vet::coordinates(&numbers)?;
     let shape = Shape::Quad(std::array::from_fn(|corner| [numbers[2 * corner], numbers[2 * corner + 1]]));
     Ok(Label { name: words.join(" "), shape, difficult })
 }

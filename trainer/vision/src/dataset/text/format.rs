@@ -1,12 +1,14 @@
-//! Telling DOTA from YOLO, and upright from oriented, by what most rows look like.
+//! Telling DOTA from YOLO, and YOLO's kinds of row from each other, by what most rows look like.
 
-use super::pairing::DOTA_FOLDERS;
+use super::pairing::is_dota_folder;
+use super::pose::PointShape;
 use super::rows::{self, Row, number};
 use super::{LabelFile, yolo};
-use crate::dataset::foreign;
+use crate::dataset::Kind;
 use crate::dataset::report::Report;
-use crate::files;
+use crate::dataset::skeleton::MAX_POINTS;
 use plumbline_findings::Finding;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,66 +16,86 @@ pub(super) enum Format {
     Dota,
     YoloUpright,
     YoloOriented,
+    /// Polygons, with boxes among them.
+    YoloPolygons,
+    YoloPose(PointShape),
 }
 
 /// The format of the most rows, so that the odd ones out are reported one by one. `None` after an error
 /// that concerns the labels as a whole.
-pub(super) fn recognise(labels: &[&LabelFile], root: &Path, report: &mut Report) -> Option<Format> {
-    let (mut dota, mut upright, mut oriented, mut longer) =
-        (Votes::default(), Votes::default(), Votes::default(), Votes::default());
+pub(super) fn recognise(
+    labels: &[&LabelFile],
+    wanted: Option<Kind>,
+    root: &Path,
+    report: &mut Report,
+) -> Option<Format> {
+    let (mut dota, mut first_dota) = (0, None);
     let (mut any_pixels, mut any_fractions) = (false, false);
+    let mut by_length: BTreeMap<usize, usize> = BTreeMap::new();
+    let mut with_visibilities = 0;
     for file in labels {
-        let in_dota_folder =
-            file.path.ancestors().take(3).any(|up| DOTA_FOLDERS.contains(&files::lower_name(up).as_str()));
+        let in_dota_folder = file.path.ancestors().take(3).any(is_dota_folder);
         for row in rows::of(&file.text) {
-            let votes = match row.fields.len() {
-                _ if is_dota(&row, in_dota_folder) => {
-                    let corners = || row.fields[..8].iter().filter_map(|field| number(field));
-                    any_pixels = any_pixels || corners().any(|value| !yolo::FRACTIONS.contains(&value));
-                    any_fractions = any_fractions || corners().any(|value| value.fract() != 0.0);
-                    &mut dota
-                }
-                5 => &mut upright,
-                9 => &mut oriented,
-                // Eight or ten fields are likelier an oriented box with a field too few or too many.
-                7 | 11.. => &mut longer,
-                _ => continue,
-            };
-            votes.count += 1;
-            votes.first.get_or_insert((&file.path, row.line));
+            if is_dota(&row, in_dota_folder) {
+                let corners = || row.fields[..8].iter().filter_map(|field| number(field));
+                any_pixels = any_pixels || corners().any(|value| !yolo::FRACTIONS.contains(&value));
+                any_fractions = any_fractions || corners().any(|value| value.fract() != 0.0);
+                dota += 1;
+                first_dota.get_or_insert((&file.path, row.line));
+            } else {
+                *by_length.entry(row.fields.len()).or_default() += 1;
+                with_visibilities += usize::from(has_visibilities(&row));
+            }
         }
     }
-    let most = dota.count.max(upright.count).max(oriented.count);
-    if let Some((file, line)) = longer.first.filter(|_| longer.count >= most) {
-        report.add(foreign::unsupported("YOLO polygon and keypoint rows").at(file, line));
-        return None;
-    }
-    if let Some((file, line)) = dota.first.filter(|_| dota.count == most && any_fractions && !any_pixels) {
-        let message = "the rows are in DOTA's order, but their corners are fractions of the image";
-        let help = "write pixels, or use YOLO's order: the class id, then the corners";
-        report.add(Finding::error("label-units", message, help).at(file, line));
-        return None;
-    }
-    let (format, message, help) = match most {
-        0 => return Some(Format::YoloUpright),
-        _ if dota.count == most => (Format::Dota, "the labels are DOTA rows: oriented boxes in pixels", ""),
-        _ if upright.count == most => {
-            (Format::YoloUpright, "the labels are YOLO rows of five fields: upright boxes", "")
+    let rows =
+        |fits: &dyn Fn(usize) -> bool| by_length.iter().filter(|(length, _)| fits(**length)).map(|(_, n)| n).sum();
+    let (upright, nine, longer): (usize, usize, usize) = (rows(&|n| n == 5), rows(&|n| n == 9), rows(&|n| n >= 7));
+    let polygons: usize = rows(&|n| n >= 7 && n % 2 == 1);
+    if let Some((file, line)) = first_dota.filter(|_| dota >= upright + polygons) {
+        if any_fractions && !any_pixels {
+            let message = "the rows are in DOTA's order, but their corners are fractions of the image";
+            let help = "write pixels, or use YOLO's order: the class id, then the corners";
+            report.add(Finding::error("label-units", message, help).at(file, line));
+            return None;
         }
-        _ => (
-            Format::YoloOriented,
-            "the labels are YOLO rows of nine fields, read as oriented boxes rather than polygons",
-            "to train on the upright boxes around them, pass --task detect",
+        report.add(Finding::note("format", "the labels are DOTA rows: oriented boxes in pixels", "").in_file(root));
+        return Some(Format::Dota);
+    }
+    let commonest = by_length.range(7..=5 + 3 * MAX_POINTS).max_by_key(|(_, rows)| **rows);
+    let points =
+        commonest.filter(|(_, rows)| 10 * **rows >= 9 * longer && **rows >= upright).and_then(|(&length, &rows)| {
+            let values = if with_visibilities >= rows { 3 } else { 2 };
+            let likely = values == 3 || wanted == Some(Kind::Keypoints);
+            (likely && (length - 5).is_multiple_of(values))
+                .then_some(PointShape { count: (length - 5) / values, values })
+        });
+    let (format, message, help) = match points.filter(|_| wanted != Some(Kind::Masks) || polygons == 0) {
+        Some(shape @ PointShape { count, values }) => (
+            Format::YoloPose(shape),
+            format!("the labels are YOLO rows of a box and {count} keypoints of {values} values"),
+            "if that is wrong, give `kpt_shape` in the YAML file, or pass --task segment for polygons",
         ),
+        None if by_length.is_empty() => return Some(Format::YoloUpright),
+        None if polygons == 0 => {
+            (Format::YoloUpright, "the labels are YOLO rows of five fields: upright boxes".into(), "")
+        }
+        None if polygons == nine && upright == 0 && wanted != Some(Kind::Masks) => (
+            Format::YoloOriented,
+            "the labels are YOLO rows of nine fields, read as oriented boxes rather than polygons".into(),
+            "pass --task segment for polygons, or --task detect for the upright boxes around them",
+        ),
+        None => (Format::YoloPolygons, "the labels are YOLO polygons".into(), ""),
     };
     report.add(Finding::note("format", message, help).in_file(root));
     Some(format)
 }
 
-#[derive(Default)]
-struct Votes<'a> {
-    count: usize,
-    first: Option<(&'a Path, usize)>,
+/// Whether every third value after the box is 0, 1 or 2, as no polygon's are.
+fn has_visibilities(row: &Row) -> bool {
+    let (points, rest) = row.fields.get(5..).unwrap_or_default().as_chunks::<3>();
+    let is_flag = |[_, _, flag]: &[&str; 3]| number(flag).is_some_and(|flag| yolo::VISIBILITIES.contains(&flag));
+    !points.is_empty() && rest.is_empty() && points.iter().all(is_flag)
 }
 
 /// A name in ninth place settles it. A class called by a number needs pixels before it, and either a

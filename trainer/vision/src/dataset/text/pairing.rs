@@ -11,8 +11,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// What folders of labels are called, in lower case.
-pub(super) const DOTA_FOLDERS: [&str; 2] = ["labeltxt", "annfiles"];
+const DOTA_FOLDERS: [&str; 2] = ["labeltxt", "annfiles"];
 const OTHER_FOLDERS: [&str; 3] = ["labels", "label", "annotations"];
+
+pub(super) fn is_dota_folder(folder: &Path) -> bool {
+    DOTA_FOLDERS.contains(&files::lower_name(folder).as_str())
+}
 
 pub(super) struct Pair<'a> {
     pub image: &'a Path,

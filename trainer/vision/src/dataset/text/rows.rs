@@ -5,8 +5,8 @@ use crate::dataset::report::{Report, quoted};
 use crate::dataset::source::{self, is_space};
 use plumbline_findings::Finding;
 
-/// Far more than a polygon has. The rest of a longer row is not looked at.
-const MAX_FIELDS: usize = 100_000;
+/// Far more than a polygon has. A longer row is cut here, and refused because the number is even.
+const MAX_FIELDS: usize = 1_000_000;
 
 /// A line with at least one field.
 pub(super) struct Row<'a> {
@@ -57,7 +57,7 @@ impl Row<'_> {
         let initials = initials(&self.fields);
         match first.fields.len() {
             5 => initials.ends_with("xywh"),
-            _ => initials.contains("xyxyxyxy"),
+            _ => initials.contains("xyxyxy") || initials.contains("xywh"),
         }
     }
 }

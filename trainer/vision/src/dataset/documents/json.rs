@@ -1,0 +1,139 @@
+//! Reading a JSON file entry by entry, so that each fault has its own line.
+
+use crate::dataset::source::Lines;
+use plumbline_findings::Finding;
+use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
+use serde_json::value::RawValue;
+use std::fmt;
+use std::path::Path;
+
+pub(super) struct Json<'a> {
+    file: &'a Path,
+    text: &'a str,
+    lines: Lines<'a>,
+}
+
+impl<'a> Json<'a> {
+    pub fn new(file: &'a Path, text: &'a str) -> Self {
+        Self { file, text, lines: Lines::of(text) }
+    }
+
+    pub fn whole<T: Deserialize<'a>>(&self) -> Result<T, Finding> {
+        serde_json::from_str(self.text).map_err(|error| {
+            let help = "export the labels again; the file may be cut short or edited by hand";
+            Finding::error("label-syntax", format!("cannot read the JSON: {error}"), help)
+                .at(self.file, error.line().max(1))
+        })
+    }
+
+    /// `entry` must be part of this file. `what` is its name in a message, such as "image".
+    pub fn entry<T: Deserialize<'a>>(&self, entry: &'a RawValue, what: &str) -> Result<T, Finding> {
+        serde_json::from_str(entry.get()).map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+            let start = Vec::from_iter(entry.get().split_whitespace().take(120)).join(" ");
+            let help = format!("correct or remove {}", crate::dataset::report::quoted(&start));
+            let line = self.line(entry) + error.line().saturating_sub(1);
+            super::malformed(format!("cannot read the {what}: {cause:.200}"), &help).at(self.file, line)
+        })
+    }
+
+    pub fn line(&self, entry: &RawValue) -> usize {
+        self.lines.at(entry.get().as_ptr().addr() - self.text.as_ptr().addr())
+    }
+}
+
+/// A finite number, which converters also write in quotes, or as `true` and `false`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Number(pub f64);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(0.0))
+    }
+}
+
+impl Visitor<'_> for Number {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number")
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<Self, E> {
+        Ok(Self(value.into()))
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<Self, E> {
+        Ok(Self(value as f64))
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<Self, E> {
+        Ok(Self(value as f64))
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Self, E> {
+        Ok(Self(value))
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+        let value = text.trim().parse().ok().filter(|value: &f64| value.is_finite());
+        value.map(Self).ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+    }
+}
+
+/// An id or a name. `7`, `7.0` and `"7"` are the same.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Id {
+    Number(u64),
+    Text(String),
+}
+
+impl Id {
+    pub fn number(&self) -> Option<u64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Text(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::Number(0))
+    }
+}
+
+impl Visitor<'_> for Id {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a number or a text")
+    }
+
+    fn visit_u64<E: Error>(self, value: u64) -> Result<Self, E> {
+        Ok(Self::Number(value))
+    }
+
+    fn visit_i64<E: Error>(self, value: i64) -> Result<Self, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<Self, E> {
+        self.visit_str(&value.to_string())
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+        let number = text.parse().ok().filter(|number: &u64| number.to_string() == text);
+        Ok(number.map_or_else(|| Self::Text(text.to_owned()), Self::Number))
+    }
+}
