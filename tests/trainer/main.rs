@@ -1,8 +1,10 @@
 //! `plumb-train` as its users run it, on generated scenes.
 
 mod bad_input;
+mod fine_tuning;
 mod inference;
 mod manual;
+mod masks_and_keypoints;
 mod repeatability;
 mod run_folder;
 mod sandbox;

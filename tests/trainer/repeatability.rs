@@ -1,6 +1,7 @@
 //! What may and may not change a run's result.
 
 use crate::sandbox::{FIT, Ran, Sandbox};
+use plumbline_vision::dataset::Kind;
 use serde_json::Value;
 use std::process::{Child, Command, Stdio};
 
@@ -15,11 +16,11 @@ fn only_the_seed_changes_the_result() {
 }
 
 /// Mosaic closes, and updates span steps, on both sides of the break.
-const LONG: &str = "--epochs 8 --data.close_mosaic 3 --trainer.accumulate 2";
+const LONG: &str = "--epochs 5 --data.close_mosaic 2 --trainer.accumulate 2";
 
 /// Starts a fit in `broken`, and returns once its first checkpoint is there.
-fn started(sandbox: &Sandbox) -> Child {
-    let mut command = sandbox.command(&format!("{FIT} --out broken {LONG}"));
+fn started(sandbox: &Sandbox, flags: &str) -> Child {
+    let mut command = sandbox.command(&format!("{FIT} --out broken {LONG} {flags}"));
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     while !sandbox.path("broken/last.safetensors").exists() && child.try_wait().unwrap().is_none() {
         std::thread::sleep(std::time::Duration::from_millis(2));
@@ -27,10 +28,10 @@ fn started(sandbox: &Sandbox) -> Child {
     child
 }
 
-fn assert_resumes_to_the_unbroken_result(sandbox: &Sandbox) {
+fn assert_resumes_to_the_unbroken_result(sandbox: &Sandbox, flags: &str) {
     assert!(!sandbox.path("broken/summary.json").exists(), "the fit ended before it was stopped");
     assert!(sandbox.succeed("fit --resume broken --data.workers 2").stderr.contains("resuming after step"));
-    let (resumed, unbroken) = (sandbox.json("broken/summary.json"), sandbox.fit("whole", LONG));
+    let (resumed, unbroken) = (sandbox.json("broken/summary.json"), sandbox.fit("whole", &format!("{LONG} {flags}")));
     for key in ["state_sha256", "metrics", "steps", "best_epoch"] {
         assert_eq!(resumed[key], unbroken[key], "{key}");
     }
@@ -38,28 +39,35 @@ fn assert_resumes_to_the_unbroken_result(sandbox: &Sandbox) {
         let lines = sandbox.text(format!("{run}/metrics.jsonl"));
         lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["loss"].clone()).collect()
     };
-    assert_eq!(losses("broken").len(), 8);
+    assert_eq!(losses("broken").len(), 5);
     assert_eq!(losses("broken"), losses("whole"));
 }
 
 #[test]
 fn a_killed_run_resumes_to_the_same_bytes() {
-    let sandbox = Sandbox::new();
-    let mut child = started(&sandbox);
-    child.kill().unwrap();
-    child.wait().unwrap();
-    assert_resumes_to_the_unbroken_result(&sandbox);
+    for (kind, flags) in [
+        (Kind::Oriented, ""),
+        (Kind::Boxes, "--data.balance 0.5"),
+        (Kind::Masks, "--data.copy_paste 0.5"),
+        (Kind::Keypoints, "--optim.method adamw"),
+    ] {
+        let sandbox = Sandbox::of(kind);
+        let mut child = started(&sandbox, flags);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_resumes_to_the_unbroken_result(&sandbox, flags);
+    }
 }
 
 #[test]
 fn ctrl_c_saves_and_says_how_to_resume() {
     let sandbox = Sandbox::new();
-    let child = started(&sandbox);
+    let child = started(&sandbox, "");
     assert!(Command::new("sh").arg("-c").arg(format!("kill -INT {}", child.id())).status().unwrap().success());
     let ran = Ran::from(child.wait_with_output().unwrap());
     assert_eq!(ran.status, Some(130));
     assert!(ran.stderr.contains("`plumb-train fit --resume broken`"), "{}", ran.stderr);
-    assert_resumes_to_the_unbroken_result(&sandbox);
+    assert_resumes_to_the_unbroken_result(&sandbox, "");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! A scratch folder with a small data set, in which the command runs.
 
+use plumbline_vision::dataset::Kind;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fs;
@@ -28,8 +29,12 @@ impl From<Output> for Ran {
 impl Sandbox {
     /// Ten training and four validation scenes, oriented, in `scenes`.
     pub fn new() -> Self {
+        Self::of(Kind::Oriented)
+    }
+
+    pub fn of(kind: Kind) -> Self {
         let sandbox = Self(TempDir::new().unwrap());
-        plumbline_vision::scenes::write(&sandbox.path("scenes"), 0, 96, 10, 4).unwrap();
+        plumbline_vision::scenes::write_as(&sandbox.path("scenes"), kind, 0, 96, 10, 4).unwrap();
         sandbox
     }
 

@@ -4,6 +4,7 @@ use crate::config::Config;
 use crate::fit::Progress;
 use crate::model::{Layout, Network};
 use crate::optim::State;
+use crate::task::{Subject, TaskName};
 use crate::{Error, Result, files};
 use plumbline_findings::Finding;
 use safetensors::tensor::TensorView;
@@ -24,12 +25,14 @@ const HEADER_DIGEST_KEY: &str = "plumbline_sha256";
 pub const AVERAGE: &str = "average";
 const LIVE: &str = "live";
 const MOMENTUM: &str = "momentum";
+const MEAN_SQUARE: &str = "mean_square";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Header {
     /// The resolved settings, as TOML.
     pub config: String,
-    pub classes: Vec<String>,
+    #[serde(flatten)]
+    pub subject: Subject,
     /// Of the tensors in this file.
     pub tensors_sha256: String,
     /// Absent where the file holds only the average.
@@ -40,14 +43,16 @@ pub struct Header {
 #[derive(Clone, Default)]
 pub struct Tensors(BTreeMap<String, (Vec<usize>, Vec<u8>)>);
 
-fn parts<'a>(network: &'a Network, state: &'a State) -> [(&'static str, &'a Layout, &'a Tensor); 5] {
-    [
+fn parts<'a>(network: &'a Network, state: &'a State) -> impl Iterator<Item = (&'static str, &'a Layout, &'a Tensor)> {
+    let all = [
         (LIVE, &network.parameters, &state.weights),
         (LIVE, &network.statistics, &state.statistics),
         (MOMENTUM, &network.parameters, &state.momentum),
         (AVERAGE, &network.parameters, &state.average_weights),
         (AVERAGE, &network.statistics, &state.average_statistics),
-    ]
+        (MEAN_SQUARE, &network.parameters, &state.mean_square),
+    ];
+    all.into_iter().filter(|(.., buffer)| buffer.numel() > 0)
 }
 
 /// The weights, statistics, momentum and averages as flat buffers on the host: all that training must wait for.
@@ -59,7 +64,7 @@ impl Snapshot {
         let copy = |(prefix, layout, buffer): (_, &Layout, &Tensor)| {
             (prefix, layout.clone(), Vec::try_from(buffer).expect("a flat fp32 buffer"))
         };
-        Self(parts(network, state).map(copy).into())
+        Self(parts(network, state).map(copy).collect())
     }
 
     /// Calls no libtorch operator, so on another thread it starts no second thread pool.
@@ -97,10 +102,10 @@ impl Tensors {
         hex::encode(digest.finalize())
     }
 
-    pub fn write(&self, path: &Path, config: &str, classes: &[String], progress: Option<Progress>) -> Result<()> {
+    pub fn write(&self, path: &Path, config: &str, subject: &Subject, progress: Option<Progress>) -> Result<()> {
         let failed = |cause: &dyn Display| Error::io("encode the checkpoint", path, cause);
         let header =
-            Header { config: config.to_owned(), classes: classes.to_vec(), tensors_sha256: self.sha256(), progress };
+            Header { config: config.to_owned(), subject: subject.clone(), tensors_sha256: self.sha256(), progress };
         let header = serde_json::to_string(&header).map_err(|cause| failed(&cause))?;
         let metadata = [
             (FORMAT_KEY, FORMAT.to_string()),
@@ -154,19 +159,28 @@ impl Checkpoint {
         if tensors.sha256() != header.tensors_sha256 {
             return Err(damaged(path, "its tensors do not match their checksum"));
         }
-        Ok(Self { path: path.to_owned(), config: Config::from_toml(&header.config, path)?, header, tensors })
+        let config = Config::default().under_toml(&header.config, path)?;
+        if config.model.task == Some(TaskName::Pose) && header.subject.skeleton.is_none() {
+            return Err(damaged(path, "it has keypoints but no skeleton"));
+        }
+        Ok(Self { path: path.to_owned(), config, header, tensors })
+    }
+
+    /// On the host.
+    pub fn tensor(&self, prefix: &str, name: &str) -> Option<Tensor> {
+        let (shape, bytes) = self.tensors.0.get(&format!("{prefix}.{name}"))?;
+        Some(Tensor::from_data_size(bytes, &shape.iter().map(|&side| side as i64).collect::<Vec<_>>(), Kind::Float))
     }
 
     /// The tensors under `prefix` as a flat buffer on the host.
     pub fn buffer(&self, prefix: &str, layout: &Layout) -> Result<Tensor> {
         let buffer = Tensor::zeros([layout.len as i64], (Kind::Float, Device::Cpu));
         for slot in &layout.slots {
-            let name = format!("{prefix}.{}", slot.name);
-            let fits = |shape: &[usize]| shape.iter().map(|&side| side as i64).eq(slot.shape.iter().copied());
-            let Some((_, bytes)) = self.tensors.0.get(&name).filter(|(shape, _)| fits(shape)) else {
-                return Err(damaged(&self.path, format!("it has no tensor {name} of shape {:?}", slot.shape)));
+            let Some(tensor) = self.tensor(prefix, &slot.name).filter(|tensor| tensor.size() == slot.shape) else {
+                let cause = format!("it has no tensor {prefix}.{} of shape {:?}", slot.name, slot.shape);
+                return Err(damaged(&self.path, cause));
             };
-            slot.view(&buffer).copy_(&Tensor::from_data_size(bytes, &slot.shape, Kind::Float));
+            slot.view(&buffer).copy_(&tensor);
         }
         Ok(buffer)
     }

@@ -3,9 +3,10 @@
 use crate::Result;
 use crate::data::{Sources, letterboxed, prefetch};
 use crate::predict::Detector;
+use crate::task::Measure;
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::Item;
-use plumbline_vision::metrics::{Scored, Scores};
+use plumbline_vision::metrics::Scored;
 
 /// The labels' class ids must be the detector's, or lie beyond them and below `classes`.
 pub fn evaluate(
@@ -14,7 +15,7 @@ pub fn evaluate(
     classes: usize,
     batch: usize,
     workers: usize,
-) -> Result<Scores> {
+) -> Result<Vec<Measure>> {
     let side = detector.side;
     let mut scored = Vec::with_capacity(sources.items.len());
     std::thread::scope(|scope| {
@@ -23,7 +24,7 @@ pub fn evaluate(
         for items in sources.items.chunks(batch) {
             let images = images.by_ref().take(items.len()).collect::<Result<Vec<_>>>()?;
             scored.extend(items.iter().zip(detector.detect(&images)?).map(|(item, detections)| Scored {
-                truths: item.objects.iter().map(|object| detector.task.truth(object)).collect(),
+                truths: item.objects.iter().map(|object| detector.task.truth(object, item)).collect(),
                 detections,
             }));
         }

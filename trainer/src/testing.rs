@@ -1,11 +1,28 @@
 //! What the unit tests share.
 
+use crate::config::Config;
 use crate::data::{Label, Sample};
-use crate::task::TaskName;
+use crate::model::Network;
+use crate::task::{Rules, Subject, TaskName, task_of};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::ops::Range;
 use tch::{Kind, Tensor};
+
+pub fn config(settings: &[(&str, &str)]) -> Config {
+    let mut config = Config::default();
+    settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
+    config
+}
+
+/// For three classes and four points.
+pub fn rules(task: TaskName, side: usize) -> Rules {
+    task_of(&config(&[("task", &task.to_string()), ("size", &side.to_string())]), &Subject::synthetic())
+}
+
+pub fn network(task: TaskName) -> Network {
+    Network::new(&Config::default().model, rules(task, 64).heads())
+}
 
 pub fn random(seed: u64) -> ChaCha8Rng {
     ChaCha8Rng::seed_from_u64(seed)
@@ -29,5 +46,5 @@ pub fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64) {
 
 /// Overlapping objects of three classes, some thinner than a stride.
 pub fn labels(task: TaskName, seed: u64, count: usize, side: usize) -> Vec<Label> {
-    Sample::synthetic(task.rules(), seed, side, count, side as f64 / 2.0).labels
+    Sample::synthetic(&rules(task, side), seed, side, count, side as f64 / 2.0).labels
 }

@@ -58,10 +58,11 @@ KERNEL(assign_pick, const float *logits, const float *distances, const float *an
 }
 
 // A thread for each object: of the picks that it won it keeps the best `most_kept`, and writes their class targets
-// to quality (batch, anchors), which starts as zero.
+// to quality (batch, anchors), which starts as zero. anchor_of (objects, most_kept) and its inverse within an image,
+// slot_of (batch, anchors), start as -1.
 KERNEL(assign_keep, const float *logits, const float *distances, const float *angles, const float *labels,
-       const u64 *picks, const u64 *claims, float *quality, i64 objects, i64 capacity, i64 side, i64 classes, i64 count,
-       i64 most_kept, i64 span) {
+       const u64 *picks, const u64 *claims, float *quality, i64 *anchor_of, i64 *slot_of, i64 objects, i64 capacity,
+       i64 side, i64 classes, i64 count, i64 most_kept, i64 span) {
   EACH_THREAD(thread) EACH_IN_SPAN(index, thread, span, objects) {
     const Object object = ((const Object *)labels)[index];
     if (!(object.present > 0)) continue;
@@ -75,6 +76,7 @@ KERNEL(assign_keep, const float *logits, const float *distances, const float *an
       if (index_in(claims[cell]) != index % capacity) continue;
       float fit = overlap(distances, angles, cell, anchor_at(anchor, side), object);
       top_overlap = larger(fit, top_overlap);
+      anchor_of[index * most_kept + kept] = anchor, slot_of[cell] = index % capacity * most_kept + kept;
       cells[kept] = cell, alignments[kept++] = alignment_at(logits, classes, cell, fit, object);
     }
     // Early alignments are far below 1e-9, so an added epsilon would wipe the targets out.

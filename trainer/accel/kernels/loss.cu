@@ -39,11 +39,13 @@ INLINE void oriented_terms(const Edges &box, const Dual &angle, const Object &ob
 }
 
 // A block takes `span` of the (batch, anchors) cells. `angles` is null for upright boxes. `weights` holds each term's
-// gain and share over the sum of the class targets. partial (blocks, TERMS) gets the weighted terms, and the three
+// gain and share over the sum of the class targets, and `class_weights`, unless null, a factor for each class.
+// partial (blocks, TERMS) gets the weighted terms, and the three
 // `by_` the gradient of their sum times `seed`.
 KERNEL(loss_terms, const float *logits, const float *distances, const float *angles, const float *labels, const u64 *claims,
-       const float *quality, const float *weights, const float *seed, float *by_logits, float *by_distances,
-       float *by_angles, float *partial, i64 cells, i64 capacity, i64 side, i64 classes, i64 nearest_sides, i64 span) {
+       const float *quality, const float *weights, const float *class_weights, const float *seed, float *by_logits,
+       float *by_distances, float *by_angles, float *partial, i64 cells, i64 capacity, i64 side, i64 classes,
+       i64 nearest_sides, i64 span) {
   SHARED float sums[TERMS][MOST_THREADS];
   const int anchors = anchor_count(side), term_count = angles ? 4 : 3;
   const Object *objects = (const Object *)labels;
@@ -52,9 +54,9 @@ KERNEL(loss_terms, const float *logits, const float *distances, const float *ang
     double sum = 0;
     const float weight = weights[0] * *seed;
     EACH_IN_SPAN(index, thread, span * classes, cells * classes) {
-      float logit = logits[index], small = expf(-fabsf(logit));
-      sum += larger(logit, 0.0f) + log1pf(small);
-      by_logits[index] = (logit < 0 ? small : 1) / (1 + small) * weight;
+      float logit = logits[index], small = expf(-fabsf(logit)), factor = class_weights ? class_weights[index % classes] : 1;
+      sum += (larger(logit, 0.0f) + log1pf(small)) * factor;
+      by_logits[index] = (logit < 0 ? small : 1) / (1 + small) * weight * factor;
     }
     for (int term = 0; term < TERMS; term++) sums[term][thread] = term ? 0 : sum;
   }
@@ -63,8 +65,9 @@ KERNEL(loss_terms, const float *logits, const float *distances, const float *ang
     if (const float target = quality[cell]; target != 0) {
       const Object object = objects[cell / anchors * capacity + index_in(claims[cell])];
       i64 own = cell * classes + (i64)clamped(object.label, 0.0f, classes - 1.0f);
-      sums[0][thread] -= logits[own] * target;
-      by_logits[own] -= target * weights[0] * *seed;
+      float wanted = class_weights ? target * class_weights[own % classes] : target;
+      sums[0][thread] -= logits[own] * wanted;
+      by_logits[own] -= wanted * weights[0] * *seed;
 
       Anchor at = anchor_at(cell % anchors, side);
       const float *reach = distances + cell * 4;

@@ -1,4 +1,4 @@
-// A batch's pixels from 8-bit sources: mosaic, warp, mixup, colour and flip with one bilinear resampling.
+// A batch's pixels from 8-bit sources: mosaic, warp, mixup, copy-paste, colour and flip with one bilinear resampling.
 
 // Coordinates are continuous: pixel i covers [i, i + 1). All fields are doubles, so that a table is one tensor.
 struct Tile {
@@ -12,11 +12,14 @@ struct Tile {
   double weight;
 };
 
-#define MOST_TILES 8
+#define MOST_TILES 12
 
 struct Recipe {
   // The hue is added, in turns; the other two are factors.
   double tile_count, hue, saturation, brightness;
+  // The tiles from `first_pasted` on show instead of the others, where the stencil has a bit set. It starts at that
+  // byte of `passing`, and has a bit for each pixel, the lowest first.
+  double first_pasted, stencil;
   Tile tiles[MOST_TILES];
 };
 
@@ -82,7 +85,8 @@ INLINE void recolour(float *rgb, float turn, float saturation_gain, float bright
 // A block for each row of each sample in out (batch, side, side, 3).
 KERNEL(render, const double *recipes, const u8 *resident, const u8 *passing, u8 *out, i64 side) {
   const Recipe &recipe = ((const Recipe *)recipes)[BLOCK / side];
-  const int tile_count = recipe.tile_count;
+  const int tile_count = recipe.tile_count, first_pasted = recipe.first_pasted;
+  const u8 *stencil = passing + (i64)recipe.stencil + BLOCK % side * side / 8;
   const float turn = recipe.hue, saturation = recipe.saturation, brightness = recipe.brightness;
   SHARED Line lines[MOST_TILES];
   EACH_THREAD(thread) for (int tile = thread; tile < tile_count; tile += THREADS) {
@@ -90,7 +94,8 @@ KERNEL(render, const double *recipes, const u8 *resident, const u8 *passing, u8 
   }
   EACH_THREAD(thread) for (int column = thread; column < side; column += THREADS) {
     float rgb[3] = {GREY, GREY, GREY};
-    for (int tile = 0; tile < tile_count; tile++) {
+    bool pasted = first_pasted < tile_count && (stencil[column >> 3] >> (column & 7) & 1);
+    for (int tile = pasted ? first_pasted : 0; tile < (pasted ? tile_count : first_pasted); tile++) {
       const Line &line = lines[tile];
       if (column < line.first || column >= line.end) continue;
       Neighbours x = neighbours(line.x + (column - line.first) * line.step_x, line.width);

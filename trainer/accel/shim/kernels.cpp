@@ -20,6 +20,7 @@ namespace host {
 #include "../kernels/boxes.cuh"
 #include "../kernels/assign.cu"
 #include "../kernels/loss.cu"
+#include "../kernels/mask.cu"
 #include "../kernels/render.cu"
 #include "../kernels/update.cu"
 namespace norm_f32 {
@@ -113,6 +114,8 @@ const std::map<std::pair<std::string, std::string>, void (*)(Launch &)> kKernels
     ENTRY("loss", host, assign_pick),
     ENTRY("loss", host, assign_keep),
     ENTRY("loss", host, loss_terms),
+    ENTRY("loss", host, mask_slots),
+    ENTRY("loss", host, mask_prototypes),
     ENTRY("render", host, render),
     ENTRY("update", host, update_squares),
     ENTRY("update", host, update_decide),

@@ -51,5 +51,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         format: Format::Json,
         conf: 0.25,
         pictures: true,
+        data: None,
     })
 }

@@ -8,7 +8,7 @@ use crate::device::{self, DeviceName, Hardware};
 use crate::error::catching;
 use crate::kernels;
 use crate::step::{Controls, Step, Work};
-use crate::task::TaskName;
+use crate::task::{Subject, TaskName};
 use crate::{Error, Result};
 use plumbline_accel::kernels::Grid;
 use plumbline_accel::{Recorder, cuda};
@@ -97,29 +97,35 @@ fn compare_kernels(hardware: &Hardware) -> Option<Finding> {
 
 fn exercise(name: DeviceName) -> Result<(Hardware, String)> {
     let hardware = Hardware::open(Some(name), None)?;
-    let eager = train_briefly(&hardware, Capture::Off)?;
     if hardware.gpu.is_none() {
+        train_briefly(&hardware, TaskName::Obb, Capture::Off)?;
         return Ok((hardware.clone(), format!("trains in {}", hardware.precision)));
     }
-    for capture in [Capture::Network, Capture::Step] {
-        if train_briefly(&hardware, capture)? != eager {
-            let message = format!("on {name}, replaying the {capture} does not give the eager result");
-            return Err(Finding::error("capture", message, "train with --model.capture off, and report this").into());
+    for task in TaskName::ALL {
+        let eager = train_briefly(&hardware, task, Capture::Off)?;
+        for capture in [Capture::Network, Capture::Step] {
+            if train_briefly(&hardware, task, capture)? != eager {
+                let message = format!("on {name}, replaying the {capture} does not give the eager result for {task}");
+                return Err(
+                    Finding::error("capture", message, "train with --model.capture off, and report this").into()
+                );
+            }
         }
     }
     Ok((hardware.clone(), format!("trains in {}, and replay equals eager", hardware.precision)))
 }
 
 /// The state's digest after a few steps, an empty batch and a short one among them.
-fn train_briefly(hardware: &Hardware, capture: Capture) -> Result<String> {
+fn train_briefly(hardware: &Hardware, task: TaskName, capture: Capture) -> Result<String> {
     let mut config = Config::default();
     config.set("size", &SIDE.to_string())?;
-    (config.trainer.batch, config.model.capture) = (2, Some(capture));
-    let work = Work::new(&config, TaskName::Obb.rules(), 3, hardware, true);
+    (config.trainer.batch, config.model.task, config.model.capture) = (2, Some(task), Some(capture));
+    let work = Work::new(&config, &Subject::synthetic(), hardware, true);
+    let task = work.task().clone();
     let mut step = Step::new(&config, work, None, hardware.gpu.as_ref().map(|_| Recorder::cuda()).transpose()?, None)?;
     let batches = [(2, 2), (2, 0), (1, 3), (2, 1)];
     for (index, (images, objects)) in batches.into_iter().enumerate() {
-        let sample = |image| Sample::synthetic(TaskName::Obb.rules(), (2 * index + image) as u64, SIDE, objects, 32.0);
+        let sample = |image| Sample::synthetic(&task, (2 * index + image) as u64, SIDE, objects, 32.0);
         let fall = 1.0 / (index + 2) as f64;
         step.run(&(0..images).map(sample).collect::<Vec<_>>(), Controls::single(0.01 * fall, fall))?;
     }

@@ -1,5 +1,5 @@
 use super::flags::{AFTER_HELP, Dotted, Flags};
-use super::progress::Display;
+use super::progress::{Display, headline};
 use super::{INTERRUPTED, print, tell};
 use crate::files::resolved;
 use crate::{Event, Fit, Result, Summary};
@@ -20,7 +20,7 @@ pub struct Arguments {
     #[arg(long, requires = "out")]
     overwrite: bool,
     /// Continue the run in this folder
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["out", "config", "overwrite"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["out", "config", "preset", "overwrite"])]
     resume: Option<PathBuf>,
 }
 
@@ -92,7 +92,7 @@ pub fn train(fit: Fit<'_>, out: &Path) -> Result<Summary> {
     drop(display);
     let summary = summary?;
     let Summary { fit_s, metrics, best_epoch, .. } = &summary;
-    print(format!("done in {fit_s:.0} s: mAP50 {:.3}, mAP50-95 {:.3}", metrics["map50"], metrics["map50_95"]));
+    print(format!("done in {fit_s:.0} s: {}", headline(metrics)));
     print(format!(
         "weights: {} (best.safetensors beside it is epoch {best_epoch})",
         out.join("last.safetensors").display()

@@ -10,10 +10,10 @@ pub const AFTER_HELP: &str =
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The data set's folder or YAML file
+    /// The data set's folder, YAML or JSON file
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: Option<PathBuf>,
-    /// detect or obb [default: what the labels are]
+    /// detect, obb, segment or pose [default: what the labels are]
     #[arg(long)]
     task: Option<String>,
     /// n, s, m, l or x [default: n]
@@ -34,15 +34,25 @@ pub struct Flags {
     /// auto, cpu or cuda:N [default: auto]
     #[arg(long)]
     device: Option<String>,
+    /// A checkpoint to start from, of any task and classes
+    #[arg(long, value_name = "CKPT")]
+    weights: Option<PathBuf>,
+    /// published or overhead: settings in place of the defaults
+    #[arg(long, value_name = "NAME")]
+    preset: Option<String>,
     /// A TOML file of settings; flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 impl Flags {
-    /// The defaults, then the file if there is one, then the flags.
+    /// The defaults, then a preset, then a file, then the other flags.
     pub fn config(&self, dotted: Dotted) -> Result<Config> {
-        let mut config = self.config.as_ref().map_or_else(|| Ok(Config::default()), Config::read)?;
+        let mut config = Config::default();
+        self.preset.iter().try_for_each(|preset| config.set("preset", preset))?;
+        if let Some(file) = &self.config {
+            config = config.under_file(file)?;
+        }
         self.apply(&mut config, dotted)?;
         Ok(config)
     }
@@ -76,6 +86,9 @@ impl Flags {
         }
         if let Some(data) = &self.data {
             config.data.path.clone_from(data);
+        }
+        if let Some(weights) = &self.weights {
+            config.model.weights = crate::files::resolved(weights);
         }
         Error::unless_clean(findings).map(drop)
     }

@@ -18,7 +18,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
 
-/// Trains real-time detectors for upright and oriented boxes.
+/// Trains real-time detectors for boxes, oriented boxes, masks and keypoints.
 #[derive(Parser)]
 #[command(name = "plumb-train", bin_name = "plumb-train", version, args_override_self = true)]
 struct Arguments {

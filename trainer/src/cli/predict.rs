@@ -1,7 +1,7 @@
 use super::inference::{Inference, Loaded};
 use super::{print, tell};
 use crate::Result;
-use crate::data::{letterboxed, prefetch};
+use crate::data::{letterboxed, prefetch, read_dataset};
 use crate::error::catching;
 use crate::files::{self, resolved};
 use crate::predict::{Detector, Format, Writer};
@@ -31,6 +31,9 @@ pub struct Arguments {
     /// Also write each image with its detections drawn, under pictures/
     #[arg(long)]
     pub pictures: bool,
+    /// With --format coco: the data set whose image ids the results should have
+    #[arg(long, value_name = "DIR_OR_FILE")]
+    pub data: Option<PathBuf>,
 }
 
 fn score(text: &str) -> std::result::Result<f64, &'static str> {
@@ -42,7 +45,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let Loaded { checkpoint, mut detector, workers } = arguments.inference.load(arguments.conf)?;
     let images = image::list(&arguments.sources)?;
     refuse_writing_among(&images, &arguments.sources, &arguments.out)?;
-    let mut writer = Writer::new(arguments.format, &arguments.out, &checkpoint.header.classes, &images)?;
+    let subject = &checkpoint.header.subject;
+    let mut writer = Writer::new(arguments.format, &arguments.out, subject, &images)?;
+    if let Some(data) = &arguments.data {
+        let items =
+            read_dataset(data, checkpoint.config.model.task)?.0.splits.into_iter().flat_map(|split| split.items);
+        writer.image_ids = items.filter_map(|item| Some((item.image.file_name()?.to_owned(), item.id?))).collect();
+    }
+    let limbs = subject.skeleton.as_ref().map_or(&[][..], |skeleton| &skeleton.limbs);
     let pictures = arguments.out.join("pictures");
     files::create_folder(if arguments.pictures { &pictures } else { &arguments.out })?;
     writer.start()?;
@@ -53,7 +63,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         capped += usize::from(found.len() == arguments.inference.max_detections);
         writer.add(path, [image.width, image.height], &found)?;
         if arguments.pictures {
-            plumbline_vision::draw::detections(&mut image, &found, &checkpoint.header.classes);
+            plumbline_vision::draw::detections(&mut image, &found, &subject.classes, limbs);
             image.write(&pictures.join(picture_name(path, &mut names)))?;
         }
         Ok(())

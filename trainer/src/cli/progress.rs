@@ -3,10 +3,20 @@
 use super::tell;
 use crate::{Epoch, Event};
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 /// How long a log may stay silent within an epoch.
 const LOG_EVERY: Duration = Duration::from_secs(30);
+
+/// The two main figures of the boxes, and of any masks or keypoints.
+pub fn headline(metrics: &BTreeMap<String, f64>) -> String {
+    let pairs = metrics.iter().filter_map(|(name, loose)| {
+        let (what, strict) = (name.strip_suffix("map50")?.replace('_', " "), metrics.get(&format!("{name}_95"))?);
+        Some(format!("{what}mAP50 {loose:.3}  mAP50-95 {strict:.3}"))
+    });
+    pairs.collect::<Vec<_>>().join("  ")
+}
 
 pub struct Display {
     bar: ProgressBar,
@@ -43,8 +53,7 @@ impl Display {
                 }
             }
             Event::Validated(epoch) => {
-                let (loose, strict) = (epoch.metrics["map50"], epoch.metrics["map50_95"]);
-                self.line(format!("{}  mAP50 {loose:.3}  mAP50-95 {strict:.3}", self.status(epoch)));
+                self.line(format!("{}  {}", self.status(epoch), headline(&epoch.metrics)));
             }
         }
     }

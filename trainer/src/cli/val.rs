@@ -6,6 +6,7 @@ use crate::error::catching;
 use crate::evaluate::{caveats, evaluate};
 use crate::fit::metrics_of;
 use crate::predict::Selection;
+use crate::task::{Measure, Subject, TaskName};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Item};
 use serde_json::json;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 pub struct Arguments {
     #[command(flatten)]
     inference: Inference,
-    /// The data set's folder or YAML file
+    /// The data set's folder, YAML or JSON file
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: PathBuf,
     /// train, val or test [default: the one that a fit validates on]
@@ -31,7 +32,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let inference = &arguments.inference;
     let Loaded { checkpoint, mut detector, workers } =
         inference.load(Selection::for_scoring(inference.nms).least_score)?;
-    let (dataset, mut findings) = read_dataset(&arguments.data)?;
+    let (dataset, mut findings) = read_dataset(&arguments.data, checkpoint.config.model.task)?;
+    let subject = &checkpoint.header.subject;
+    if checkpoint.config.model.task == Some(TaskName::Pose) {
+        match_points(subject, &dataset)?;
+    }
     let (mut items, split) = match &arguments.split {
         Some(name) => named_split(&dataset, name).map_err(|finding| finding.in_file(&arguments.data))?,
         None => {
@@ -41,35 +46,46 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             (splits.validation, splits.validation_name)
         }
     };
-    let classes = match_classes(&checkpoint.header.classes, &dataset.classes, &mut items, &mut findings)?;
+    let classes = match_classes(&subject.classes, &dataset.classes, &mut items, &mut findings)?;
     findings.iter().chain(&caveats(&detector, &items)).for_each(tell);
 
     let (images, sources) = (items.len(), Sources::uncached(items));
-    let scores = catching(|| evaluate(&mut detector, &sources, classes.len(), inference.batch, workers));
-    let scores = scores.map_err(|error| error.at_batch(inference.batch))?;
-    let protocol = format!("{}, {} NMS", detector.task.protocol(), if inference.nms { "with" } else { "without" });
+    let measures = catching(|| evaluate(&mut detector, &sources, classes.len(), inference.batch, workers));
+    let measures = measures.map_err(|error| error.at_batch(inference.batch))?;
+    let protocol =
+        |measure: &Measure| format!("{}, {} NMS", measure.protocol, if inference.nms { "with" } else { "without" });
     if arguments.json {
-        let per_class = scores.classes.iter().map(|class| {
-            json!({"name": classes[class.class], "objects": class.objects, "ap50": class.ap50, "ap50_95": class.ap50_95})
-        });
-        print(format!(
-            "{:#}",
-            json!({
-                "format": 1, "split": split, "images": images, "protocol": protocol,
-                "map50": scores.map50, "map50_95": scores.map50_95,
-                "metrics": metrics_of(&scores), "classes": per_class.collect::<Vec<_>>(),
-            })
-        ));
+        let mut report = json!({"format": 1, "split": split, "images": images, "metrics": metrics_of(&measures)});
+        for measure @ Measure { prefix, scores, .. } in &measures {
+            let per_class = scores.classes.iter().map(|class| {
+                json!({"name": classes[class.class], "objects": class.objects, "ap50": class.ap50, "ap50_95": class.ap50_95})
+            });
+            report[format!("{prefix}protocol")] = protocol(measure).into();
+            report[format!("{prefix}map50")] = scores.map50.into();
+            report[format!("{prefix}map50_95")] = scores.map50_95.into();
+            report[format!("{prefix}classes")] = per_class.collect();
+        }
+        print(format!("{report:#}"));
         return Ok(());
     }
     let row = |name: &str, objects: usize, loose: f64, strict: f64| {
         [name.to_owned(), objects.to_string(), format!("{loose:.4}"), format!("{strict:.4}")]
     };
-    let all = row("all", scores.classes.iter().map(|class| class.objects).sum(), scores.map50, scores.map50_95);
-    let rows = scores.classes.iter().map(|class| row(&classes[class.class], class.objects, class.ap50, class.ap50_95));
-    print(format!("{images} images from {split}: {protocol}"));
-    print(table(["class", "objects", "mAP50", "mAP50-95"], rows.chain([all])));
+    for measure @ Measure { scores, .. } in &measures {
+        let all = row("all", scores.classes.iter().map(|class| class.objects).sum(), scores.map50, scores.map50_95);
+        let rows =
+            scores.classes.iter().map(|class| row(&classes[class.class], class.objects, class.ap50, class.ap50_95));
+        print(format!("{images} images from {split}: {}", protocol(measure)));
+        print(table(["class", "objects", "mAP50", "mAP50-95"], rows.chain([all])));
+    }
     Ok(())
+}
+
+fn match_points(trained: &Subject, dataset: &Dataset) -> std::result::Result<(), Finding> {
+    let [ours, theirs] =
+        [&trained.skeleton, &dataset.skeleton].map(|skeleton| skeleton.as_ref().map_or(0, |all| all.names.len()));
+    let message = format!("the checkpoint predicts {ours} keypoints, and these labels have {theirs}");
+    if ours == theirs { Ok(()) } else { Err(Finding::error("classes", message, "use data of the same skeleton")) }
 }
 
 fn named_split(dataset: &Dataset, name: &str) -> std::result::Result<(Vec<Item>, String), Finding> {

@@ -14,7 +14,10 @@ const LARGEST_FILE: u64 = 1 << 20;
 impl Config {
     /// Reads a TOML file over the defaults, reporting every wrong line.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        Self::default().under_file(path.as_ref())
+    }
+
+    pub(crate) fn under_file(self, path: &Path) -> Result<Self> {
         let mut text = String::new();
         File::open(path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
@@ -23,15 +26,17 @@ impl Config {
             let finding = Finding::error("setting-file", "a settings file may hold 1 MiB", "check that this is one");
             return Err(finding.in_file(path).into());
         }
-        let mut config = Self::from_toml(&text, path)?;
-        if let Some(folder) = path.parent().filter(|_| !config.data.path.as_os_str().is_empty()) {
-            config.data.path = folder.join(&config.data.path);
+        let mut config = self.under_toml(&text, path)?;
+        for named in [&mut config.data.path, &mut config.model.weights] {
+            if let Some(folder) = path.parent().filter(|_| !named.as_os_str().is_empty()) {
+                *named = folder.join(&named);
+            }
         }
         Ok(config)
     }
 
     /// `path` is only for findings.
-    pub(crate) fn from_toml(text: &str, path: &Path) -> Result<Self> {
+    pub(crate) fn under_toml(mut self, text: &str, path: &Path) -> Result<Self> {
         let line_at = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(text).map_err(|error| {
             Finding::error(
@@ -43,9 +48,9 @@ impl Config {
         })?;
         let mut assignments = Vec::new();
         flatten("", table.get_ref(), &mut assignments);
-        assignments.sort_by_key(|(offset, ..)| *offset);
+        // A preset lies under the file's other settings, wherever it stands.
+        assignments.sort_by_key(|(offset, key, _)| (!key.eq_ignore_ascii_case("preset"), *offset));
 
-        let mut config = Self::default();
         let findings = assignments.into_iter().filter_map(|(offset, key, value)| {
             let outcome = match (key.as_str(), value) {
                 ("format", Some(version)) if version == FORMAT => Ok(()),
@@ -54,7 +59,7 @@ impl Config {
                     format!("this release reads settings of format {FORMAT} only"),
                     "use the release that wrote the file, or a later one",
                 )),
-                (_, Some(value)) => config.try_set(&key, &value),
+                (_, Some(value)) => self.try_set(&key, &value),
                 (_, None) => {
                     Err(Finding::error("setting-value", format!("`{key}` is a list or a date"), "give one value"))
                 }
@@ -62,7 +67,7 @@ impl Config {
             outcome.err().map(|finding| finding.at(path, line_at(offset)))
         });
         Error::unless_clean(findings.take(100).collect())?;
-        Ok(config)
+        Ok(self)
     }
 
     /// Every setting, each under its description if `described`.
@@ -108,7 +113,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Config> {
-        Config::from_toml(text, Path::new("c.toml"))
+        Config::default().under_toml(text, Path::new("c.toml"))
     }
 
     #[test]
@@ -124,9 +129,25 @@ mod tests {
     #[test]
     fn a_file_as_people_type_it_reads_like_a_clean_one() {
         let clean = parse("[trainer]\nepochs = 1000\n[model]\nscale = \"s\"\n[optim]\nlr = 1.0").unwrap();
-        assert_eq!((clean.trainer.epochs, clean.optim.lr), (1000, 1.0));
+        assert_eq!((clean.trainer.epochs, clean.optim.lr), (1000, Some(1.0)));
         let typed = "\u{feff}# mine\r\n\r\nepochs = 1_000\r\noptim.lr = 1\r\n[Model]\r\nScale = 'S'";
         assert_eq!(parse(typed).unwrap(), clean);
+    }
+
+    #[test]
+    fn class_names_stay_as_typed() {
+        let mut config = Config::default();
+        config.set("Loss.Class-Weights.Small-car v1.2", "2").unwrap();
+        config.set("loss.class_weights.船", "0.5").unwrap();
+        let classes = ["船", "other", "Small-car v1.2"].map(String::from);
+        assert_eq!(parse(&config.to_toml(false)).unwrap().loss.class_weights.of(&classes), Some(vec![0.5, 1.0, 2.0]));
+    }
+
+    #[test]
+    fn a_preset_never_overrides_a_line() {
+        let config = parse("data.resize_sources = true\npreset = 'published'").unwrap();
+        assert!(config.data.resize_sources && !config.model.box_prior);
+        assert!(parse("preset = 'overhead'").unwrap().data.quarter_turns);
     }
 
     #[test]

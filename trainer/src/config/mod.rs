@@ -1,23 +1,27 @@
 //! Settings: defaults, then a file, then flags.
 
+mod class_weights;
 mod file;
+mod preset;
 mod settings;
 mod value;
 
-pub use settings::{Capture, Config, DataSettings, LossSettings, MosaicView, OptimSettings};
+pub use settings::{Capture, Config, DataSettings, LossSettings, Method, ModelSettings, MosaicView, OptimSettings};
 pub use value::Setting;
 pub(crate) use value::choice;
 
 use crate::Result;
 use crate::model::Scale;
 use plumbline_findings::Finding;
+use preset::Preset;
 
 /// The short names of the commonest settings.
-const SHORTHANDS: [(&str, &str); 8] = [
+const SHORTHANDS: [(&str, &str); 9] = [
     ("data", "data.path"),
     ("size", "data.size"),
     ("task", "model.task"),
     ("scale", "model.scale"),
+    ("weights", "model.weights"),
     ("epochs", "trainer.epochs"),
     ("batch", "trainer.batch"),
     ("seed", "trainer.seed"),
@@ -38,7 +42,7 @@ const MACHINE_KEYS: [&str; 9] = [
 ];
 
 impl Config {
-    /// Sets one setting by its dotted key, such as `optim.lr`.
+    /// Sets one setting by its dotted key, such as `optim.lr`. The key `preset` sets several, so give it first.
     pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
         Ok(self.try_set(key, value)?)
     }
@@ -47,6 +51,13 @@ impl Config {
         let key = typed_key.to_lowercase().replace('-', "_");
         let key = SHORTHANDS.iter().find(|(short, _)| *short == key).map_or(key.as_str(), |(_, full)| full);
         let outcome = match key {
+            "preset" => Preset::parse(text).map(|preset| {
+                preset.settings().iter().for_each(|(key, value)| self.try_set(key, value).expect("presets are valid"));
+            }),
+            // A class keeps its name as it was typed.
+            _ if key.starts_with(class_weights::PREFIX) => {
+                self.loss.class_weights.set(typed_key.splitn(3, '.').last().unwrap_or_default(), text)
+            }
             "model.capture_network" => bool::parse(text).map(|on| {
                 self.model.capture = Some(if on { Capture::Network } else { Capture::Off });
             }),
@@ -66,11 +77,11 @@ impl Config {
     }
 
     pub(crate) fn zoom(&self) -> f64 {
-        self.data.zoom.unwrap_or(if self.model.scale == Scale::N { 0.5 } else { 0.9 })
+        self.data.zoom.unwrap_or(if self.model.scale() == Scale::N { 0.5 } else { 0.9 })
     }
 
     pub(crate) fn mixup(&self) -> f64 {
-        self.data.mixup.unwrap_or(match self.model.scale {
+        self.data.mixup.unwrap_or(match self.model.scale() {
             Scale::N => 0.0,
             Scale::S => 0.05,
             Scale::M | Scale::L => 0.1,
@@ -78,11 +89,25 @@ impl Config {
         })
     }
 
+    /// For masks.
+    pub(crate) fn copy_paste(&self) -> f64 {
+        self.data.copy_paste.unwrap_or([0.1, 0.15, 0.4, 0.5, 0.6][self.model.scale() as usize])
+    }
+
+    /// Unless the skeleton has no flip pairs.
+    pub(crate) fn flip(&self) -> f64 {
+        self.data.flip.unwrap_or(0.5)
+    }
+
     /// Replaces the recipe's `auto`s by what they stand for, so that a stored run outlives a change of defaults.
     pub(crate) fn pin_recipe(&mut self) {
         self.data.close_mosaic = Some(self.close_mosaic());
         self.data.zoom = Some(self.zoom());
         self.data.mixup = Some(self.mixup());
+        self.data.copy_paste = Some(self.copy_paste());
+        self.data.flip = Some(self.flip());
+        self.model.scale = Some(self.model.scale());
+        self.optim.lr = Some(self.optim.lr());
     }
 
     /// The settings in which `other` is another experiment, each as "key: ours, not theirs".
@@ -92,6 +117,18 @@ impl Config {
             .filter(|(ours, theirs)| ours.value != theirs.value && !MACHINE_KEYS.contains(&ours.key))
             .map(|(ours, theirs)| format!("`{}` was {}, not {}", ours.key, ours.value, theirs.value))
             .collect()
+    }
+}
+
+impl ModelSettings {
+    pub(crate) fn scale(&self) -> Scale {
+        self.scale.unwrap_or(Scale::N)
+    }
+}
+
+impl OptimSettings {
+    pub(crate) fn lr(&self) -> f64 {
+        self.lr.unwrap_or(if self.method == Method::AdamW { 0.002 } else { 0.01 })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Every setting, once: its type, default, range and description.
 
+use super::class_weights::ClassWeights;
 use super::value::{Ranged, Setting, choice};
 use crate::device::{DeviceName, Precision};
 use crate::kernels::KernelChoice;
@@ -15,6 +16,11 @@ choice! {
 choice! {
     /// Which part of the mosaic's double-size canvas becomes the sample.
     MosaicView { Window = "window", Whole = "whole" }
+}
+
+choice! {
+    /// The optimizer.
+    Method { MuSgd = "musgd", Sgd = "sgd", AdamW = "adamw" }
 }
 
 /// A setting as the manual and `config.toml` show it.
@@ -85,7 +91,7 @@ macro_rules! settings {
 
 settings! {
     data: DataSettings {
-        /// The data set's folder or YAML file. In a settings file it is relative to that file.
+        /// The data set's folder, YAML or JSON file. In a settings file it is relative to that file.
         path: PathBuf = PathBuf::new();
         /// The side of the square input in pixels: a multiple of 32, from 64 to 8192.
         size: Side = Side(640);
@@ -100,6 +106,8 @@ settings! {
         /// With the render kernel, the budget for decoded images on a GPU, in MiB. It never changes the result.
         /// Auto: a tenth of the GPU's memory.
         device_cache_mib: Option<usize> = None, in 0..=1 << 30;
+        /// Draw images with rare classes more often: 0 shows each image once an epoch, and 1 evens the classes out.
+        balance: f64 = 0.0, in 0.0..=1.0;
         /// The probability that a sample is a mosaic of four images.
         mosaic: f64 = 1.0, in 0.0..=1.0;
         /// The last epochs, which have no mosaic. Auto: 10 in runs of more than 20 epochs, else 0.
@@ -118,20 +126,38 @@ settings! {
         shear: f64 = 0.0, in 0.0..=30.0;
         /// The probability of blending a second sample in. Auto: 0, 0.05, 0.1, 0.1 and 0.2 from scale n to x.
         mixup: Option<f64> = None, in 0.0..=1.0;
+        /// The probability of pasting another sample's objects in.
+        /// Auto: for masks 0.1, 0.15, 0.4, 0.5 and 0.6 from scale n to x, else 0.
+        copy_paste: Option<f64> = None, in 0.0..=1.0;
         /// The hue moves by up to this share of the colour circle.
         hue: f64 = 0.015, in 0.0..=0.5;
         /// The saturation is scaled by 1 ± this.
         saturation: f64 = 0.7, in 0.0..=1.0;
         /// The brightness is scaled by 1 ± this.
         brightness: f64 = 0.4, in 0.0..=1.0;
-        /// The probability of a horizontal flip.
-        flip: f64 = 0.5, in 0.0..=1.0;
+        /// The probability of a horizontal flip. Auto: 0.5, but 0 for keypoints without flip pairs.
+        flip: Option<f64> = None, in 0.0..=1.0;
+        /// The probability of a vertical flip. It suits images taken from above.
+        flip_vertical: f64 = 0.0, in 0.0..=1.0;
+        /// Turn each sample by a random number of quarter turns. It suits images taken from above.
+        quarter_turns: bool = false;
     }
     model: ModelSettings {
-        /// `detect` for upright boxes, `obb` for oriented ones. Auto: what the labels are.
+        /// `detect` for upright boxes, `obb` for oriented ones, `segment` for masks, `pose` for keypoints.
+        /// Auto: what the labels are.
         task: Option<TaskName> = None;
-        /// The network's size: `n`, `s`, `m`, `l` or `x`.
-        scale: Scale = Scale::N;
+        /// The network's size: `n`, `s`, `m`, `l` or `x`. Auto: that of `weights`, else `n`.
+        scale: Option<Scale> = None;
+        /// A checkpoint to start from. In a settings file it is relative to that file.
+        weights: PathBuf = PathBuf::new();
+        /// `backbone`, `neck` or one of their layers: it and all before it keep their weights and statistics. Auto: none.
+        freeze: Option<String> = None;
+        /// Start boxes one stride from their anchor on each side, and not at nothing.
+        box_prior: bool = true;
+        /// Keep the one-to-one branch's gradient out of the neck and the backbone.
+        detach_one_to_one: bool = false;
+        /// Keypoints: also predict whether each point is to be seen.
+        visibility: bool = true;
         /// What is replayed as a CUDA graph: `step`, `network` or `off`. It never changes the result.
         /// Auto: as much as can be.
         capture: Option<Capture> = None;
@@ -142,31 +168,45 @@ settings! {
     loss: LossSettings {
         /// The weight of the classification term.
         class_gain: f64 = 0.5, in 0.0..=1e6;
+        /// Factors for single classes in that term, as `--loss.class_weights.NAME 2`. The others have 1.
+        class_weights: ClassWeights = ClassWeights::default();
         /// The weight of the overlap term: CIoU, or the Hellinger distance for oriented boxes.
         box_gain: f64 = 7.5, in 0.0..=1e6;
         /// The weight of the L1 term, which is measured in strides.
         l1_gain: f64 = 6.0, in 0.0..=1e6;
         /// The weight of the angle term. Near 1, long boxes settle a quarter turn off.
         angle_gain: f64 = 0.25, in 0.0..=1e6;
+        /// The weight of the instance masks' term.
+        mask_gain: f64 = 2.5, in 0.0..=1e6;
+        /// The weight of the semantic map's term.
+        semantic_gain: f64 = 0.5, in 0.0..=1e6;
+        /// The weight of the keypoints' residual log-likelihood.
+        rle_gain: f64 = 1.0, in 0.0..=1e6;
+        /// The weight of the keypoints' 1 − OKS.
+        oks_gain: f64 = 0.0, in 0.0..=1e6;
+        /// The weight of the keypoints' visibility term.
+        visibility_gain: f64 = 1.0, in 0.0..=1e6;
         /// Oriented boxes: rank anchors by the ProbIoU of the turned boxes, and not by the IoU of upright ones.
         turned_overlap: bool = true;
         /// Oriented boxes: L1 pairs the sides that lie nearest in direction, and not the longer with the longer.
         nearest_sides: bool = true;
     }
     optim: OptimSettings {
-        /// The learning rate at the end of the warm-up.
-        lr: f64 = 0.01, in 0.0..=1e6;
+        /// `musgd`, or as baselines `sgd` or `adamw`.
+        method: Method = Method::MuSgd;
+        /// The learning rate at the end of the warm-up. Auto: 0.01, or 0.002 for AdamW.
+        lr: Option<f64> = None, in 0.0..=1e6;
         /// The share of the learning rate that is left at the end of the linear decay.
         final_lr: f64 = 0.01, in 0.0..=1.0;
         /// The length of the linear warm-up.
         warmup_epochs: f64 = 3.0, in 0.0..=1e6;
-        /// Nesterov momentum, for both parts of MuSGD.
+        /// Nesterov momentum, or AdamW's first decay.
         momentum: f64 = 0.95, in 0.0..=0.9999;
         /// Decoupled weight decay, on convolution kernels only.
         weight_decay: f64 = 5e-4, in 0.0..=1.0;
-        /// The weight of the orthogonalised update of a kernel.
+        /// MuSGD: the weight of the orthogonalised update of a kernel.
         muon_weight: f64 = 0.5, in 0.0..=100.0;
-        /// The weight of the plain update of a kernel.
+        /// MuSGD: the weight of the plain update of a kernel.
         sgd_weight: f64 = 0.5, in 0.0..=100.0;
         /// The norm to which the whole gradient is clipped.
         clip_norm: f64 = 10.0, in 1e-6..=1e12;
@@ -178,6 +218,8 @@ settings! {
     trainer: TrainerSettings {
         /// Passes over the training images.
         epochs: usize = 100, in 1..=1_000_000;
+        /// Stop once this many epochs have passed since the best one. Auto: never.
+        patience: Option<usize> = None, in 1..=1_000_000;
         /// Images in a step.
         batch: usize = 16, in 1..=4096;
         /// Steps whose gradients are averaged into one update.

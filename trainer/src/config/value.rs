@@ -55,6 +55,15 @@ impl Setting for bool {
     }
 }
 
+impl Setting for String {
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.trim().to_lowercase())
+    }
+    fn to_toml(&self) -> Value {
+        self.as_str().into()
+    }
+}
+
 impl Setting for PathBuf {
     fn parse(text: &str) -> Result<Self, String> {
         Ok(text.into())

@@ -48,7 +48,7 @@ pub fn frame(width: f64, height: f64) -> Rect {
 /// An image scaled to fit a square, enlarging if need be, and centred on whole pixels.
 #[derive(Clone, Copy, Debug)]
 pub struct Letterbox {
-    pub(super) to_input: Affine,
+    pub(super) map: Affine,
     /// The image's own extent.
     pub source: Rect,
 }
@@ -57,10 +57,14 @@ impl Letterbox {
     pub fn new(width: f64, height: f64, side: usize) -> Self {
         let scale = side as f64 / width.max(height);
         let margins = [width, height].map(|length| ((side as f64 - (scale * length).round()) / 2.0).floor());
-        Self { to_input: Affine::scale_then_shift(scale, margins), source: frame(width, height) }
+        Self { map: Affine::scale_then_shift(scale, margins), source: frame(width, height) }
+    }
+
+    pub fn to_input(self, point: Point) -> Point {
+        self.map.apply(point)
     }
 
     pub fn to_source(self, point: Point) -> Point {
-        [0, 1].map(|axis| (point[axis] - self.to_input.shift[axis]) / self.to_input.linear[0][0])
+        [0, 1].map(|axis| (point[axis] - self.map.shift[axis]) / self.map.linear[0][0])
     }
 }

@@ -1,25 +1,41 @@
 //! An object as training sees it, and how geometry moves it.
 
+use super::Bitmap;
 use super::affine::Affine;
-use plumbline_vision::geometry::{Rect, RotatedBox};
+use plumbline_vision::dataset::Object;
+use plumbline_vision::geometry::{Keypoint, Outline, Rect, RotatedBox};
 
 /// Pixels. An object whose clipped box has a shorter side is no longer a target.
 const SHORTEST_SIDE: f64 = 2.0;
 /// Nor is one that keeps less than this share of its box.
 const SMALLEST_SHARE: f64 = 0.1;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Label {
     pub class: usize,
     /// Around what is visible of the object.
     pub upright: Rect,
     /// Canonical. `None` in upright tasks.
     pub rotated: Option<RotatedBox>,
+    /// It keeps the box tight through turns and cuts, and is what copy-paste copies.
+    pub outline: Option<Outline>,
+    /// The outline on the prototypes' grid, once the sample is made.
+    pub mask: Option<Bitmap>,
+    /// A point that leaves the sample keeps its place: clamping it would invent a target.
+    pub points: Vec<Keypoint>,
 }
 
 impl Label {
+    pub fn boxed(class: usize, upright: Rect) -> Self {
+        Self { class, upright, rotated: None, outline: None, mask: None, points: Vec::new() }
+    }
+
+    pub fn upright_of(object: &Object) -> Self {
+        Self { outline: object.outline.as_deref().cloned(), ..Self::boxed(object.class, object.shape.envelope()) }
+    }
+
     pub fn oriented(class: usize, rotated: RotatedBox) -> Self {
-        Self { class, upright: Rect::around(&rotated.corners()), rotated: Some(rotated) }
+        Self { rotated: Some(rotated), ..Self::boxed(class, Rect::around(&rotated.corners())) }
     }
 
     pub fn rotated_or_upright(&self) -> RotatedBox {
@@ -34,22 +50,27 @@ impl Label {
     }
 
     pub(super) fn moved(&self, map: &Affine) -> Self {
-        let upright = map.envelope(&self.upright);
-        let Some(rotated) = self.rotated else { return Self { upright, ..*self } };
-        let moved = Self::oriented(self.class, RotatedBox::fit(&rotated.corners().map(|corner| map.apply(corner))));
+        let rotated = self.rotated.map(|rotated| RotatedBox::fit(&rotated.corners().map(|corner| map.apply(corner))));
+        let outline = self.outline.as_ref().map(|outline| outline.map(|point| map.apply(point)));
+        let around = rotated.map(|rotated| Rect::around(&rotated.corners())).or_else(|| outline.as_ref()?.envelope());
         // Both boxes hold the object: the first is tighter after a clip, the second after a turn.
-        Self { upright: upright.clamped_to(&moved.upright), ..moved }
+        let upright = map.envelope(&self.upright);
+        let upright = around.map_or(upright, |around| upright.clamped_to(&around));
+        let points = self.points.iter().map(|point| Keypoint { at: map.apply(point.at), ..*point }).collect();
+        Self { rotated, outline, points, ..Self::boxed(self.class, upright) }
     }
 
     /// What `window` leaves of the object, if that is enough to learn from.
-    pub(super) fn clipped(&self, window: &Rect) -> Option<Self> {
-        let (rotated, visible) = match self.rotated {
-            Some(rotated) => rotated.clipped_to(window).map(|(rotated, visible)| (Some(rotated), visible))?,
-            None => (None, *window),
+    pub(super) fn clipped(self, window: &Rect) -> Option<Self> {
+        let outline = self.outline.as_ref().map(|outline| outline.clipped_to(window));
+        let (rotated, visible) = match (self.rotated, &outline) {
+            (Some(rotated), _) => rotated.clipped_to(window).map(|(rotated, visible)| (Some(rotated), visible))?,
+            (None, Some(outline)) => (None, outline.envelope()?),
+            (None, None) => (None, *window),
         };
         let upright = self.upright.clamped_to(&visible);
         let enough = upright.width().min(upright.height()) >= SHORTEST_SIDE
             && upright.area() >= SMALLEST_SHARE * self.upright.area();
-        enough.then_some(Self { class: self.class, upright, rotated })
+        enough.then_some(Self { upright, rotated, outline, ..self })
     }
 }

@@ -5,9 +5,8 @@ use super::render::render;
 use super::{Pending, Pixels, Sample, Sources, prefetch};
 use crate::Result;
 use crate::config::Config;
-use crate::task::Task;
+use crate::task::Rules;
 use rand::SeedableRng;
-use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use std::thread::Scope;
 
@@ -33,18 +32,17 @@ fn generator(seed: usize, purpose: Purpose, epoch: usize, sample: usize) -> ChaC
 pub fn training_samples<'scope>(
     scope: &'scope Scope<'scope, '_>,
     config: &Config,
-    task: &'static dyn Task,
+    task: &Rules,
     sources: &'scope Sources,
     start: Position,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
-    let augmenter = Augmenter::new(config, task);
+    let augmenter = Augmenter::new(config, task, &sources.items);
     let (seed, side, per_epoch) = (config.trainer.seed, config.side(), sources.items.len());
     let mut shuffled: (Option<usize>, Vec<u32>) = (None, Vec::new());
     let make = move |index: usize| {
         let (epoch, sample) = (index / per_epoch, index % per_epoch);
         if shuffled.0 != Some(epoch) {
-            shuffled = (Some(epoch), (0..per_epoch as u32).collect());
-            shuffled.1.shuffle(&mut generator(seed, Purpose::Order, epoch, 0));
+            shuffled = (Some(epoch), augmenter.sampler.epoch(&mut generator(seed, Purpose::Order, epoch, 0)));
         }
         let mut random = generator(seed, Purpose::Sample, epoch, sample);
         let plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);

@@ -4,6 +4,7 @@
 //! or leaves a [`recipe`] for the kernel that does the same on the device.
 
 mod affine;
+mod bitmap;
 mod colour;
 mod label;
 mod loader;
@@ -11,6 +12,7 @@ mod plan;
 mod prefetch;
 mod recipe;
 mod render;
+mod sampling;
 mod sources;
 mod splits;
 mod synthetic;
@@ -18,6 +20,7 @@ mod synthetic;
 mod tests;
 
 pub use affine::Letterbox;
+pub use bitmap::Bitmap;
 pub use label::Label;
 pub use loader::{Position, training_samples};
 pub use prefetch::prefetch;

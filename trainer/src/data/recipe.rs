@@ -3,7 +3,7 @@
 use super::Sources;
 use super::plan::Plan;
 use crate::Result;
-use plumbline_accel::kernels::{Recipe, Source, Tile};
+use plumbline_accel::kernels::{Paste, Recipe, Source, Tile};
 use plumbline_vision::geometry::Rect;
 use plumbline_vision::image::Image;
 use std::sync::Arc;
@@ -18,18 +18,25 @@ pub struct Pending {
     pub recipe: Recipe,
     /// The sources that are not on the device. The recipe counts their bytes from the first one's start.
     pub passing: Vec<Arc<Image>>,
+    /// Copy-paste's, which follows them.
+    pub stencil: Vec<u8>,
 }
 
 impl Pending {
     /// `None` where the host should draw the sample. The pixels are the same either way.
     pub fn of(plan: &Plan, side: usize, sources: &Sources) -> Result<Option<Self>> {
-        let tiles = || plan.layers.iter().flat_map(|layer| layer.tiles.iter().map(move |tile| (layer, tile)));
+        let layers = || plan.layers.iter().chain(plan.pasted.iter().map(|(layer, _)| layer));
+        let tiles = || layers().flat_map(|layer| layer.tiles.iter().map(move |tile| (layer, tile)));
         let absent = tiles().filter(|(_, tile)| sources.on_device(tile.item).is_none());
         if absent.map(|(_, tile)| sources.bytes(tile.item)).sum::<usize>() > MOST_UPLOADED_SAMPLES * 3 * side * side {
             return Ok(None);
         }
         let colour = plan.recolouring.map_or(SAME_COLOURS, |draw| [draw.hue, draw.saturation, draw.brightness]);
-        let mut pending = Self { recipe: Recipe { tiles: Vec::new(), colour }, passing: Vec::new() };
+        let mut pending = Self {
+            recipe: Recipe { tiles: Vec::new(), paste: None, colour },
+            passing: Vec::new(),
+            stencil: Vec::new(),
+        };
         for (layer, tile) in tiles() {
             let source = if let Some(start) = sources.on_device(tile.item) {
                 Source::Resident(start)
@@ -48,6 +55,12 @@ impl Pending {
                 weight: layer.weight,
             });
         }
+        if let Some((layer, stencil)) = &plan.pasted {
+            let first_tile = pending.recipe.tiles.len() - layer.tiles.len();
+            let start = pending.passing.iter().map(|image| image.rgb.len()).sum();
+            (pending.recipe.paste, pending.stencil) =
+                (Some(Paste { first_tile, stencil: start }), stencil.bytes.clone());
+        }
         Ok(Some(pending))
     }
 }
@@ -63,7 +76,7 @@ pub fn unchanged(side: usize) -> Recipe {
         window: whole,
         weight: 1.0,
     };
-    Recipe { tiles: vec![tile], colour: SAME_COLOURS }
+    Recipe { tiles: vec![tile], paste: None, colour: SAME_COLOURS }
 }
 
 fn edges(rect: &Rect) -> [f64; 4] {

@@ -1,6 +1,6 @@
 //! A plan's pixels: one bilinear resampling without anti-aliasing, then colour, then rounding.
 
-use super::affine::Letterbox;
+use super::affine::{Affine, Letterbox};
 use super::plan::{Layer, Plan, Tile};
 use crate::Result;
 use plumbline_vision::geometry::Rect;
@@ -13,36 +13,44 @@ const GREY: f32 = 114.0;
 /// An image as validation and prediction see it.
 pub fn letterboxed(image: &Image, side: usize) -> (Vec<u8>, Letterbox) {
     let letterbox = Letterbox::new(image.width.into(), image.height.into(), side);
-    let tile = Tile { item: 0, to_sample: letterbox.to_input, visible: letterbox.source };
+    let tile = Tile { item: 0, to_sample: letterbox.map, visible: letterbox.source };
     let layer = Layer { window: tile.to_sample.envelope(&tile.visible), tiles: vec![tile], weight: 1.0 };
-    let plan = Plan { layers: vec![layer], recolouring: None, labels: Vec::new() };
+    let plan = Plan { layers: vec![layer], pasted: None, recolouring: None, labels: Vec::new() };
     (render(&plan, side, |_| Ok(image)).expect("the image is at hand"), letterbox)
 }
 
 /// (side, side, 3) bytes.
-pub fn render<I: Deref<Target = Image>>(
-    plan: &Plan,
+pub fn render<'a, I: Deref<Target = Image>>(
+    plan: &'a Plan,
     side: usize,
     image_of: impl Fn(usize) -> Result<I>,
 ) -> Result<Vec<u8>> {
-    let mut tiles = Vec::new();
-    for layer in &plan.layers {
-        for tile in &layer.tiles {
-            tiles.push((layer, tile, tile.to_sample.inverse(), image_of(tile.item)?));
-        }
-    }
-    let mut pixels = vec![0; side * side * 3];
-    // A plane for each channel, so that the colour loop vectorises.
-    let mut planes = [(); 3].map(|()| vec![GREY; side]);
-    for (row, bytes) in pixels.chunks_exact_mut(side * 3).enumerate() {
-        let y = row as f64 + 0.5;
+    let with_images = |layers: &'a [Layer]| -> Result<Vec<_>> {
+        let tiles = layers.iter().flat_map(|layer| layer.tiles.iter().map(move |tile| (layer, tile)));
+        tiles.map(|(layer, tile)| Ok((layer, tile, tile.to_sample.inverse(), image_of(tile.item)?))).collect()
+    };
+    let tiles = with_images(&plan.layers)?;
+    let pasted_tiles = with_images(plan.pasted.as_ref().map_or(&[], |(layer, _)| std::slice::from_ref(layer)))?;
+    let draw_row = |tiles: &[(&Layer, &Tile, Affine, I)], y: f64, planes: &mut [Vec<f32>; 3]| {
         planes.iter_mut().for_each(|plane| plane.fill(GREY));
         for (layer, tile, to_source, image) in
             tiles.iter().filter(|(layer, ..)| (layer.window.y1..layer.window.y2).contains(&y))
         {
             let line = Line { start: to_source.apply([0.5, y]), step: to_source.linear.map(|row| row[0]) };
             let columns = line.columns_within(&tile.visible, &layer.window, side);
-            line.blend(image, layer.weight, columns, &mut planes);
+            line.blend(image, layer.weight, columns, planes);
+        }
+    };
+    let mut pixels = vec![0; side * side * 3];
+    // A plane for each channel, so that the colour loop vectorises.
+    let [mut planes, mut pasted] = [(); 2].map(|()| [(); 3].map(|()| vec![GREY; side]));
+    for (row, bytes) in pixels.chunks_exact_mut(side * 3).enumerate() {
+        draw_row(&tiles, row as f64 + 0.5, &mut planes);
+        if let Some((_, stencil)) = &plan.pasted {
+            draw_row(&pasted_tiles, row as f64 + 0.5, &mut pasted);
+            for column in (0..side).filter(|&column| stencil.get(row, column)) {
+                planes.iter_mut().zip(&pasted).for_each(|(plane, pasted)| plane[column] = pasted[column]);
+            }
         }
         let [red, green, blue] = &mut planes;
         if let Some(recolouring) = plan.recolouring {

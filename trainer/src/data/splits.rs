@@ -1,6 +1,7 @@
 //! Which images train and which validate.
 
 use crate::config::DataSettings;
+use crate::task::{Subject, TaskName};
 use crate::{Error, Result};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{self, Dataset, Item};
@@ -11,13 +12,13 @@ use std::path::Path;
 const HOLD_OUT_ONE_IN: usize = 10;
 
 /// A data set and the findings that do not stop the work.
-pub fn read_dataset(path: &Path) -> Result<(Dataset, Vec<Finding>)> {
+pub fn read_dataset(path: &Path, task: Option<TaskName>) -> Result<(Dataset, Vec<Finding>)> {
     if path.as_os_str().is_empty() {
         return Err(
             Finding::error("no-data", "no data set was named", "give its folder or YAML file with --data").into()
         );
     }
-    let (dataset, findings) = dataset::read(path);
+    let (dataset, findings) = dataset::read_for(path, task.map(TaskName::kind));
     let findings = Error::unless_clean(findings)?;
     Ok((dataset.expect("a data set that could not be read comes with an error"), findings))
 }
@@ -68,9 +69,9 @@ impl Splits {
 }
 
 /// A digest of file names, sizes and labels, by which a resumed run knows its data wherever that has moved.
-pub fn fingerprint<'a>(classes: &[String], items: impl Iterator<Item = &'a Item>) -> String {
+pub fn fingerprint<'a>(subject: &Subject, items: impl Iterator<Item = &'a Item>) -> String {
     let mut digest = Sha256::new();
-    digest.update(classes.join("\0"));
+    digest.update(serde_json::json!(subject).to_string());
     for item in items {
         digest.update(item.image.file_name().unwrap_or_default().as_encoded_bytes());
         let file_bytes = item.image.metadata().map_or(0, |metadata| metadata.len());
@@ -78,8 +79,10 @@ pub fn fingerprint<'a>(classes: &[String], items: impl Iterator<Item = &'a Item>
             digest.update(number.to_le_bytes());
         }
         for object in &item.objects {
-            digest.update((object.class as u64).to_le_bytes());
-            object.shape.corners().as_flattened().iter().for_each(|coordinate| digest.update(coordinate.to_le_bytes()));
+            let points = object.keypoints.iter().flat_map(|point| [point.at[0], point.at[1], point.visibility]);
+            let numbers = [object.class as f64, object.crowd.into()].into_iter().chain(object.shape.corners().concat());
+            let vertices = object.outline.iter().flat_map(|outline| outline.vertices()).flatten();
+            numbers.chain(points).chain(vertices).for_each(|number| digest.update(number.to_le_bytes()));
         }
     }
     hex::encode(digest.finalize())

@@ -3,10 +3,10 @@ use super::plan::{Augmenter, Plan};
 use super::render::render;
 use super::*;
 use crate::config::Config;
-use crate::task::TaskName;
-use crate::testing::{assert_close, random};
+use crate::task::{Subject, TaskName, task_of};
+use crate::testing::{assert_close, random, rules};
 use plumbline_vision::dataset::{Item, Object};
-use plumbline_vision::geometry::{Rect, RotatedBox, Shape};
+use plumbline_vision::geometry::{Keypoint, Mask, Outline, Rect, RotatedBox, Shape};
 use plumbline_vision::image::Image;
 use rand::Rng;
 use std::collections::HashSet;
@@ -15,7 +15,10 @@ use tch::{Kind, Tensor};
 
 fn config(settings: &[(&str, &str)]) -> Config {
     let mut config = Config::default();
-    [("size", "96")].iter().chain(settings).for_each(|(key, value)| config.set(key, value).unwrap());
+    [("size", "96"), ("data.copy_paste", "0")]
+        .iter()
+        .chain(settings)
+        .for_each(|(key, value)| config.set(key, value).unwrap());
     config
 }
 
@@ -34,7 +37,8 @@ fn holds(shape: &RotatedBox, pixel: usize, width: usize, margin: f64) -> bool {
 }
 
 fn draw(task: TaskName, config: &Config, item: &Item, epoch: usize, seed: u64) -> Plan {
-    Augmenter::new(config, task.rules()).plan(std::slice::from_ref(item), 0, epoch, &mut random(seed))
+    let items = std::slice::from_ref(item);
+    Augmenter::new(config, &rules(task, 96), items).plan(items, 0, epoch, &mut random(seed))
 }
 
 #[test]
@@ -62,7 +66,7 @@ fn a_tight_box_stays_tight_to_a_tenth_of_a_pixel() {
 fn oriented_labels_follow_their_pixels_through_every_transform() {
     let (image, item) = bright(200, 140, RotatedBox { cx: 90.0, cy: 70.0, w: 80.0, h: 30.0, angle: 0.5 });
     let recipes: [&[(&str, &str)]; 3] = [
-        &[("data.rotate", "180")],
+        &[("data.rotate", "180"), ("preset", "overhead")],
         &[("data.mosaic_view", "whole"), ("data.resize_sources", "false")],
         &[("data.mosaic", "0")],
     ];
@@ -91,12 +95,91 @@ fn oriented_labels_follow_their_pixels_through_every_transform() {
     }
 }
 
+/// A white frame and, apart from it, a white bar: one object, read from run lengths.
+fn framed() -> (Image, Item) {
+    let white = |x: u32, y: u32| {
+        (20..90).contains(&y)
+            && ((100..120).contains(&x) || (10..80).contains(&x) && !((30..60).contains(&x) && (40..70).contains(&y)))
+    };
+    let outline = Outline::of_mask(&Mask::from_fn(128, 100, &Rect { x1: 0.0, y1: 0.0, x2: 128.0, y2: 100.0 }, white));
+    let mut object = Object::new(0, Shape::Upright(outline.envelope().unwrap()));
+    object.outline = Some(outline.into());
+    let rgb = (0..128 * 100).flat_map(|index| [if white(index % 128, index / 128) { 255 } else { 0 }; 3]).collect();
+    (Image { width: 128, height: 100, rgb }, Item::new("framed.png".into(), 128, 100, vec![object]))
+}
+
+#[test]
+fn masks_with_parts_and_holes_follow_their_pixels_through_copy_paste() {
+    let (image, item) = framed();
+    for (mosaic, copy_paste) in [("1", "0"), ("0", "0"), ("0", "1")] {
+        let config = config(&[
+            ("preset", "overhead"),
+            ("data.rotate", "30"),
+            ("data.brightness", "0"),
+            ("data.mosaic", mosaic),
+            ("data.copy_paste", copy_paste),
+        ]);
+        let (mut white, mut wrong) = (0, 0);
+        for seed in 0..30 {
+            let plan = draw(TaskName::Segment, &config, &item, 0, seed);
+            assert!(mosaic == "1" || plan.labels.len() == 1 + usize::from(copy_paste == "1"));
+            let pixels = render(&plan, 96, |_| Ok(&image)).unwrap();
+            for (row, column) in (0..24 * 24).map(|cell| (cell / 24, cell % 24)) {
+                // A cell's centre is where its four middle pixels meet.
+                let level: usize = [0, 1, 96, 97]
+                    .iter()
+                    .map(|step| usize::from(pixels[3 * ((4 * row + 1) * 96 + 4 * column + 1 + step)]))
+                    .sum();
+                let masked = plan.labels.iter().any(|label| label.mask.as_ref().unwrap().get(row, column));
+                white += usize::from(masked);
+                wrong += usize::from(if masked { level < 4 * 90 } else { level > 4 * 200 });
+            }
+        }
+        // Slivers at a mosaic's border lose their labels. Sampling at a cell's corner would get a tenth wrong.
+        assert!(
+            white > 2000 && wrong * (if mosaic == "1" { 20 } else { 200 }) < white,
+            "{mosaic} {copy_paste}: {wrong} of {white}"
+        );
+    }
+}
+
+#[test]
+fn a_mirror_swaps_left_and_right_and_points_outside_keep_their_place() {
+    let (_, mut item) = bright(96, 96, RotatedBox { cx: 48.0, cy: 48.0, w: 60.0, h: 60.0, angle: 0.0 });
+    // A head, a left hand that lies outside the image, and a hidden right hand.
+    item.objects[0].keypoints = [([48.0, 20.0], 2.0), ([120.0, 50.0], 2.0), ([30.0, 50.0], 1.0)]
+        .map(|(at, visibility)| Keypoint { at, visibility })
+        .into();
+    let mut subject = Subject::plain(1, 3);
+    subject.skeleton.as_mut().unwrap().mirror = Some(vec![0, 2, 1]);
+    let config = config(&[("task", "pose"), ("preset", "overhead"), ("data.mosaic", "0"), ("data.zoom", "0")]);
+    let (items, mut swaps) = ([item], 0);
+    for seed in 0..40 {
+        let plan = Augmenter::new(&config, &task_of(&config, &subject), &items).plan(&items, 0, 0, &mut random(seed));
+        let points = &plan.labels[0].points;
+        let [[lx, ly], [rx, ry]] = [1, 2].map(|hand| [0, 1].map(|axis| points[hand].at[axis] - points[0].at[axis]));
+        // The triangle keeps its area and, since a mirror also swaps the hands, its sense.
+        assert!((lx * ry - ly * rx - 2700.0).abs() < 1e-6, "seed {seed}");
+        let swapped = lx.hypot(ly) < 50.0;
+        assert_eq!(points[1].visibility == 1.0, swapped);
+        swaps += usize::from(swapped);
+    }
+    assert!((10..30).contains(&swaps));
+}
+
+#[test]
+fn crowds_are_not_trained_on() {
+    let (_, mut item) = framed();
+    item.objects[0].crowd = true;
+    assert_eq!(draw(TaskName::Detect, &config(&[]), &item, 0, 0).labels, []);
+}
+
 #[test]
 fn a_clip_keeps_two_pixels_and_a_tenth() {
     let window = Rect { x1: 0.0, y1: 0.0, x2: 100.0, y2: 100.0 };
-    let kept = |x1, x2| Label { class: 0, upright: Rect { x1, y1: 0.0, x2, y2: 9.0 }, rotated: None }.clipped(&window);
+    let kept = |x1, x2| Label::boxed(0, Rect { x1, y1: 0.0, x2, y2: 9.0 }).clipped(&window);
     assert_eq!(kept(-45.0, 5.0).unwrap().upright, Rect { x1: 0.0, y1: 0.0, x2: 5.0, y2: 9.0 });
-    assert_eq!([kept(-46.0, 5.0), kept(-1.0, 1.9), kept(120.0, 130.0)], [None; 3]);
+    assert_eq!([kept(-46.0, 5.0), kept(-1.0, 1.9), kept(120.0, 130.0)], [None, None, None]);
 }
 
 #[test]
@@ -149,7 +232,7 @@ fn scenes(folder: &tempfile::TempDir) -> Vec<Item> {
 fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<(Vec<u8>, Vec<Label>)> {
     let config = config(&[&[("epochs", "4"), ("batch", "2"), ("data.close_mosaic", "2")], settings].concat());
     std::thread::scope(|scope| {
-        let samples = training_samples(scope, &config, TaskName::Obb.rules(), sources, start).map(Result::unwrap);
+        let samples = training_samples(scope, &config, &rules(TaskName::Obb, 96), sources, start).map(Result::unwrap);
         samples.map(|sample| (sample.drawn().to_vec(), sample.labels)).collect()
     })
 }
@@ -189,7 +272,12 @@ fn sources_fill_the_device_then_the_host_and_large_uploads_are_drawn_on_the_host
     assert_eq!((sources.spread(), resident.bytes.numel()), ([2, 1, 2], 2 * bytes));
     let uploads = |side, item| {
         let config = config(&[("size", side), ("data.mosaic", "0")]);
-        let plan = Augmenter::new(&config, TaskName::Obb.rules()).plan(&sources.items, item, 0, &mut random(0));
+        let plan = Augmenter::new(&config, &rules(TaskName::Obb, 96), &sources.items).plan(
+            &sources.items,
+            item,
+            0,
+            &mut random(0),
+        );
         Pending::of(&plan, config.side() / 2, &sources).unwrap().map(|pending| pending.passing.len())
     };
     assert_eq!(

@@ -7,8 +7,9 @@ use crate::config::{Capture, Config};
 use crate::data::{self, Position, Sample};
 use crate::device::Hardware;
 use crate::evaluate::evaluate;
-use crate::predict::{Detector, Selection, task_of};
+use crate::predict::{Detector, Selection};
 use crate::step::{Controls, Step, Work, choose_capture};
+use crate::task::{Subject, task_of};
 use plumbline_accel::Recorder;
 use serde::Serialize;
 use std::path::Path;
@@ -47,25 +48,25 @@ pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Tim
     let hardware = prepare::machine(&mut config)?;
     let capture = choose_capture(config.model.capture, hardware.gpu.is_some(), false)?;
     let mut clock = Clock::start(&hardware);
+    prepare::weights(&mut config)?;
     let data = prepare::data(&mut config, &hardware, scratch, &mut |_| {})?;
     let read_and_decode_ms = clock.lap();
 
-    let (task, batch, side) = (task_of(&config), config.trainer.batch, config.side());
+    let (task, batch, side) = (task_of(&config, &data.subject), config.trainer.batch, config.side());
     (config.trainer.epochs, config.trainer.accumulate) = ((repeats * batch).div_ceil(data.train.items.len()), 1);
     config.data.close_mosaic = Some(0);
     let samples = std::thread::scope(|scope| -> Result<_> {
-        let mut stream = data::training_samples(scope, &config, task, &data.train, Position { epoch: 0, sample: 0 });
+        let mut stream = data::training_samples(scope, &config, &task, &data.train, Position { epoch: 0, sample: 0 });
         (0..repeats).try_fold(Vec::new(), |_, _| stream.by_ref().take(batch).collect())
     })?;
     let loader_ms = clock.lap() / repeats as f64;
 
-    // Synthetic objects have three classes.
-    let step_for = |classes| {
+    let step_for = |subject: &Subject| {
         let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
-        Step::new(&config, Work::new(&config, task, classes, &hardware, true), data.resident.as_ref(), recorder, None)
+        Step::new(&config, Work::new(&config, subject, &hardware, true), data.resident.as_ref(), recorder, None)
     };
     let controls = Controls::single(1e-4, 0.5);
-    let mut step = step_for(data.classes.len())?;
+    let mut step = step_for(&data.subject)?;
     let [input_ms, forward_ms, loss_ms, backward_ms, update_ms] = clock.medians(repeats, |clock| {
         let (batch, input) = (step.load(&samples, controls)?, clock.lap());
         let (pass, forward) = (step.work.engine.forward(&batch.images), clock.lap());
@@ -78,16 +79,17 @@ pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Tim
 
     let averages = [&step.work.state.average_weights, &step.work.state.average_statistics];
     let mut detector =
-        Detector::new(&config, &step.work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
+        Detector::new(&config, &task, &step.work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
     let [validation_ms] = clock.medians(1, |clock| {
         let workers = config.data.workers.unwrap_or(0);
-        evaluate(&mut detector, &data.validation, data.classes.len(), batch, workers).map(|_| [clock.lap()])
+        evaluate(&mut detector, &data.validation, data.subject.classes.len(), batch, workers).map(|_| [clock.lap()])
     })?;
     drop((detector, step));
 
-    let mut step = step_for(data.classes.len().max(3))?;
+    let mut step = step_for(&Subject::synthetic())?;
+    let task = step.work.task().clone();
     let mut with_objects = |count| {
-        let sample = |seed| Sample::synthetic(task, seed, side, count, side as f64 / 16.0);
+        let sample = |seed| Sample::synthetic(&task, seed, side, count, side as f64 / 16.0);
         let samples: Vec<_> = (0..batch as u64).map(sample).collect();
         clock.medians(repeats, |clock| step.run(&samples, controls).map(|_| [clock.lap()]))
     };

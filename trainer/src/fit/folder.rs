@@ -3,6 +3,7 @@
 use super::records::{Progress, Summary};
 use crate::checkpoint::Snapshot;
 use crate::config::Config;
+use crate::task::Subject;
 use crate::{Error, Result, files};
 use plumbline_findings::Finding;
 use std::fs::{File, TryLockError};
@@ -28,13 +29,13 @@ pub fn refuse_existing_run(path: &Path) -> Result<()> {
 pub struct RunFolder {
     path: PathBuf,
     config: String,
-    classes: Vec<String>,
+    subject: Subject,
     writing: Option<JoinHandle<Result<()>>>,
     _lock: File,
 }
 
 impl RunFolder {
-    pub fn lock(path: &Path, config: &Config, classes: &[String]) -> Result<Self> {
+    pub fn lock(path: &Path, config: &Config, subject: &Subject) -> Result<Self> {
         files::create_folder(path)?;
         let lock = File::open(path).map_err(|cause| Error::io("open the folder", path, cause))?;
         // Any other failure is a file system without locks, which is no reason not to train.
@@ -46,7 +47,7 @@ impl RunFolder {
         Ok(Self {
             path: path.to_owned(),
             config: config.to_toml(false),
-            classes: classes.to_vec(),
+            subject: subject.clone(),
             writing: None,
             _lock: lock,
         })
@@ -69,16 +70,16 @@ impl RunFolder {
     /// `last` goes last: whatever a kill leaves of the others, resuming from the old `last` writes it again.
     pub fn save(&mut self, snapshot: Snapshot, progress: Progress, is_best: bool) -> Result<()> {
         self.wait()?;
-        let (path, config, classes) = (self.path.clone(), self.config.clone(), self.classes.clone());
+        let (path, config, subject) = (self.path.clone(), self.config.clone(), self.subject.clone());
         self.writing = Some(std::thread::spawn(move || {
             let tensors = snapshot.tensors();
             if is_best {
-                tensors.average_only().write(&path.join(BEST), &config, &classes, None)?;
+                tensors.average_only().write(&path.join(BEST), &config, &subject, None)?;
             }
             let lines: String =
                 progress.epochs.iter().map(|epoch| serde_json::json!(epoch).to_string() + "\n").collect();
             files::write_atomically(&path.join(METRICS), lines.as_bytes())?;
-            tensors.write(&path.join(LAST), &config, &classes, Some(progress))
+            tensors.write(&path.join(LAST), &config, &subject, Some(progress))
         }));
         Ok(())
     }

@@ -5,6 +5,7 @@ mod folder;
 mod prepare;
 mod records;
 mod run;
+mod transfer;
 
 pub use records::{Epoch, Event, Progress, Steps, Summary, median, metrics_of};
 
@@ -13,7 +14,7 @@ use crate::config::{Capture, Config};
 use crate::device::Hardware;
 use crate::error::catching;
 use crate::objective::Objective;
-use crate::predict::{Detector, Selection, task_of};
+use crate::predict::{Detector, Selection};
 use crate::step::{Step, Work, choose_capture};
 use crate::{Result, evaluate, files};
 use folder::RunFolder;
@@ -112,22 +113,33 @@ impl<'a> Fit<'a> {
         }
         let hardware = prepare::machine(&mut config)?;
         let capture = choose_capture(config.model.capture, hardware.gpu.is_some(), objective.is_some())?;
+        // A run that was killed in its first epoch has no checkpoint, and starts again.
+        let last = out.join(folder::LAST);
+        let continues = start == Start::Resuming && last.exists();
+        let source = if continues { None } else { prepare::weights(&mut config)? };
         let data = prepare::data(&mut config, &hardware, &out, &mut say)?;
-        let folder = RunFolder::lock(&out, &config, &data.classes)?;
+        let folder = RunFolder::lock(&out, &config, &data.subject)?;
 
         let mut progress =
             Progress { data_sha256: data.sha256.clone(), own_objective: objective.is_some(), ..Progress::default() };
-        // A run that was killed in its first epoch has no checkpoint, and starts again.
-        let last = out.join(folder::LAST);
-        let checkpoint = (start == Start::Resuming && last.exists()).then(|| Checkpoint::read(&last)).transpose()?;
+        let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
         if let Some(checkpoint) = &checkpoint {
             progress = resumable(checkpoint, &config, &progress, &mut say)?;
         }
 
-        let work = Work::new(&config, task_of(&config), data.classes.len(), &hardware, objective.is_none());
+        let work = Work::new(&config, &data.subject, &hardware, objective.is_none());
+        if let Some(source) = source {
+            say(&transfer::transfer(&source, &data.subject, &work.engine.network, &work.state));
+        }
         let averages = [&work.state.average_weights, &work.state.average_statistics];
-        let detector =
-            Detector::new(&config, &work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
+        let detector = Detector::new(
+            &config,
+            work.task(),
+            &work.engine.network,
+            averages,
+            &hardware,
+            Selection::for_scoring(false),
+        )?;
         evaluate::caveats(&detector, &data.validation.items).iter().for_each(say);
         let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
         let step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
@@ -206,12 +218,13 @@ fn resumable(
 fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
     let (config, data, network) = (run.config, run.data, &run.step.work.engine.network);
     let objects: usize = data.train.items.iter().map(|item| item.objects.len()).sum();
-    let (train, validation, classes) = (data.train.items.len(), data.validation.items.len(), data.classes.len());
+    let (train, validation, classes) =
+        (data.train.items.len(), data.validation.items.len(), data.subject.classes.len());
     let task = config.model.task.map(|task| task.to_string()).unwrap_or_default();
     let (millions, gflops) = (network.parameters.count() as f64 / 1e6, network.gflops(config.side()));
     [
         format!("data     {train} training images, {objects} objects, classes: {classes}; {validation} validation images from {}", data.validation_name),
-        format!("network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs", config.model.scale, config.side()),
+        format!("network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs", config.model.scale(), config.side()),
         format!("device   {hardware}, capture {}, kernels {}", run.step.capture(), hardware.kernels),
         format!("run      {}: {} epochs of {} steps", out.display(), config.trainer.epochs, run.steps_per_epoch()),
     ]

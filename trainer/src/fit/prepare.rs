@@ -1,20 +1,20 @@
 //! Everything that can be checked before the first step. Nothing here writes.
 
+use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::data::{self, Budget, Resident, Sources, Splits};
 use crate::device::{self, Hardware};
 use crate::files::resolved;
 use crate::model::Network;
-use crate::predict::task_of;
-use crate::task::TaskName;
+use crate::task::{Subject, TaskName, task_of};
 use crate::{Error, Result};
 use plumbline_findings::Finding;
-use plumbline_vision::dataset::Dataset;
+use plumbline_vision::dataset::{Dataset, Kind};
 use std::path::Path;
 
 /// A fit's data, read and decoded.
 pub struct Data {
-    pub classes: Vec<String>,
+    pub subject: Subject,
     pub train: Sources,
     /// With the render kernel.
     pub resident: Option<Resident>,
@@ -35,20 +35,31 @@ pub fn machine(config: &mut Config) -> Result<Hardware> {
     Ok(hardware)
 }
 
+/// Reads the checkpoint that a run starts from, if there is one, and takes its scale.
+pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
+    if config.model.weights.as_os_str().is_empty() {
+        return Ok(None);
+    }
+    let source = Checkpoint::read(&config.model.weights)?;
+    config.model.weights = resolved(&config.model.weights);
+    let theirs = source.config.model.scale();
+    let ours = *config.model.scale.get_or_insert(theirs);
+    if ours != theirs {
+        let message = format!("these weights are of scale {theirs}, and do not fit scale {ours}");
+        return Err(Finding::error("weights", message, "leave --scale out").in_file(source.path).into());
+    }
+    Ok(Some(source))
+}
+
 /// Reads the data, and replaces the `auto`s that depend on it.
 pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn FnMut(&Finding)) -> Result<Data> {
-    let (dataset, mut findings) = data::read_dataset(&config.data.path)?;
+    let (dataset, mut findings) = data::read_dataset(&config.data.path, config.model.task)?;
     config.data.path = resolved(&config.data.path);
     refuse_writing_into(&dataset, &config.data.path, out)?;
-    let labelled_as = if dataset.oriented { TaskName::Obb } else { TaskName::Detect };
-    if *config.model.task.get_or_insert(labelled_as) == TaskName::Obb && !dataset.oriented {
-        findings.push(Finding::warning(
-            "task",
-            "the labels are upright, so no angle can be learnt",
-            "use --task detect",
-        ));
-    }
-    config.pin_recipe();
+    fit_to_labels(config, &dataset, &mut findings)?;
+    let subject = Subject::of(&dataset);
+    let network = Network::new(&config.model, task_of(config, &subject).heads());
+    check_freeze(config, &network, &mut findings)?;
 
     let Splits { train, validation, validation_name } = Splits::choose(&dataset, &config.data, &mut findings);
     findings.iter().for_each(say);
@@ -59,9 +70,9 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
             .into());
     }
     if hardware.gpu.is_none() {
-        check_host_memory(config, hardware, dataset.classes.len(), train.len())?;
+        check_host_memory(config, hardware, &network, train.len())?;
     }
-    let sha256 = data::fingerprint(&dataset.classes, train.iter().chain(&validation));
+    let sha256 = data::fingerprint(&subject, train.iter().chain(&validation));
     let mut host = Budget(config.data.cache_mib.unwrap_or(0) << 20);
     let resident = hardware.kernels.render.map(|_| match &hardware.gpu {
         Some(gpu) => {
@@ -73,12 +84,54 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
     });
     let train = Sources::decoded(train, resident.as_ref(), &mut host)?;
     let validation = Sources::decoded(validation, None, &mut host)?;
-    Ok(Data { classes: dataset.classes, train, resident, validation, validation_name, sha256 })
+    Ok(Data { subject, train, resident, validation, validation_name, sha256 })
+}
+
+/// Settles the settings that depend on what the labels are, and refuses those that they rule out.
+fn fit_to_labels(config: &mut Config, dataset: &Dataset, findings: &mut Vec<Finding>) -> Result<()> {
+    let labelled_as = TaskName::ALL.into_iter().find(|task| task.kind() == dataset.kind).unwrap_or(TaskName::Detect);
+    let task = *config.model.task.get_or_insert(labelled_as);
+    config.loss.class_weights.check(&dataset.classes)?;
+
+    let refuse = |message: &str, help: &str| Err(Finding::error("setting-value", message, help).into());
+    if dataset.kind != Kind::Masks && *config.data.copy_paste.get_or_insert(0.0) > 0.0 {
+        return refuse("`data.copy_paste` needs masks", "leave it out, or use --task segment");
+    }
+    if task == TaskName::Pose && dataset.skeleton.as_ref().is_some_and(|skeleton| skeleton.mirror.is_none()) {
+        let help = "give `flip_idx` in the YAML file, or put left and right in the points' names";
+        if config.data.flip.is_none() {
+            findings.push(Finding::note(
+                "no-flip",
+                "the keypoints have no flip pairs, so images are not flipped",
+                help,
+            ));
+        }
+        if config.data.flip.get_or_insert(0.0).max(config.data.flip_vertical) > 0.0 {
+            return refuse("a flip would confuse left and right: the keypoints have no flip pairs", help);
+        }
+    }
+    config.pin_recipe();
+    Ok(())
+}
+
+fn check_freeze(config: &Config, network: &Network, findings: &mut Vec<Finding>) -> Result<()> {
+    let Some(last) = &config.model.freeze else { return Ok(()) };
+    if network.clone().frozen_through(last).is_none() {
+        let help = format!("use backbone, neck or one of: {}", network.layers().join(", "));
+        return Err(Finding::error("setting-value", format!("`model.freeze` cannot be `{last}`"), help).into());
+    }
+    if config.model.weights.as_os_str().is_empty() {
+        findings.push(Finding::warning(
+            "weights",
+            "the frozen layers hold random weights",
+            "start from a checkpoint with --weights",
+        ));
+    }
+    Ok(())
 }
 
 /// Linux grants the memory and then kills the process without a word, so on the CPU we must look ahead.
-fn check_host_memory(config: &Config, hardware: &Hardware, classes: usize, images: usize) -> Result<()> {
-    let network = Network::new(config.model.scale, task_of(config).stems(), classes);
+fn check_host_memory(config: &Config, hardware: &Hardware, network: &Network, images: usize) -> Result<()> {
     let per_image = (network.kept_activations(config.side()) * hardware.precision.kind().elt_size_in_bytes()) as u64;
     let (batch, memory) = (config.trainer.batch.min(images) as u64, device::host_memory().unwrap_or(u64::MAX));
     if batch * per_image <= memory {

@@ -1,7 +1,7 @@
 //! What a run reports and remembers.
 
+use crate::task::Measure;
 use plumbline_findings::Finding;
-use plumbline_vision::metrics::Scores;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -50,13 +50,18 @@ pub struct Epoch {
     /// The share of the training time that was spent waiting for the loader.
     pub data_wait: f64,
     /// `map50`, `map50_95` and the protocol's other figures, of the averaged weights without NMS.
+    /// Those are of the boxes; the masks' and keypoints' have `mask_` or `pose_` before them.
     pub metrics: BTreeMap<String, f64>,
 }
 
-pub fn metrics_of(scores: &Scores) -> BTreeMap<String, f64> {
-    let all =
-        [("map50", scores.map50), ("map50_95", scores.map50_95)].into_iter().chain(scores.details.iter().copied());
-    all.map(|(name, value)| (name.to_owned(), value)).collect()
+pub fn metrics_of(measures: &[Measure]) -> BTreeMap<String, f64> {
+    let mut metrics = BTreeMap::new();
+    for Measure { prefix, scores, .. } in measures {
+        let all =
+            [("map50", scores.map50), ("map50_95", scores.map50_95)].into_iter().chain(scores.details.iter().copied());
+        metrics.extend(all.map(|(name, value)| (format!("{prefix}{name}"), value)));
+    }
+    metrics
 }
 
 /// How the steps of a run were taken.
@@ -86,7 +91,7 @@ pub struct Summary {
     pub reserved_mib: Option<u64>,
     /// The last epoch's.
     pub metrics: BTreeMap<String, f64>,
-    /// The epoch with the highest `map50_95`, whose weights are in `best.safetensors`.
+    /// The epoch with the highest `map50_95`, plus its mask or pose twin, whose weights are in `best.safetensors`.
     pub best_epoch: usize,
     /// How the steps were taken.
     pub steps: Steps,
@@ -153,7 +158,9 @@ pub struct PartialEpoch {
 impl Progress {
     /// Counted from 1. Of equal scores the latest wins.
     pub fn best_epoch(&self) -> usize {
-        let score = |epoch: &Epoch| epoch.metrics.get("map50_95").copied().unwrap_or(0.0);
+        let score = |epoch: &Epoch| -> f64 {
+            epoch.metrics.iter().filter(|(name, _)| name.ends_with("map50_95")).map(|(_, value)| value).sum()
+        };
         self.epochs.iter().max_by(|a, b| score(a).total_cmp(&score(b))).map_or(0, |epoch| epoch.epoch)
     }
 }

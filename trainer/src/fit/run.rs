@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::data::{self, Position, Sample};
 use crate::evaluate::evaluate;
 use crate::optim::{schedule, store};
-use crate::predict::{Detector, task_of};
+use crate::predict::Detector;
 use crate::step::{Controls, Losses, Step};
 use plumbline_findings::Finding;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -40,8 +40,12 @@ impl Run<'_, '_> {
         let start =
             Position { epoch: self.progress.epochs.len(), sample: self.progress.current.steps * config.trainer.batch };
         let finished = std::thread::scope(|scope| -> Result<bool> {
-            let mut samples = data::training_samples(scope, config, task_of(config), &data.train, start);
+            let mut samples = data::training_samples(scope, config, self.step.work.task(), &data.train, start);
             while self.progress.epochs.len() < config.trainer.epochs {
+                if let Some(note) = self.out_of_patience() {
+                    (self.listener)(Event::Finding(&note));
+                    break;
+                }
                 if !self.train_epoch(&mut samples)? {
                     self.progress.current.loss_sums =
                         Vec::try_from(self.step.work.tally.sums.view([-1])).expect("f64 sums");
@@ -55,6 +59,12 @@ impl Run<'_, '_> {
         self.folder.wait()?;
         self.progress.fit_s += lap(&mut self.clock);
         Ok(finished)
+    }
+
+    fn out_of_patience(&self) -> Option<Finding> {
+        let (best, patience) = (self.progress.best_epoch(), self.config.trainer.patience?);
+        let message = format!("no epoch has been better in the {patience} since epoch {best}, so the run ends here");
+        (self.progress.epochs.len() - best >= patience).then(|| Finding::note("patience", message, ""))
     }
 
     fn train_epoch(&mut self, samples: &mut impl Iterator<Item = Result<Sample>>) -> Result<bool> {
@@ -146,7 +156,8 @@ impl Run<'_, '_> {
             (self.listener)(Event::Finding(&Finding::warning("skipped", message, "if it goes on, lower --optim.lr")));
         }
         let (batch, workers) = (self.config.trainer.batch, self.config.data.workers.unwrap_or(0));
-        let scores = evaluate(&mut self.detector, &self.data.validation, self.data.classes.len(), batch, workers)?;
+        let scores =
+            evaluate(&mut self.detector, &self.data.validation, self.data.subject.classes.len(), batch, workers)?;
         let epoch = Epoch { metrics: records::metrics_of(&scores), ..self.epoch_so_far(&losses) };
         (self.listener)(Event::Validated(&epoch));
         self.progress.epochs.push(epoch);

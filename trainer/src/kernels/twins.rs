@@ -6,10 +6,11 @@ use crate::data::{self, Budget, Position, Resident, Sample, Sources};
 use crate::device::{Hardware, Precision};
 use crate::optim::store;
 use crate::step::{Controls, Inputs, Loaded, Painter, Step, Work};
-use crate::task::TaskName;
+use crate::task::{Subject, TaskName, task_of};
 use crate::{Result, files};
 use plumbline_accel::kernels::{Destination, Grid, Norm, Piece};
-use plumbline_vision::dataset::Item;
+use plumbline_vision::dataset::{Item, Object};
+use plumbline_vision::geometry::{Outline, Rect, Shape};
 use plumbline_vision::image::Image;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -49,7 +50,7 @@ pub fn compare(hardware: &Hardware, grid: Grid) -> Result<Vec<Agreement>> {
         all.push(norm(hardware, grid, Precision::Bf16)?);
     }
     all.push(network(hardware, grid)?);
-    for task in [TaskName::Detect, TaskName::Obb] {
+    for task in TaskName::ALL {
         all.push(loss(hardware, grid, task)?);
     }
     all.push(update(hardware, grid)?);
@@ -78,12 +79,18 @@ fn with_and_without(
     kernels: Kernels,
     results: impl Fn(&Work, &Loaded) -> Result<Vec<Tensor>>,
 ) -> Result<[Vec<Tensor>; 2]> {
-    let config = config(&[("model.capture", "off")])?;
-    let samples =
-        [(0, 40), (1, 0), (2, 5)].map(|(seed, count)| Sample::synthetic(task.rules(), seed, SIDE, count, 64.0));
+    let config = config(&[
+        ("model.capture", "off"),
+        ("task", &task.to_string()),
+        ("loss.oks_gain", "2"),
+        ("loss.class_weights.1", "3"),
+    ])?;
+    let subject = Subject::synthetic();
+    let task = task_of(&config, &subject);
+    let samples = [(0, 40), (1, 0), (2, 5)].map(|(seed, count)| Sample::synthetic(&task, seed, SIDE, count, 64.0));
     let run = |kernels| {
         let hardware = Hardware { kernels, precision: Precision::Fp32, ..hardware.clone() };
-        let mut step = Step::new(&config, Work::new(&config, task.rules(), 3, &hardware, true), None, None, None)?;
+        let mut step = Step::new(&config, Work::new(&config, &subject, &hardware, true), None, None, None)?;
         let batch = step.load(&samples, Controls { steps_in_update: 2, ..Controls::single(0.01, 0.6) })?;
         results(&step.work, &batch)
     };
@@ -98,21 +105,32 @@ fn render(hardware: &Hardware, grid: Grid) -> Result<Agreement> {
         let (path, mut rgb) = (folder.path().join(format!("{width}.png")), vec![0; (3 * width * height) as usize]);
         random.fill_bytes(&mut rgb);
         Image { width, height, rgb }.write(&path)?;
-        items.push(Item::new(path, width, height, Vec::new()));
+        let corners = [[0.0, 0.0], [width.into(), 0.0], [f64::from(width) / 3.0, height.into()]];
+        let mut object = Object::new(0, Shape::Upright(Rect::around(&corners)));
+        object.outline = Some(Outline::polygons(vec![corners.to_vec()]).into());
+        items.push(Item::new(path, width, height, vec![object]));
     }
-    let recipe = [("epochs", "6"), ("data.mosaic", "0.6"), ("data.mixup", "0.4"), ("data.hue", "0.5")];
-    let turned = config(&[&recipe[..], &[("data.rotate", "180"), ("data.shear", "10")]].concat())?;
+    let recipe = [
+        ("epochs", "6"),
+        ("data.mosaic", "0.6"),
+        ("data.mixup", "0.4"),
+        ("data.copy_paste", "0.5"),
+        ("data.hue", "0.5"),
+    ];
+    let turned =
+        config(&[&recipe[..], &[("data.rotate", "180"), ("data.shear", "10"), ("preset", "overhead")]].concat())?;
     let resident = Resident::new(&items, &mut Budget(90_000), hardware.device);
     let spread = Sources::decoded(items.clone(), Some(&resident), &mut Budget(60_000))?;
     let plain = Sources::uncached(items);
 
-    let mut inputs = Inputs::new(42, SIDE, hardware.device, Some(Painter::new(&resident, grid)));
+    let task = task_of(&turned, &Subject::synthetic());
+    let mut inputs = Inputs::new(task.clone(), 42, SIDE, hardware.device, Some(Painter::new(&resident, grid)));
     let (mut found, mut expected) = (Vec::new(), Vec::new());
     for config in [config(&recipe)?, turned] {
         for (sources, batches) in [(&spread, &mut found), (&plain, &mut expected)] {
             let samples: Result<Vec<_>> = std::thread::scope(|scope| {
                 let start = Position { epoch: 0, sample: 0 };
-                data::training_samples(scope, &config, TaskName::Detect.rules(), sources, start).collect()
+                data::training_samples(scope, &config, &task, sources, start).collect()
             });
             batches.push(inputs.load(&samples?)?.images.copy());
         }
@@ -155,7 +173,7 @@ fn norm(hardware: &Hardware, grid: Grid, precision: Precision) -> Result<Agreeme
 /// The norm kernels in place: the outputs, the running statistics and the whole gradient.
 fn network(hardware: &Hardware, grid: Grid) -> Result<Agreement> {
     let kernels = Kernels { norm: Some(grid), ..Kernels::default() };
-    let [found, expected] = with_and_without(hardware, TaskName::Obb, kernels, |work, batch| {
+    let [found, expected] = with_and_without(hardware, TaskName::Segment, kernels, |work, batch| {
         let pass = work.engine.forward(&batch.images);
         let outputs: Vec<_> = pass.outputs.iter().map(Tensor::detach).collect();
         let seeds: Vec<_> =
@@ -171,7 +189,15 @@ fn loss(hardware: &Hardware, grid: Grid, task: TaskName) -> Result<Agreement> {
     let kernels = Kernels { loss: Some(grid), ..Kernels::default() };
     let [found, expected] = with_and_without(hardware, task, kernels, |work, batch| {
         let shapes = work.engine.forward(&batch.images).outputs.into_iter().map(|output| output.size());
-        let outputs: Vec<_> = shapes.zip(0..).map(|(shape, seed)| noise(seed, &shape, hardware) + 1.2).collect();
+        let outputs: Vec<_> = shapes
+            .zip(0..)
+            .map(|(shape, seed)| match shape[..] {
+                // The flow's weights.
+                [_] => noise(seed, &shape, hardware) / 8.0,
+                [.., 4] => noise(seed, &shape, hardware) + 1.2,
+                _ => noise(seed, &shape, hardware),
+            })
+            .collect();
         let seeds = work.score(&outputs, &batch.targets, None)?;
         Ok(seeds.into_iter().chain(work.tally.sums.get(0).unbind(0)).collect())
     })?;
@@ -204,7 +230,7 @@ mod tests {
 
     fn check(grid: Grid) {
         let all = compare(&Hardware::open(Some(DeviceName::Cpu), None).unwrap(), grid).unwrap();
-        assert!(all.len() == 7 && all.iter().all(Agreement::holds), "{all:#?}");
+        assert!(all.len() == 9 && all.iter().all(Agreement::holds), "{all:#?}");
     }
 
     #[test]

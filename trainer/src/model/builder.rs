@@ -48,7 +48,15 @@ impl Builder {
 
     pub(super) fn finish(self, outputs: Vec<Output>) -> Network {
         let (parameters, statistics) = (Layout::new(self.parameters), Layout::new(self.statistics));
-        Network { nodes: self.nodes, shapes: self.shapes, outputs, parameters, statistics }
+        Network {
+            nodes: self.nodes,
+            shapes: self.shapes,
+            outputs,
+            parameters,
+            statistics,
+            first_trained_value: 1,
+            first_trained_parameter: 0,
+        }
     }
 
     pub(super) fn scoped<T>(&mut self, name: impl ToString, build: impl FnOnce(&mut Self) -> T) -> T {
@@ -104,10 +112,36 @@ impl Builder {
         joined
     }
 
-    pub(super) fn upsample(&mut self, x: Value) -> Value {
+    pub(super) fn upsample(&mut self, x: Value, factor: i64) -> Value {
         let shape = self.shapes[x.0];
-        let [larger] = self.node(Op::Upsample, &[x], MapShape { stride: shape.stride / 2, ..shape });
+        let [larger] = self.node(Op::Upsample { factor }, &[x], MapShape { stride: shape.stride / factor, ..shape });
         larger
+    }
+
+    pub(super) fn detach(&mut self, x: Value) -> Value {
+        self.same_shape(Op::Detach, &[x])
+    }
+
+    /// The weights that `declare` adds, end to end, for the loss to compute with.
+    pub(super) fn loss_weights(&mut self, declare: impl FnOnce(&mut Self)) -> Value {
+        let first = self.parameters.len();
+        declare(self);
+        self.parameters[first..].iter_mut().for_each(|slot| slot.in_loss = true);
+        let op = Op::Parameters { first, count: self.parameters.len() - first };
+        let [weights] = self.node(op, &[], MapShape { channels: 0, stride: 1 });
+        weights
+    }
+
+    /// The weights of a linear layer: its matrix, and then its bias.
+    pub(super) fn linear_weights(&mut self, inputs: i64, outputs: i64) {
+        let initial = within_fan_in(inputs);
+        self.parameters.push(self.slot("kernel", &[outputs, inputs, 1, 1], Role::Kernel, initial));
+        self.parameters.push(self.slot("bias", &[outputs], Role::Bias, initial));
+    }
+
+    /// One weight, which starts as 1.
+    pub(super) fn gain_weight(&mut self) {
+        self.parameters.push(self.slot("gain", &[1], Role::Norm, Initial::Constant(1.0)));
     }
 
     pub(super) fn split(&mut self, x: Value) -> [Value; 2] {
@@ -139,7 +173,7 @@ impl Builder {
     fn slot(&self, name: &str, shape: &[i64], role: Role, initial: Initial) -> Slot {
         let (name, stored_shape) =
             (format!("{}.{name}", self.scope.join(".")), [&[stored_channels(shape[0])], &shape[1..]].concat());
-        Slot { name, shape: shape.to_vec(), stored_shape, role, offset: 0, initial }
+        Slot { name, shape: shape.to_vec(), stored_shape, role, offset: 0, initial, in_loss: false }
     }
 
     fn halves(&mut self, op: Op, x: Value) -> [Value; 2] {

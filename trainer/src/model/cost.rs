@@ -12,10 +12,11 @@ impl Network {
             match node.op {
                 Op::Conv { kernel, .. } => self.parameters.slots[kernel].len() * self.cells(result, side),
                 Op::Norm(_) => 2 * self.elements(result, side),
-                Op::Upsample => self.elements(result, side),
+                Op::Upsample { .. } => self.elements(result, side),
                 // The keys are half as wide as the values.
                 Op::Attention { .. } => self.cells(result, side) * self.elements(result, side) * 3 / 2,
                 Op::Silu | Op::Add | Op::Concat | Op::Split | Op::MaxPool | Op::Flatten { .. } => 0,
+                Op::Detach | Op::Parameters { .. } => 0,
             }
         });
         2e-9 * multiply_adds.sum::<usize>() as f64
@@ -28,7 +29,8 @@ impl Network {
             // Most feed a convolution, which keeps them; the rest are replaced by a sum or a concatenation.
             Op::Silu => self.elements(node.outputs[0], side) / 2,
             Op::Attention { heads } => heads as usize * self.cells(node.outputs[0], side).pow(2),
-            Op::Add | Op::Split | Op::MaxPool | Op::Upsample | Op::Flatten { .. } => 0,
+            Op::Add | Op::Split | Op::MaxPool | Op::Upsample { .. } | Op::Flatten { .. } => 0,
+            Op::Detach | Op::Parameters { .. } => 0,
         });
         kept.sum()
     }
@@ -44,14 +46,22 @@ impl Network {
 
 #[cfg(test)]
 mod tests {
+    use crate::config::Config;
     use crate::model::{Network, Role, Scale, Slot};
-    use crate::task::TaskName;
+    use crate::task::{Subject, TaskName, task_of};
 
     const SCALES: [Scale; 5] = [Scale::N, Scale::S, Scale::M, Scale::L, Scale::X];
 
+    fn published(task: TaskName, scale: Scale, classes: usize) -> Network {
+        let mut config = Config::default();
+        config.set("preset", "published").unwrap();
+        (config.model.task, config.model.scale) = (Some(task), Some(scale));
+        Network::new(&config.model, task_of(&config, &Subject::plain(classes, 17)).heads())
+    }
+
     fn sizes(task: TaskName, classes: usize, side: usize) -> [String; 5] {
         SCALES.map(|scale| {
-            let network = Network::new(scale, task.rules().stems(), classes);
+            let network = published(task, scale, classes);
             format!("{} {:.4}", network.parameters.count(), network.gflops(side))
         })
     }
@@ -67,12 +77,26 @@ mod tests {
             sizes(TaskName::Obb, 15, 1024),
             ["2563976 14.6771", "10120782 55.9375", "21009774 178.3644", "25241454 235.5899", "56652248 526.5584"]
         );
+        assert_eq!(
+            sizes(TaskName::Segment, 80, 640),
+            ["2717284 8.9974", "10665440 34.9670", "23374848 122.7223", "27606528 144.8843", "61899656 324.5766"]
+        );
+        assert_eq!(
+            sizes(TaskName::Pose, 80, 640),
+            ["2548204 5.5508", "9983184 21.3892", "20752880 68.9285", "24984560 91.0905", "56000752 203.8568"]
+        );
+        assert_eq!(
+            sizes(TaskName::Pose, 1, 640),
+            ["2524346 5.5135", "9935784 21.3145", "20685256 68.7888", "24916936 90.9508", "55899158 203.6465"]
+        );
+        let slots = published(TaskName::Pose, Scale::N, 1).parameters.slots;
+        assert_eq!(slots.iter().filter(|slot| slot.in_loss).map(Slot::len).sum::<usize>(), 26514);
     }
 
     #[test]
     fn parts_match_the_published_ones() {
         let counts = SCALES.map(|scale| {
-            let slots = Network::new(scale, TaskName::Detect.rules().stems(), 80).parameters.slots;
+            let slots = published(TaskName::Detect, scale, 80).parameters.slots;
             let backbone = slots.iter().filter(|slot| slot.name.starts_with("backbone.")).map(Slot::len).sum::<usize>();
             (backbone, slots.iter().filter(|slot| slot.role == Role::Kernel).count())
         });

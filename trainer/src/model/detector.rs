@@ -1,9 +1,9 @@
-//! The detector: backbone, neck and two heads, at five scales.
+//! The detector: backbone and neck, at five scales.
 
 use super::blocks::{self, Stage, Unit};
 use super::builder::{Builder, Conv};
-use super::{Network, Output, Value};
-use crate::config::choice;
+use super::{Heads, Network, Value};
+use crate::config::{ModelSettings, choice};
 use tch::{Device, Tensor};
 
 /// Input pixels per cell on the three levels of the head.
@@ -29,39 +29,12 @@ impl Scale {
     }
 }
 
-/// One of the two heads, which have the same structure and share nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Branch {
-    /// Trained with several anchors for each object. Its detections need NMS.
-    OneToMany,
-    /// Trained with one anchor for each object. Its detections need no NMS.
-    OneToOne,
-}
-
-/// One output of a branch, shaped (batch, anchors, channels).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Stem {
-    /// A logit for each class.
-    Class,
-    /// The distances from the anchor to the left, top, right and bottom sides, in strides. They may be negative.
-    Box,
-    /// The turn of that box about its own centre, in radians, clockwise on screen. Oriented boxes only.
-    Angle,
-}
-
 impl Network {
-    pub fn new(scale: Scale, stems: &[Stem], classes: usize) -> Self {
-        let (mut net, image) = Builder::new();
+    pub fn new(settings: &ModelSettings, heads: Heads) -> Self {
+        let ((mut net, image), scale) = (Builder::new(), settings.scale());
         let features = net.scoped("backbone", |net| backbone(net, image, scale));
         let levels = net.scoped("neck", |net| neck(net, features, scale));
-        let mut outputs = Vec::new();
-        for (branch, name) in [(Branch::OneToMany, "one_to_many"), (Branch::OneToOne, "one_to_one")] {
-            for &stem in stems {
-                let value = net.scoped(name, |net| head(net, levels, stem, classes as i64));
-                outputs.push(Output { branch, value });
-            }
-        }
+        let outputs = heads.build(&mut net, levels, settings);
         net.finish(outputs)
     }
 }
@@ -95,31 +68,15 @@ fn neck(net: &mut Builder, [p3, p4, p5]: [Value; 3], scale: Scale) -> [Value; 3]
         let joined = net.concat(&[moved, lateral]);
         net.scoped(name, |net| blocks::c3k2(net, joined, stage))
     };
-    let moved = net.upsample(p5);
+    let moved = net.upsample(p5, 2);
     let middle = fuse(net, "top_down4", moved, p4, stage(scale, 512, 2, Unit::C3k));
-    let moved = net.upsample(middle);
+    let moved = net.upsample(middle, 2);
     let x3 = fuse(net, "top_down3", moved, p3, stage(scale, 256, 2, Unit::Bottleneck));
     let moved = net.conv_act("down4", x3, Conv::down(scale.width(256)));
     let x4 = fuse(net, "bottom_up4", moved, middle, stage(scale, 512, 2, Unit::Bottleneck));
     let moved = net.conv_act("down5", x4, Conv::down(scale.width(512)));
     let x5 = fuse(net, "bottom_up5", moved, p5, Stage { repeats: 1, ..stage(scale, 1024, 2, Unit::Attentive) });
     [x3, x4, x5]
-}
-
-fn head(net: &mut Builder, levels: [Value; 3], stem: Stem, classes: i64) -> Value {
-    let (name, narrowing, channels, bias) = match stem {
-        // Every class starts at a probability of 0.01, or the background's loss kills the first steps.
-        Stem::Class => ("class", 3, classes, Some(-(99f32.ln()))),
-        // A box starts two strides wide. From nothing it would overlap nothing, and so get no weight in the loss.
-        Stem::Box => ("box", 3, 4, Some(1.0)),
-        Stem::Angle => ("angle", 2, 1, None),
-    };
-    let maps = [3, 4, 5].map(|level| {
-        let x = levels[level - 3];
-        let hidden = (net.channels(x) / narrowing).max(16);
-        net.scoped(format!("{name}{level}"), |net| blocks::stem(net, x, hidden, channels, bias))
-    });
-    net.flatten(&maps)
 }
 
 /// (anchors, 3): each cell's centre x and y and its stride, in pixels and in the outputs' order.

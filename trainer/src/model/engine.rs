@@ -37,9 +37,10 @@ impl Engine {
 
     /// From the gradient by each output, adds that by the parameters into a flat buffer.
     pub fn backward(&self, pass: Pass, seeds: &[Tensor], into: &Tensor) -> Result<()> {
+        let first = self.network.first_trained_parameter;
         let gradients = match &self.plan {
-            Some(plan) => plan.backward(&self.network, &self.weights, pass.kept, seeds)?,
-            None => plumbline_accel::gradients(&pass.outputs, seeds, &self.weights.parameters)?,
+            Some(plan) => plan.backward(&self.network, &self.weights, pass.kept, seeds)?.split_off(first),
+            None => plumbline_accel::gradients(&pass.outputs, seeds, &self.weights.parameters[first..])?,
         };
         let gradients: Option<Vec<_>> = gradients.into_iter().collect();
         let gradients = gradients.expect("every parameter feeds an output, and every output has a seed");

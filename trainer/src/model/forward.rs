@@ -23,6 +23,8 @@ pub(super) struct Weights {
     /// The fp32 range that is cast, and its copy.
     cast: Option<(Tensor, Tensor)>,
     kind: Kind,
+    /// Each parameter's first side, without padding.
+    rows: Vec<i64>,
     pub phase: Phase,
 }
 
@@ -33,13 +35,21 @@ impl Weights {
             let copy = exact.to_kind(kind);
             (exact, copy)
         });
-        let views = network.parameters.slots.iter().map(|slot| {
-            let buffer = cast.as_ref().filter(|_| slot.role <= Role::Bias).map_or(parameters, |(_, copy)| copy);
+        let views = network.parameters.slots.iter().enumerate().map(|(index, slot)| {
+            let is_cast = slot.role <= Role::Bias && !slot.in_loss;
+            let buffer = cast.as_ref().filter(|_| is_cast).map_or(parameters, |(_, copy)| copy);
+            let learns = phase == Phase::Training && index >= network.first_trained_parameter;
             // `data` makes a leaf on the same memory, whose gradient is its own and not the whole buffer's.
-            slot.stored_view(buffer).data().set_requires_grad(phase == Phase::Training)
+            slot.stored_view(buffer).data().set_requires_grad(learns)
         });
         let statistics = network.statistics.slots.iter().map(|slot| slot.stored_view(statistics).data()).collect();
-        Self { parameters: views.collect(), statistics, cast, kind, phase }
+        let rows = network.parameters.slots.iter().map(|slot| slot.shape[0]).collect();
+        Self { parameters: views.collect(), statistics, cast, kind, rows, phase }
+    }
+
+    /// Whether a norm uses the batch's statistics. A frozen one does not.
+    pub fn learns(&self, norm: NormSlots) -> bool {
+        self.parameters[norm.scale].requires_grad()
     }
 
     /// Starts a pass: brings the cast weights up to date, and gives the images as the first map.
@@ -75,8 +85,12 @@ impl Network {
 }
 
 pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor> {
+    let Weights { parameters, statistics, rows, .. } = weights;
+    if let Op::Parameters { .. } = op {
+        let unpadded = |slot: usize| parameters[slot].narrow(0, 0, rows[slot]).reshape([-1]);
+        return vec![Tensor::cat(&op.parameters().into_iter().map(unpadded).collect::<Vec<_>>(), 0)];
+    }
     let x = inputs[0];
-    let Weights { parameters, statistics, .. } = weights;
     vec![match op {
         Op::Conv { kernel, bias, stride, depthwise } => {
             let padding = parameters[kernel].size()[2] / 2;
@@ -84,12 +98,12 @@ pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor
             let bias = bias.map(|bias| &parameters[bias]);
             x.conv2d(&parameters[kernel], bias, [stride; 2], [padding; 2], [1; 2], groups)
         }
-        Op::Norm(NormSlots { scale, shift, mean, variance }) => x.batch_norm(
+        Op::Norm(norm @ NormSlots { scale, shift, mean, variance }) => x.batch_norm(
             Some(&parameters[scale]),
             Some(&parameters[shift]),
             Some(&statistics[mean]),
             Some(&statistics[variance]),
-            weights.phase == Phase::Training,
+            weights.learns(norm),
             NORM_MOMENTUM,
             NORM_EPSILON,
             true,
@@ -99,7 +113,9 @@ pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor
         Op::Concat => Tensor::cat(inputs, 1),
         Op::Split => return x.chunk(2, 1),
         Op::MaxPool => x.max_pool2d([5; 2], [1; 2], [2; 2], [1; 2], false),
-        Op::Upsample => x.upsample_nearest2d([2 * x.size()[2], 2 * x.size()[3]], 2.0, 2.0),
+        Op::Upsample { factor } => x.upsample_nearest2d([2, 3].map(|axis| factor * x.size()[axis]), None, None),
+        Op::Detach => x.detach(),
+        Op::Parameters { .. } => unreachable!("it has no input"),
         Op::Attention { heads } => return attention(x, heads),
         Op::Flatten { channels } => {
             let rows: Vec<_> =
@@ -127,12 +143,13 @@ fn attention(stacked: &Tensor, heads: i64) -> Vec<Tensor> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Branch, Scale, Stem, anchors};
-    use crate::testing::{assert_close, random, uniform};
+    use crate::model::{Branch, anchors};
+    use crate::task::TaskName;
+    use crate::testing::{self, assert_close, random, uniform};
     use tch::Device;
 
     fn fresh() -> (Network, Tensor, Tensor) {
-        let network = Network::new(Scale::N, &[Stem::Class, Stem::Box, Stem::Angle], 3);
+        let network = testing::network(TaskName::Obb);
         let [parameters, statistics] =
             [&network.parameters, &network.statistics].map(|layout| layout.initial(&mut random(0), Device::Cpu));
         (network, parameters, statistics)

@@ -38,9 +38,17 @@ pub struct Slot {
     pub role: Role,
     pub offset: usize,
     pub(super) initial: Initial,
+    /// It belongs to a loss: it stays fp32, and is no part of the detector's size.
+    pub in_loss: bool,
 }
 
 impl Slot {
+    /// Such as `backbone.stage3`; `None` in the heads.
+    pub(super) fn layer(&self) -> Option<&str> {
+        let (end, _) = self.name.match_indices('.').nth(1)?;
+        (self.name.starts_with("backbone.") || self.name.starts_with("neck.")).then(|| &self.name[..end])
+    }
+
     pub fn len(&self) -> usize {
         self.shape.iter().product::<i64>() as usize
     }
@@ -105,9 +113,9 @@ impl Layout {
         Self { slots, len }
     }
 
-    /// The number of values, without padding.
+    /// The detector's number of values, without padding.
     pub fn count(&self) -> usize {
-        self.slots.iter().map(Slot::len).sum()
+        self.slots.iter().filter(|slot| !slot.in_loss).map(Slot::len).sum()
     }
 
     /// Where the slots of `role` and of the roles before it end.
@@ -127,11 +135,11 @@ impl Layout {
         Tensor::from_slice(&values).to_device(device)
     }
 
-    /// Adds a tensor of the stored shape for each slot into `buffer`, with one concatenation for each number format.
+    /// Adds a tensor of the stored shape for each of the last slots into `buffer`, with few concatenations.
     pub fn add_into(&self, buffer: &Tensor, tensors: &[Tensor]) {
-        let mut pairs: Vec<_> = self.slots.iter().zip(tensors).collect();
+        let mut pairs: Vec<_> = self.slots[self.slots.len() - tensors.len()..].iter().zip(tensors).collect();
         pairs.sort_by_key(|(slot, _)| slot.offset);
-        for run in pairs.chunk_by(|a, b| a.1.kind() == b.1.kind()) {
+        for run in pairs.chunk_by(|a, b| a.1.kind() == b.1.kind() && a.0.offset + a.0.stored_len() == b.0.offset) {
             let flat = |tensor: &Tensor| match tensor.dim() {
                 4 => tensor.permute([0, 2, 3, 1]).reshape([-1]),
                 _ => tensor.shallow_clone(),

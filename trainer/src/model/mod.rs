@@ -10,11 +10,13 @@ mod detector;
 mod engine;
 mod forward;
 mod fused;
+mod heads;
 mod layout;
 
-pub use detector::{Branch, STRIDES, Scale, Stem, anchors};
+pub use detector::{STRIDES, Scale, anchors};
 pub use engine::{Engine, Pass};
 pub use forward::Phase;
+pub use heads::{Branch, FLOW_COUPLINGS, FLOW_WIDTHS, Heads, MASK_STRIDE, PROTOTYPES, Stem};
 pub use layout::{Layout, Role, Slot, stored_channels};
 
 /// A feature map, or an output: an index into [`Network::shapes`].
@@ -55,8 +57,17 @@ enum Op {
     Split,
     /// 5 × 5, at stride 1.
     MaxPool,
-    /// Nearest neighbour, × 2.
-    Upsample,
+    /// Nearest neighbour.
+    Upsample {
+        factor: i64,
+    },
+    /// The same map, through which no gradient returns.
+    Detach,
+    /// No input: these parameters end to end, in fp32. That is how a loss with weights of its own gets them.
+    Parameters {
+        first: usize,
+        count: usize,
+    },
     /// From each head's queries, keys and values, stacked as channels, to the attended map and the values' map.
     Attention {
         heads: i64,
@@ -72,6 +83,7 @@ impl Op {
         match self {
             Self::Conv { kernel, bias, .. } => [kernel].into_iter().chain(bias).collect(),
             Self::Norm(NormSlots { scale, shift, .. }) => vec![scale, shift],
+            Self::Parameters { first, count } => (first..first + count).collect(),
             _ => Vec::new(),
         }
     }
@@ -87,7 +99,9 @@ struct Node {
 /// One of the network's results.
 #[derive(Clone, Copy, Debug)]
 pub struct Output {
-    pub branch: Branch,
+    /// `None` if both branches share it.
+    pub branch: Option<Branch>,
+    pub stem: Stem,
     value: Value,
 }
 
@@ -102,22 +116,47 @@ pub struct Network {
     pub parameters: Layout,
     /// The norms' running means and variances.
     pub statistics: Layout,
+    /// Values and parameters are numbered in running order, and those before these are frozen. The image always is.
+    first_trained_value: usize,
+    pub first_trained_parameter: usize,
 }
 
 impl Network {
-    /// The same weights' layout, with only the work that one branch needs.
+    /// The same weights' layout, with only the work that one branch needs to predict.
     pub fn only(&self, branch: Branch) -> Self {
-        let outputs: Vec<_> = self.outputs.iter().filter(|output| output.branch == branch).copied().collect();
+        let needed = |output: &&Output| output.branch == Some(branch) || output.stem == Stem::Prototypes;
+        let outputs: Vec<_> = self.outputs.iter().filter(needed).copied().collect();
         let nodes = self.nodes_behind(&outputs).into_iter().cloned().collect();
         Self { nodes, outputs, ..self.clone() }
     }
 
-    /// For each parameter, whether `output` depends on it.
+    /// The layers at which freezing may end, in running order.
+    pub fn layers(&self) -> Vec<&str> {
+        let mut layers: Vec<_> = self.parameters.slots.iter().filter_map(Slot::layer).collect();
+        layers.dedup();
+        layers
+    }
+
+    /// Freezes `last`, a layer or all of `backbone` or `neck`, and all that runs before it. `None` if there is none.
+    pub fn frozen_through(self, last: &str) -> Option<Self> {
+        let named =
+            |slot: &Slot| slot.layer().is_some_and(|layer| layer == last || layer.split('.').next() == Some(last));
+        let first_trained_parameter = self.parameters.slots.iter().rposition(named)? + 1;
+        let first = self.nodes.iter().find(|node| node.op.parameters().contains(&first_trained_parameter))?;
+        Some(Self { first_trained_value: first.outputs[0].0, first_trained_parameter, ..self })
+    }
+
+    fn is_trained(&self, value: Value) -> bool {
+        value.0 >= self.first_trained_value
+    }
+
+    /// For each parameter, whether it is trained and `output` depends on it.
     pub fn parameters_behind(&self, output: Output) -> Vec<bool> {
         let mut used = vec![false; self.parameters.slots.len()];
         for node in self.nodes_behind(&[output]) {
             node.op.parameters().into_iter().for_each(|parameter| used[parameter] = true);
         }
+        used[..self.first_trained_parameter].fill(false);
         used
     }
 

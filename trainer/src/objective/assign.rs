@@ -1,5 +1,6 @@
 //! Task-aligned assignment (Feng et al., arXiv 2108.07755) with the paper's rule for small targets.
 
+use super::extra::{Positives, rows_or_zeros};
 use super::upright::UprightBoxes;
 use super::{RotatedBoxes, Targets};
 use crate::model::{Branch, STRIDES};
@@ -16,13 +17,25 @@ pub fn picks(branch: Branch) -> i64 {
     if branch == Branch::OneToMany { 10 } else { 7 }
 }
 
-/// Each anchor's object. All are (batch, anchors).
+/// Each anchor's object. The public tensors are (batch, anchors).
 pub struct Assignment {
     pub positive: Tensor,
     /// The object's index; on background, some index that is safe to gather.
     pub object: Tensor,
     /// The class target, which also weights the shape losses; 0 on background.
     pub quality: Tensor,
+    /// As in [`Positives`].
+    anchor_of: Tensor,
+}
+
+impl Assignment {
+    pub fn positives(self) -> Positives {
+        let every_anchor = Tensor::arange(self.object.size()[1], (Kind::Int64, self.object.device())).unsqueeze(1);
+        let slot =
+            rows_or_zeros(&self.anchor_of, &self.object).eq_tensor(&every_anchor).to_kind(Kind::Uint8).argmax(2, false);
+        let slot_of = (self.object * self.anchor_of.size()[2] + slot).masked_fill(&self.positive.logical_not(), -1);
+        Positives { anchor_of: self.anchor_of, slot_of }
+    }
 }
 
 /// A branch's predictions, detached.
@@ -54,7 +67,7 @@ impl Assigner<'_> {
         let slice_len = (self.slice_elements / (batch * anchors)).max(1);
         for start in (0..objects).step_by(slice_len as usize) {
             let rows = targets.rows.narrow(1, start, slice_len.min(objects - start));
-            let (picks, claims) = self.pick(&Targets { rows });
+            let (picks, claims) = self.pick(&Targets::of_rows(rows));
             // An anchor goes to the best aligned of those that picked it. `max` and `>` both favour the lowest index.
             let (claim, claimant) = claims.max_dim(1, false);
             let wins = claim.gt_tensor(&best);
@@ -72,18 +85,20 @@ impl Assigner<'_> {
         let (top_alignment, top_pick) = alignment.max_dim(2, true);
         let of_owner = |per_object: Tensor| per_object.squeeze_dim(2).gather(1, &owner, false);
         let mut positive = best.ge(0.0);
+        let mut anchor_of = anchor.masked_fill(&alignment.lt(0.0), -1);
         let top_overlap = match self.branch {
             Branch::OneToMany => overlap.masked_fill(&alignment.lt(0.0), 0.0).amax([2], true),
             Branch::OneToOne => {
                 let kept = of_owner(anchor.gather(2, &top_pick, false));
                 positive = positive.logical_and(&kept.eq_tensor(&Tensor::arange(anchors, (Kind::Int64, device))));
+                anchor_of = anchor_of.gather(2, &top_pick, false);
                 overlap.gather(2, &top_pick, false)
             }
         };
         // Early alignments are far below 1e-9, so an added epsilon would wipe the targets out.
         let relative = best / of_owner(top_alignment).clamp_min(f64::from(f32::MIN_POSITIVE));
         let quality = (relative * of_owner(top_overlap)).masked_fill(&positive.logical_not(), 0.0);
-        Assignment { positive, object: owner, quality }
+        Assignment { positive, object: owner, quality, anchor_of }
     }
 
     /// Each object's best candidates, and as (batch, objects, anchors) their alignment, all else excluded.

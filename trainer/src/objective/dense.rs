@@ -5,24 +5,26 @@ use super::assign::{Assigner, Assignment, SLICE_ELEMENTS};
 use super::upright::UprightBoxes;
 use crate::config::LossSettings;
 use crate::model::{Branch, Stem};
-use crate::task::Task;
+use crate::task::Rules;
 use tch::{Kind, Reduction, Tensor};
 
 /// The built-in objective for one task and input size.
 pub struct Criterion {
-    pub(super) task: &'static dyn Task,
+    pub task: Rules,
     pub(super) anchors: Tensor,
     pub(super) slice_elements: i64,
     pub term_names: Vec<&'static str>,
+    /// Of the class and box terms.
     pub(super) gains: Tensor,
+    pub(super) class_weights: Option<Tensor>,
     pub(super) settings: LossSettings,
 }
 
 /// Each anchor's prediction beside its object's label. Background anchors hold harmless filler.
 pub struct Matched {
     pub predicted: UprightBoxes,
-    /// The outputs of the task's own stems.
-    pub own: Vec<Tensor>,
+    /// (batch, anchors), for oriented boxes.
+    pub angles: Option<Tensor>,
     /// With a row for each anchor.
     pub target: Targets,
     /// (anchors)
@@ -33,15 +35,25 @@ pub struct Matched {
 
 impl Criterion {
     /// Losses are computed in the number format of `anchors`.
-    pub fn new(task: &'static dyn Task, anchors: Tensor, settings: &LossSettings) -> Self {
+    pub fn new(task: Rules, anchors: Tensor, settings: &LossSettings, classes: &[String]) -> Self {
         let terms = [("class", settings.class_gain)].into_iter().chain(task.shape_terms(settings));
-        let (term_names, gains): (Vec<_>, Vec<_>) = terms.unzip();
-        let gains = Tensor::from_slice(&gains).to_kind(anchors.kind()).to_device(anchors.device());
-        Self { task, anchors, slice_elements: SLICE_ELEMENTS, term_names, gains, settings: settings.clone() }
+        let (mut term_names, gains): (Vec<_>, Vec<_>) = terms.unzip();
+        term_names.extend(task.extra().iter().flat_map(|extra| extra.term_names()));
+        let on_device = |values: &[f64]| Tensor::from_slice(values).to_kind(anchors.kind()).to_device(anchors.device());
+        let (gains, class_weights) = (on_device(&gains), settings.class_weights.of(classes).map(|all| on_device(&all)));
+        Self {
+            task,
+            anchors,
+            slice_elements: SLICE_ELEMENTS,
+            term_names,
+            gains,
+            class_weights,
+            settings: settings.clone(),
+        }
     }
 
     pub(super) fn angles<'a>(&self, stems: &'a [Tensor]) -> Option<&'a Tensor> {
-        self.task.stems().iter().position(|&stem| stem == Stem::Angle).map(|position| &stems[position])
+        self.task.heads().stems.iter().position(|&stem| stem == Stem::Angle).map(|position| &stems[position])
     }
 
     pub(super) fn assign(&self, branch: Branch, stems: &[Tensor], targets: &Targets) -> Assignment {
@@ -53,29 +65,30 @@ impl Criterion {
             .assign(targets)
     }
 
-    /// A value for each term, gains applied, normalised by the sum of the whole batch's class targets.
-    pub(super) fn branch_terms(&self, branch: Branch, stems: &[Tensor], targets: &Targets) -> Tensor {
-        let Assignment { positive, object, quality } = self.assign(branch, stems, targets);
+    /// The class and box terms, gains applied, normalised by the sum of the whole batch's class targets.
+    pub(super) fn box_terms(&self, assignment: &Assignment, stems: &[Tensor], targets: &Targets) -> Tensor {
+        let Assignment { positive, object, quality, .. } = assignment;
         let background = positive.logical_not();
         let rows = object.unsqueeze(2).expand([-1, -1, Targets::COLUMNS as i64], false);
-        let target = Targets { rows: targets.rows.gather(1, &rows, false) };
+        let target = Targets::of_rows(targets.rows.gather(1, &rows, false));
 
         let logits = &stems[0];
         let every_class = Tensor::arange(logits.size()[2], (Kind::Int64, logits.device()));
         let wanted = target.classes().unsqueeze(2).eq_tensor(&every_class) * quality.unsqueeze(2);
-        let mut sums = vec![logits.binary_cross_entropy_with_logits::<Tensor>(&wanted, None, None, Reduction::Sum)];
+        let mut sums =
+            vec![logits.binary_cross_entropy_with_logits(&wanted, self.class_weights.as_ref(), None, Reduction::Sum)];
 
         // 0 × NaN is NaN, so background is masked by selection: here for the backward pass, below for the forward one.
         let harmless = |stem: &Tensor| stem.masked_fill(&background.unsqueeze(2), 1.0);
         let matched = Matched {
             predicted: UprightBoxes::decode(&harmless(&stems[1]), &self.anchors),
-            own: stems[2..].iter().map(harmless).collect(),
+            angles: self.angles(stems).map(|stem| harmless(stem).squeeze_dim(2)),
             target,
             stride: self.anchors.select(1, 2),
             nearest_sides: self.settings.nearest_sides,
         };
         let losses = self.task.shape_losses(&matched);
-        sums.extend(losses.iter().map(|loss| (loss.masked_fill(&background, 0.0) * &quality).sum(None)));
+        sums.extend(losses.iter().map(|loss| (loss.masked_fill(&background, 0.0) * quality).sum(None)));
         Tensor::stack(&sums, 0) * (&self.gains / quality.sum(None).clamp_min(1.0))
     }
 }

@@ -2,16 +2,16 @@
 
 use super::Batch;
 use super::assign::picks;
+use super::extra::Positives;
 use crate::model::Branch;
-use plumbline_accel::kernels::{BranchLoss, Grid, branch_loss};
+use plumbline_accel::kernels::{BranchLoss, BranchResult, Grid, branch_loss};
 use tch::Tensor;
 
 impl Batch<'_> {
     /// [`Batch::terms`], and the gradient of their sum, times `seed`, by each output.
     pub(crate) fn fused_terms(&self, side: usize, seed: &Tensor, grid: Grid) -> (Tensor, Vec<Tensor>) {
-        let (criterion, share) = (self.criterion, self.one_to_many_share);
-        let branches = [(Branch::OneToMany, share.shallow_clone()), (Branch::OneToOne, 1f64 - share)];
-        let [many, one] = branches.map(|(branch, share)| {
+        let criterion = self.criterion;
+        let [mut many, mut one] = [Branch::OneToMany, Branch::OneToOne].map(|branch| {
             let stems = self.branch(branch);
             let loss = BranchLoss {
                 logits: &stems[0],
@@ -23,11 +23,23 @@ impl Batch<'_> {
                 most_kept: if branch == Branch::OneToMany { picks(branch) } else { 1 },
                 turned_overlap: criterion.settings.turned_overlap,
                 nearest_sides: criterion.settings.nearest_sides,
-                gains: &(&criterion.gains * share),
+                gains: &(&criterion.gains * self.share(branch)),
+                class_weights: criterion.class_weights.as_ref(),
                 seed,
             };
             branch_loss(&loss, grid)
         });
-        (many.0 + one.0, many.1.into_iter().chain(one.1).collect())
+        let (mut terms, mut by_shared) = (&many.terms + &one.terms, Vec::new());
+        let positives = |result: &BranchResult| Positives {
+            anchor_of: result.anchor_of.shallow_clone(),
+            slot_of: result.slot_of.shallow_clone(),
+        };
+        if let Some(extra) = self.extra_loss(|| [&many, &one].map(positives), Some(grid)) {
+            let mut slopes = extra.slopes.iter().map(|slope| (slope * seed).contiguous());
+            many.slopes.extend(slopes.next());
+            one.slopes.extend(slopes.next());
+            (by_shared, terms) = (slopes.collect(), Tensor::cat(&[terms, extra.terms], 0));
+        }
+        (terms, [many.slopes, one.slopes, by_shared].into_iter().flatten().collect())
     }
 }

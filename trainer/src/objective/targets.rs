@@ -3,6 +3,8 @@
 use super::RotatedBoxes;
 use super::upright::UprightBoxes;
 use crate::data::Label;
+use crate::task::Task;
+use tch::kind::Element;
 use tch::{Kind, Tensor};
 
 const PRESENT: i64 = 0;
@@ -14,6 +16,22 @@ const ROTATED: i64 = 6;
 pub struct Targets {
     /// (batch, objects, [`Targets::COLUMNS`])
     pub(crate) rows: Tensor,
+    /// What the task's [`Extra`](super::Extra) loss has packed.
+    pub(crate) own: Vec<Tensor>,
+}
+
+/// A tensor on its way to the device.
+pub struct Packed {
+    pub size: Vec<i64>,
+    pub kind: Kind,
+    pub bytes: Vec<u8>,
+}
+
+impl Packed {
+    pub fn new<T: Element + bytemuck::NoUninit>(size: &[usize], values: &[T]) -> Self {
+        let size = size.iter().map(|&side| side as i64).collect();
+        Self { size, kind: T::KIND, bytes: bytemuck::cast_slice(values).to_vec() }
+    }
 }
 
 impl Targets {
@@ -41,6 +59,10 @@ impl Targets {
         self.rows.narrow(2, ROTATED, 5)
     }
 
+    pub(crate) fn of_rows(rows: Tensor) -> Self {
+        Self { rows, own: Vec::new() }
+    }
+
     pub(crate) fn upright(&self) -> UprightBoxes {
         let [x1, y1, x2, y2] = self.columns(UPRIGHT);
         UprightBoxes { x1, y1, x2, y2 }
@@ -55,11 +77,11 @@ impl Targets {
         std::array::from_fn(|index| self.rows.select(2, first + index as i64))
     }
 
-    /// The padded number of objects for a batch, and its rows.
+    /// A batch's rows, and then the task's own tensors.
     ///
     /// Capacities are few, since each needs a graph, and depend on this batch alone, so that a resumed
     /// run does the same work as an unbroken one.
-    pub(crate) fn pack(images: &[&[Label]]) -> (usize, Vec<f32>) {
+    pub(crate) fn pack(images: &[&[Label]], task: &dyn Task) -> Vec<Packed> {
         let most = images.iter().map(|labels| labels.len()).max().unwrap_or(0);
         let mut capacity = 32;
         while capacity < most {
@@ -73,6 +95,7 @@ impl Targets {
                 row.copy_from_slice(&values.map(|value| value as f32));
             }
         }
-        (capacity, rows)
+        let own = task.extra().into_iter().flat_map(|extra| extra.pack(images, capacity));
+        [Packed::new(&[images.len(), capacity, Self::COLUMNS], &rows)].into_iter().chain(own).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! One update: clipping, MuSGD and the moving average, over flat buffers and without a host read.
+//! One update: clipping, MuSGD or a baseline, and the moving average, over flat buffers and without a host read.
 
 mod orthogonal;
 pub mod schedule;
@@ -8,16 +8,21 @@ mod tests;
 
 pub use state::{State, store};
 
-use crate::config::OptimSettings;
+use crate::config::{Method, OptimSettings};
 use crate::model::{Network, Role};
 use orthogonal::Orthogonaliser;
 use plumbline_accel::kernels::{Grid, Update, UpdateBuffers, UpdateRule};
 use tch::{Device, Kind, Tensor};
 
+const ADAM_SQUARE_DECAY: f64 = 0.999;
+
 /// MuSGD: Nesterov momentum, then for kernels a mix of the orthogonalised and the plain direction.
+/// SGD is the plain direction alone. With every method the decay is decoupled, and on kernels only.
 pub struct Optimizer {
     settings: OptimSettings,
-    orthogonaliser: Orthogonaliser,
+    orthogonaliser: Option<Orthogonaliser>,
+    /// The weight of the plain direction of a kernel.
+    plain_weight: f64,
     kernels_end: i64,
     /// (groups, outputs) of bool. Parameters that feed the same outputs form a group.
     group_feeds: Tensor,
@@ -40,15 +45,20 @@ impl Optimizer {
             });
             group_of[slot.offset..][..slot.stored_len()].fill(u8::try_from(group).expect("a network has few outputs"));
         }
-        let &OptimSettings { clip_norm, momentum, sgd_weight, weight_decay, ema_decay, ema_ramp, .. } = settings;
+        let &OptimSettings { method, clip_norm, momentum, weight_decay, ema_decay, ema_ramp, .. } = settings;
+        let sgd_weight = if method == Method::MuSgd { settings.sgd_weight } else { 1.0 };
         let rule = UpdateRule { clip_norm, momentum, sgd_weight, weight_decay, ema_decay, ema_ramp };
         Self {
             settings: settings.clone(),
-            orthogonaliser: Orthogonaliser::new(layout, settings.muon_weight, device, kernels),
+            orthogonaliser: (method == Method::MuSgd)
+                .then(|| Orthogonaliser::new(layout, settings.muon_weight, device, kernels)),
+            plain_weight: sgd_weight,
             kernels_end: layout.end_of(Role::Kernel) as i64,
             group_feeds: Tensor::from_slice2(&groups).to_device(device),
             group_of: Tensor::from_slice(&group_of).to_kind(Kind::Int).to_device(device),
-            fused: kernels.map(|grid| Update::new(rule, &groups, &group_of, device, grid)),
+            fused: kernels
+                .filter(|_| method != Method::AdamW)
+                .map(|grid| Update::new(rule, &groups, &group_of, device, grid)),
         }
     }
 
@@ -62,7 +72,30 @@ impl Optimizer {
             reached: &state.reached,
             learning_rate,
         };
-        fused.run(&buffers, |direction| self.orthogonaliser.apply(&direction.narrow(0, 0, self.kernels_end)));
+        fused.run(&buffers, |direction| self.orthogonal(&direction.narrow(0, 0, self.kernels_end)));
+    }
+
+    fn orthogonal(&self, kernels: &Tensor) -> Tensor {
+        self.orthogonaliser.as_ref().map_or_else(|| kernels.zeros_like(), |muon| muon.apply(kernels))
+    }
+
+    /// The next momentum and the direction. AdamW's mean square advances where `moving`.
+    fn direction(&self, state: &State, gradient: Tensor, moving: &Tensor) -> (Tensor, Tensor) {
+        let keep = self.settings.momentum;
+        if self.settings.method != Method::AdamW {
+            let momentum = &state.momentum * keep + &gradient;
+            let direction = gradient + &momentum * keep;
+            return (momentum, direction);
+        }
+        let momentum = state.momentum.lerp(&gradient, 1.0 - keep);
+        let mean_square = state.mean_square.lerp(&gradient.square(), 1.0 - ADAM_SQUARE_DECAY);
+        store_where(moving, &state.mean_square, &mean_square);
+        // Both averages start at zero, and this is how far they have filled.
+        let count = (&state.updates + 1).to_kind(Kind::Double);
+        let [first, second] =
+            [keep, ADAM_SQUARE_DECAY].map(|decay| (-(&count * decay.ln()).expm1()).to_kind(Kind::Float));
+        let direction = &momentum / first / ((mean_square / second).sqrt() + 1e-8);
+        (momentum, direction)
     }
 
     fn update_plainly(&self, state: &State, learning_rate: &Tensor) {
@@ -72,19 +105,19 @@ impl Optimizer {
         let clip = ((norm + 1e-6).reciprocal() * self.settings.clip_norm).clamp_max(1.0).to_kind(Kind::Float);
         let gradient = &state.gradient * clip;
 
-        let momentum = &state.momentum * self.settings.momentum + &gradient;
-        let direction = gradient + &momentum * self.settings.momentum;
-        let [mut kernel_direction, kernels] =
-            [&direction, &state.weights].map(|flat| flat.narrow(0, 0, self.kernels_end));
-        kernel_direction.copy_(
-            &(self.orthogonaliser.apply(&kernel_direction)
-                + &kernel_direction * self.settings.sgd_weight
-                + kernels * self.settings.weight_decay),
-        );
-
         // A gradient of zero is not an absent one: under it the momentum would go on moving the weights.
         let moving = self.group_feeds.logical_and(&state.reached).any_dim(1, false).logical_and(&finite);
         let moving = moving.index_select(0, &self.group_of);
+
+        let (momentum, direction) = self.direction(state, gradient, &moving);
+        let [mut kernel_direction, kernels] =
+            [&direction, &state.weights].map(|flat| flat.narrow(0, 0, self.kernels_end));
+        kernel_direction.copy_(
+            &(self.orthogonal(&kernel_direction)
+                + &kernel_direction * self.plain_weight
+                + kernels * self.settings.weight_decay),
+        );
+
         store_where(&moving, &state.weights, &(&state.weights - direction * learning_rate));
         store_where(&moving, &state.momentum, &momentum);
         store_where(&finite, &state.kept_statistics, &state.statistics);

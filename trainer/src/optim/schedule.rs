@@ -7,10 +7,10 @@ pub fn learning_rate(settings: &OptimSettings, update: usize, updates_per_epoch:
     let (update, total) = (update as f64, (updates_per_epoch * epochs) as f64);
     let warm_up = (settings.warmup_epochs * updates_per_epoch as f64).round();
     if update < warm_up {
-        return settings.lr * (update + 1.0) / warm_up;
+        return settings.lr() * (update + 1.0) / warm_up;
     }
     let done = ((update - warm_up) / (total - warm_up).max(1.0)).min(1.0);
-    settings.lr * (1.0 - (1.0 - settings.final_lr) * done)
+    settings.lr() * (1.0 - (1.0 - settings.final_lr) * done)
 }
 
 /// The progressive loss: weight moves to the one-to-one branch, which is the one that is deployed.

@@ -1,5 +1,6 @@
 //! Everything that training changes, as buffers whose addresses never move.
 
+use crate::config::Method;
 use crate::model::Network;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -12,6 +13,8 @@ pub struct State {
     /// Flat fp32, laid out as the network's statistics. So are `average_statistics` and `kept_statistics`.
     pub statistics: Tensor,
     pub momentum: Tensor,
+    /// AdamW's mean square of the gradient, laid out likewise. Empty with other methods.
+    pub mean_square: Tensor,
     pub average_weights: Tensor,
     pub average_statistics: Tensor,
     /// int64 scalars.
@@ -28,13 +31,14 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(network: &Network, seed: u64, device: Device) -> Self {
+    pub fn new(network: &Network, seed: u64, method: Method, device: Device) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let weights = network.parameters.initial(&mut random, device);
         let statistics = network.statistics.initial(&mut random, device);
         let count = || Tensor::zeros([], (Kind::Int64, device));
         Self {
             momentum: weights.zeros_like(),
+            mean_square: weights.narrow(0, 0, if method == Method::AdamW { weights.size()[0] } else { 0 }).zeros_like(),
             average_weights: weights.copy(),
             average_statistics: statistics.copy(),
             updates: count(),
@@ -49,7 +53,7 @@ impl State {
     }
 
     /// Every buffer. The pattern makes forgetting a new one a compile error.
-    pub fn buffers(&self) -> [&Tensor; 11] {
+    pub fn buffers(&self) -> [&Tensor; 12] {
         let Self {
             weights: a,
             statistics: b,
@@ -62,8 +66,9 @@ impl State {
             gradient: i,
             reached: j,
             kept_statistics: k,
+            mean_square: l,
         } = self;
-        [a, b, c, d, e, f, g, h, i, j, k]
+        [a, b, c, d, e, f, g, h, i, j, k, l]
     }
 }
 

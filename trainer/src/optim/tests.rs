@@ -1,18 +1,20 @@
 use super::orthogonal::newton_schulz;
 use super::*;
-use crate::model::{Scale, Stem};
+use crate::task::TaskName;
 use crate::testing::{assert_close, uniform};
 
 fn network() -> Network {
-    Network::new(Scale::N, &[Stem::Class, Stem::Box, Stem::Angle], 3)
+    crate::testing::network(TaskName::Obb)
 }
 
 const WAYS: [Option<Grid>; 2] = [None, Some(Grid::Cpu)];
 
 fn set_up(settings: &OptimSettings, kernels: Option<Grid>) -> (Network, Optimizer, State) {
     let network = network();
-    let (optimizer, state) =
-        (Optimizer::new(&network, settings, Device::Cpu, kernels), State::new(&network, 0, Device::Cpu));
+    let (optimizer, state) = (
+        Optimizer::new(&network, settings, Device::Cpu, kernels),
+        State::new(&network, 0, settings.method, Device::Cpu),
+    );
     (network, optimizer, state)
 }
 
@@ -92,6 +94,31 @@ fn check_against_the_one_matrix_form(kernels: Option<Grid>) {
         assert_close(&(slot.view(&state.weights) - start), &(weight - start), tolerance);
         assert_close(&(slot.view(&state.average_weights) - start), &(average - start), tolerance);
         assert_close(&slot.view(&state.momentum), momentum, 1e-5);
+    }
+}
+
+#[test]
+fn the_baselines_match_libtorchs_optimizers() {
+    use tch::nn::{AdamW, OptimizerConfig, Sgd, VarStore};
+    for (method, kernels) in [(Method::Sgd, None), (Method::Sgd, Some(Grid::Cpu)), (Method::AdamW, Some(Grid::Cpu))] {
+        // libtorch's SGD puts its decay into the momentum, and ours does not.
+        let weight_decay = if method == Method::Sgd { 0.0 } else { 0.3 };
+        let (network, optimizer, state) =
+            set_up(&OptimSettings { method, weight_decay, ..OptimSettings::default() }, kernels);
+        let (slot, store) = (&network.parameters.slots[0], VarStore::new(Device::Cpu));
+        let start = slot.view(&state.weights).copy();
+        let theirs = store.root().var_copy("kernel", &start);
+        let mut reference = match method {
+            Method::Sgd => Sgd { momentum: 0.95, nesterov: true, ..Sgd::default() }.build(&store, 0.01),
+            _ => AdamW { beta1: 0.95, wd: weight_decay, ..AdamW::default() }.build(&store, 0.01),
+        }
+        .unwrap();
+        for update in 1..4 {
+            let gradients = feed(&network, &state, update, 5e-3);
+            optimizer.update(&state, &rate());
+            reference.backward_step(&(&theirs * &gradients[0]).sum(None));
+        }
+        assert_close(&(slot.view(&state.weights) - &start), &(theirs - start), 1e-3);
     }
 }
 

@@ -1,10 +1,12 @@
-//! Detections as files. `docs/trainer/commands.md` shows both formats.
+//! Detections as files. `docs/trainer/commands.md` shows the formats.
 
+use crate::task::Subject;
 use crate::{Error, Result};
 use plumbline_findings::Finding;
-use plumbline_vision::geometry::{Detection, RotatedBox, Shape};
+use plumbline_vision::geometry::{Detection, Mask, RotatedBox, Shape};
 use serde_json::{Value, json};
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -13,6 +15,8 @@ use std::path::{Path, PathBuf};
 pub enum Format {
     /// predictions.json
     Json,
+    /// results.json, as COCO's scorer reads it
+    Coco,
     /// Task1_<class>.txt, as DOTA's scorers read them
     Dota,
 }
@@ -20,10 +24,12 @@ pub enum Format {
 /// Appends image by image, so memory does not grow with their number.
 pub struct Writer<'a> {
     format: Format,
-    classes: &'a [String],
-    /// One for JSON; one for each class for DOTA.
+    subject: &'a Subject,
+    /// COCO's id of an image, by its file name.
+    pub image_ids: HashMap<OsString, u64>,
+    /// One for JSON and COCO; one for each class for DOTA.
     files: Vec<PathBuf>,
-    images: usize,
+    entries: usize,
 }
 
 /// A field of a DOTA row, or a part of a file name.
@@ -34,8 +40,33 @@ fn one_word(text: &str) -> String {
     )
 }
 
+fn stem(image: &Path) -> String {
+    image.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 fn dota_name(image: &Path) -> String {
-    one_word(&image.file_stem().unwrap_or_default().to_string_lossy())
+    one_word(&stem(image))
+}
+
+fn rounded(value: f64, scale: f64) -> f64 {
+    (value * scale).round() / scale
+}
+
+fn pixels(value: f64) -> f64 {
+    rounded(value, 1e2)
+}
+
+fn run_lengths(mask: &Mask) -> Value {
+    let [width, height] = mask.size();
+    json!({"size": [height, width], "counts": mask.coco_counts()})
+}
+
+fn points(detection: &Detection) -> Option<Vec<[f64; 3]>> {
+    let points = detection
+        .keypoints
+        .iter()
+        .map(|point| [pixels(point.at[0]), pixels(point.at[1]), rounded(point.visibility, 1e4)]);
+    (!detection.keypoints.is_empty()).then(|| points.collect())
 }
 
 /// Fails if two of `named` (name, what it stands for) share a name.
@@ -43,7 +74,7 @@ fn distinct(named: impl Iterator<Item = (String, String)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (name, original) in named {
         if let Some(first) = seen.insert(name.clone(), original.clone()) {
-            let message = format!("`{first}` and `{original}` would both be `{name}` in DOTA's format");
+            let message = format!("`{first}` and `{original}` would both be `{name}` in this format");
             return Err(Finding::error(
                 "name-clash",
                 message,
@@ -57,16 +88,21 @@ fn distinct(named: impl Iterator<Item = (String, String)>) -> Result<()> {
 
 impl<'a> Writer<'a> {
     /// Writes nothing yet.
-    pub fn new(format: Format, folder: &Path, classes: &'a [String], images: &[PathBuf]) -> Result<Self> {
+    pub fn new(format: Format, folder: &Path, subject: &'a Subject, images: &[PathBuf]) -> Result<Self> {
+        let classes = &subject.classes;
         let files = match format {
             Format::Json => vec![folder.join("predictions.json")],
+            Format::Coco => {
+                distinct(images.iter().map(|image| (stem(image), image.display().to_string())))?;
+                vec![folder.join("results.json")]
+            }
             Format::Dota => {
                 distinct(classes.iter().map(|class| (one_word(class), class.clone())))?;
                 distinct(images.iter().map(|image| (dota_name(image), image.display().to_string())))?;
                 classes.iter().map(|class| folder.join(format!("Task1_{}.txt", one_word(class)))).collect()
             }
         };
-        Ok(Self { format, classes, files, images: 0 })
+        Ok(Self { format, subject, image_ids: HashMap::new(), files, entries: 0 })
     }
 
     pub fn files(&self) -> &[PathBuf] {
@@ -78,18 +114,23 @@ impl<'a> Writer<'a> {
             File::create(file).map_err(|cause| Error::io("create the file", file, cause))?;
         }
         match self.format {
-            Format::Json => self.append(0, &format!("{{\"format\":1,\"classes\":{},\"images\":[", json!(self.classes))),
+            Format::Json => {
+                self.append(0, &format!("{{\"format\":1,\"classes\":{},\"images\":[", json!(self.subject.classes)))
+            }
+            Format::Coco => self.append(0, "["),
             Format::Dota => Ok(()),
         }
     }
 
     pub fn add(&mut self, image: &Path, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
-        self.images += 1;
+        if self.format == Format::Coco {
+            return self.append_entries(found.iter().map(|detection| self.as_coco(image, detection)).collect());
+        }
         if self.format == Format::Json {
             let detections: Vec<_> = found.iter().map(|detection| self.as_json(detection)).collect();
             let entry =
                 json!({"image": image.to_string_lossy(), "width": width, "height": height, "detections": detections});
-            return self.append(0, &format!("{}\n{entry}", if self.images > 1 { "," } else { "" }));
+            return self.append_entries(vec![entry]);
         }
         let (name, mut rows) = (dota_name(image), HashMap::<usize, String>::new());
         for detection in found {
@@ -100,7 +141,19 @@ impl<'a> Writer<'a> {
     }
 
     pub fn finish(self) -> Result<()> {
-        if self.format == Format::Json { self.append(0, "\n]}\n") } else { Ok(()) }
+        match self.format {
+            Format::Json => self.append(0, "\n]}\n"),
+            Format::Coco => self.append(0, "\n]\n"),
+            Format::Dota => Ok(()),
+        }
+    }
+
+    fn append_entries(&mut self, entries: Vec<Value>) -> Result<()> {
+        let numbered = entries.iter().zip(self.entries..);
+        let text: String =
+            numbered.map(|(entry, index)| format!("{}\n{entry}", if index > 0 { "," } else { "" })).collect();
+        self.entries += entries.len();
+        self.append(0, &text)
     }
 
     /// Opens the file each time: there may be more classes than the process may hold files open.
@@ -111,12 +164,10 @@ impl<'a> Writer<'a> {
     }
 
     fn as_json(&self, detection: &Detection) -> Value {
-        let rounded = |value: f64, scale: f64| (value * scale).round() / scale;
-        let pixels = |value| rounded(value, 1e2);
         let envelope = detection.shape.envelope();
         let mut entry = json!({
             "class": detection.class,
-            "name": self.classes[detection.class],
+            "name": self.subject.classes[detection.class],
             "score": rounded(detection.score, 1e6),
             "box": ([envelope.x1, envelope.y1, envelope.x2, envelope.y2].map(pixels)),
             "corners": detection.shape.corners().map(|corner| corner.map(pixels)),
@@ -125,6 +176,23 @@ impl<'a> Writer<'a> {
             let RotatedBox { cx, cy, w, h, angle } = RotatedBox::fit(corners);
             entry["rotated_box"] = json!([pixels(cx), pixels(cy), pixels(w), pixels(h), rounded(angle, 1e6)]);
         }
+        detection.mask.iter().for_each(|mask| entry["mask"] = run_lengths(mask));
+        points(detection).into_iter().for_each(|points| entry["keypoints"] = json!(points));
+        entry
+    }
+
+    fn as_coco(&self, image: &Path, detection: &Detection) -> Value {
+        // COCO's own files are named by their ids.
+        let id = image.file_name().and_then(|name| self.image_ids.get(name).copied()).or(stem(image).parse().ok());
+        let (envelope, class) = (detection.shape.envelope(), detection.class);
+        let mut entry = json!({
+            "image_id": id.map_or_else(|| json!(stem(image)), Value::from),
+            "category_id": self.subject.category_ids.as_ref().and_then(|ids| ids.get(class).copied()).unwrap_or(class as u64),
+            "bbox": ([envelope.x1, envelope.y1, envelope.width(), envelope.height()].map(pixels)),
+            "score": rounded(detection.score, 1e6),
+        });
+        detection.mask.iter().for_each(|mask| entry["segmentation"] = run_lengths(mask));
+        points(detection).into_iter().for_each(|points| entry["keypoints"] = json!(points.as_flattened()));
         entry
     }
 }

@@ -54,23 +54,25 @@ impl Forward {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::Method;
     use crate::data::Sample;
-    use crate::model::{Network, Phase, Scale, Stem};
+    use crate::model::Phase;
     use crate::optim::State;
     use crate::task::TaskName;
+    use crate::testing::{network, rules};
     use plumbline_accel::kernels::Grid;
 
     #[test]
     fn a_replay_follows_the_images_and_the_weights() {
-        let network = Network::new(Scale::N, &[Stem::Class, Stem::Box], 2);
-        let mut state = State::new(&network, 0, Device::Cpu);
+        let network = network(TaskName::Detect);
+        let mut state = State::new(&network, 0, Method::MuSgd, Device::Cpu);
         let [mut eager, mut replaying] = [None, Some(Recorder::tape())].map(|recorder| {
             let buffers = [&state.weights, &state.statistics];
             let engine = Engine::new(network.clone(), buffers, Kind::BFloat16, Phase::Inference, Some(Grid::Cpu));
             Forward::new(engine, 64, Device::Cpu, recorder)
         });
         for (seed, count) in [2, 1, 2, 1, 2].into_iter().enumerate() {
-            let sample = Sample::synthetic(TaskName::Detect.rules(), seed as u64, 64, 0, 32.0);
+            let sample = Sample::synthetic(&rules(TaskName::Detect, 64), seed as u64, 64, 0, 32.0);
             let images = vec![sample.drawn(); count];
             assert_eq!(replaying.run(&images).unwrap(), eager.run(&images).unwrap());
             state.weights *= 1.05;

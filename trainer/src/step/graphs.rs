@@ -34,7 +34,7 @@ impl StepGraphs {
                 }
                 Ok(())
             })?;
-            self.steps.insert(batch.shape, graph);
+            self.steps.insert(batch.shape.clone(), graph);
         }
         if self.accumulating && self.update.is_none() {
             self.update = Some(self.record(work, || {

@@ -3,16 +3,18 @@
 use crate::Result;
 use crate::data::{self, Pixels, Sample};
 use crate::objective::Targets;
+use crate::task::Rules;
 use plumbline_accel::Staging;
 use plumbline_accel::kernels::{self, Grid};
 use std::collections::HashMap;
 use tch::{Device, Kind, Tensor};
 
 /// What decides a step's tensor shapes. A short batch cannot be padded: batch norm would see the padding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BatchShape {
     pub images: usize,
-    pub capacity: usize,
+    /// The size of each tensor of labels.
+    labels: Vec<Vec<i64>>,
 }
 
 /// A loaded batch. Batches of one shape always have the same addresses.
@@ -25,9 +27,11 @@ pub struct Loaded {
 
 pub struct Inputs {
     images: Tensor,
-    targets: HashMap<BatchShape, Tensor>,
+    task: Rules,
+    targets: HashMap<BatchShape, Vec<Tensor>>,
     image_staging: Staging,
-    target_staging: Staging,
+    /// One for each tensor, since an upload waits for the last one through the same staging.
+    target_staging: Vec<Staging>,
     painter: Option<Painter>,
 }
 
@@ -45,13 +49,14 @@ impl Painter {
 }
 
 impl Inputs {
-    pub fn new(largest_batch: usize, side: usize, device: Device, painter: Option<Painter>) -> Self {
+    pub fn new(task: Rules, largest_batch: usize, side: usize, device: Device, painter: Option<Painter>) -> Self {
         let images = Tensor::zeros([largest_batch as i64, side as i64, side as i64, 3], (Kind::Uint8, device));
         Self {
             images,
+            task,
             targets: HashMap::new(),
             image_staging: Staging::default(),
-            target_staging: Staging::default(),
+            target_staging: Vec::new(),
             painter,
         }
     }
@@ -60,12 +65,16 @@ impl Inputs {
         let images = self.images.narrow(0, 0, samples.len() as i64);
         self.fill(&images, samples)?;
 
-        let (capacity, rows) = Targets::pack(&samples.iter().map(|sample| &sample.labels[..]).collect::<Vec<_>>());
-        let shape = BatchShape { images: samples.len(), capacity };
-        let size = [samples.len(), capacity, Targets::COLUMNS].map(|side| side as i64);
-        let buffer = self.targets.entry(shape).or_insert_with(|| Tensor::zeros(size, (Kind::Float, images.device())));
-        self.target_staging.upload(&[bytemuck::cast_slice(&rows)], buffer)?;
-        Ok(Loaded { shape, images, targets: Targets { rows: buffer.shallow_clone() } })
+        let packed = Targets::pack(&samples.iter().map(|sample| &sample.labels[..]).collect::<Vec<_>>(), &*self.task);
+        let shape = BatchShape { images: samples.len(), labels: packed.iter().map(|part| part.size.clone()).collect() };
+        let allocate = || packed.iter().map(|part| Tensor::zeros(&part.size, (part.kind, images.device()))).collect();
+        let buffers = self.targets.entry(shape.clone()).or_insert_with(allocate);
+        self.target_staging.resize_with(packed.len(), Staging::default);
+        for ((part, buffer), staging) in packed.iter().zip(&*buffers).zip(&mut self.target_staging) {
+            staging.upload(&[&part.bytes], buffer)?;
+        }
+        let own = buffers[1..].iter().map(Tensor::shallow_clone).collect();
+        Ok(Loaded { shape, images, targets: Targets { rows: buffers[0].shallow_clone(), own } })
     }
 
     fn fill(&mut self, images: &Tensor, samples: &[Sample]) -> Result<()> {
@@ -74,7 +83,8 @@ impl Inputs {
             let (recipe, own_parts) = match &sample.pixels {
                 Pixels::Drawn(pixels) => (data::unchanged(images.size()[1] as usize), vec![&pixels[..]]),
                 Pixels::Pending(pending) => {
-                    (pending.recipe.clone(), pending.passing.iter().map(|image| &image.rgb[..]).collect())
+                    let images = pending.passing.iter().map(|image| &image.rgb[..]);
+                    (pending.recipe.clone(), images.chain([&pending.stencil[..]]).collect())
                 }
             };
             recipes.push(recipe.moved(bytes));

@@ -90,7 +90,8 @@ impl<'a> Step<'a> {
             _ => Mode::Eager,
         };
         let painter = resident.zip(work.kernels.render).map(|(resident, grid)| Painter::new(resident, grid));
-        let inputs = Inputs::new(config.trainer.batch, config.side(), work.state.weights.device(), painter);
+        let inputs =
+            Inputs::new(work.task().clone(), config.trainer.batch, config.side(), work.state.weights.device(), painter);
         Ok(Self { mode, may_fall_back: config.model.capture.is_none(), work, inputs, objective })
     }
 

@@ -4,8 +4,8 @@ use super::*;
 use crate::device::{DeviceName, Hardware};
 use crate::model::{Branch, Stem};
 use crate::objective::Batch;
-use crate::task::TaskName;
-use crate::testing::assert_close;
+use crate::task::{Subject, TaskName};
+use crate::testing::{assert_close, rules};
 use plumbline_accel::Trace;
 use tch::{Kind, Tensor};
 
@@ -23,19 +23,19 @@ impl Objective for Own {
 
 fn step(task: TaskName, settings: &[(&str, &str)], objective: Option<Own>) -> Step<'static> {
     let mut config = Config::default();
-    for (key, value) in [("size", "64"), ("batch", "2")].iter().chain(settings) {
+    for (key, value) in [("size", "64"), ("batch", "2"), ("task", &task.to_string())].iter().chain(settings) {
         config.set(key, value).unwrap();
     }
     let hardware =
         Hardware::open(Some(DeviceName::Cpu), config.trainer.precision).unwrap().with_kernels(config.model.kernels);
-    let work = Work::new(&config, task.rules(), 3, &hardware, objective.is_none());
+    let work = Work::new(&config, &Subject::synthetic(), &hardware, objective.is_none());
     let objective = objective.map(|own| Box::new(own) as Box<dyn Objective>);
     Step::new(&config, work, None, Some(Recorder::tape()), objective).unwrap()
 }
 
 /// A batch with these numbers of objects in its images.
 fn samples(task: TaskName, seed: u64, counts: &[usize]) -> Vec<Sample> {
-    let sample = |(&count, seed)| Sample::synthetic(task.rules(), seed, SIDE, count, 32.0);
+    let sample = |(&count, seed)| Sample::synthetic(&rules(task, SIDE), seed, SIDE, count, 32.0);
     counts.iter().zip(seed * 10..).map(sample).collect()
 }
 
@@ -58,7 +58,7 @@ fn trace(step: &mut Step<'_>, samples: &[Sample], index: u64) -> Trace {
 /// Why the step could not be a graph, judged on pairs of different batches of one shape.
 fn obstacles(task: TaskName, mut step: Step<'_>) -> Vec<String> {
     let mut found = Vec::new();
-    for (first, second) in [([3, 30], [0, 0]), ([600, 1], [700, 1000])] {
+    for (first, second) in [([3, 30], [0, 0]), ([600, 200], [1, 1000])] {
         let first = trace(&mut step, &samples(task, 1, &first), 0);
         let second = trace(&mut step, &samples(task, 2, &second), 1);
         assert!(first.calls().any(|call| call.starts_with("aten::convolution_backward")));
@@ -71,7 +71,7 @@ fn obstacles(task: TaskName, mut step: Step<'_>) -> Vec<String> {
 
 #[test]
 fn the_step_is_fit_to_capture() {
-    for (task, precision) in [(TaskName::Detect, "fp32"), (TaskName::Obb, "fp32"), (TaskName::Obb, "bf16")] {
+    for (task, precision) in TaskName::ALL.map(|task| (task, "fp32")).into_iter().chain([(TaskName::Obb, "bf16")]) {
         for kernels in ["plain", "fused"] {
             let step = step(task, &[("trainer.precision", precision), ("model.kernels", kernels)], None);
             assert_eq!(obstacles(task, step), [""; 0], "{task} {precision} {kernels}");
@@ -101,7 +101,7 @@ fn run(task: TaskName, mut step: Step<'_>, steps_in_update: usize) -> Vec<Tensor
     step.work.buffers().map(|buffer| buffer.reshape([-1]).view_dtype(Kind::Uint8)).collect()
 }
 
-fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize, kernels: &str) {
+fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize, kernels: &str, others: &[(&str, &str)]) {
     let [off, network, whole] = ["off", "network", "step"].map(|mode| {
         let settings = [
             ("model.capture", mode),
@@ -109,7 +109,7 @@ fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize, kernels
             ("trainer.precision", precision),
             ("trainer.accumulate", &accumulate.to_string()),
         ];
-        let step = step(task, &settings, None);
+        let step = step(task, &[&settings, others].concat(), None);
         assert_eq!(step.capture().to_string(), mode);
         run(task, step, accumulate)
     });
@@ -119,14 +119,90 @@ fn check_modes_agree(task: TaskName, precision: &str, accumulate: usize, kernels
 
 #[test]
 fn the_three_modes_agree_byte_for_byte() {
-    check_modes_agree(TaskName::Obb, "fp32", 1, "plain");
-    check_modes_agree(TaskName::Obb, "fp32", 1, "fused");
+    check_modes_agree(TaskName::Obb, "fp32", 1, "plain", &[]);
+    check_modes_agree(TaskName::Obb, "fp32", 1, "fused", &[]);
 }
 
 #[test]
 fn the_three_modes_agree_in_bf16_with_accumulation() {
-    check_modes_agree(TaskName::Detect, "bf16", 3, "plain");
-    check_modes_agree(TaskName::Detect, "bf16", 3, "fused");
+    check_modes_agree(TaskName::Detect, "bf16", 3, "plain", &[]);
+    check_modes_agree(TaskName::Detect, "bf16", 3, "fused", &[]);
+}
+
+#[test]
+fn the_three_modes_agree_on_masks() {
+    check_modes_agree(TaskName::Segment, "fp32", 1, "plain", &[("optim.method", "sgd")]);
+    check_modes_agree(TaskName::Segment, "bf16", 2, "fused", &[("model.freeze", "backbone")]);
+}
+
+#[test]
+fn the_three_modes_agree_on_keypoints() {
+    check_modes_agree(TaskName::Pose, "fp32", 1, "plain", &[("optim.method", "adamw"), ("loss.oks_gain", "24")]);
+    check_modes_agree(TaskName::Pose, "bf16", 1, "fused", &[]);
+}
+
+/// The names of the kernels and statistics that a batch with these objects leaves alone, after one ordinary step.
+fn resting(task: TaskName, settings: &[(&str, &str)], counts: &[usize]) -> Vec<String> {
+    let mut step = step(task, &[settings, &[("model.capture", "off")]].concat(), None);
+    step.run(&samples(task, 0, &[9, 9]), controls(0, 1)).unwrap();
+    let before = [step.work.state.weights.copy(), step.work.state.statistics.copy()];
+    step.run(&samples(task, 1, counts), controls(1, 1)).unwrap();
+    let (network, state) = (&step.work.engine.network, &step.work.state);
+    let mut names = Vec::new();
+    for ((layout, after), before) in
+        [(&network.parameters, &state.weights), (&network.statistics, &state.statistics)].into_iter().zip(&before)
+    {
+        let watched =
+            layout.slots.iter().filter(|slot| slot.name.ends_with("kernel") || slot.name.ends_with("variance"));
+        let parts = watched
+            .filter(|slot| slot.view(before) == slot.view(after))
+            .map(|slot| slot.name.split('.').take(2).collect::<Vec<_>>().join("."));
+        names.extend(parts);
+    }
+    names.dedup();
+    names
+}
+
+#[test]
+fn a_batch_without_objects_rests_the_layers_that_need_them() {
+    for (task, stem, shared, count) in
+        [(TaskName::Segment, "coefficients", "prototypes", 11), (TaskName::Pose, "keypoints", "flow", 12)]
+    {
+        for kernels in ["plain", "fused"] {
+            assert_eq!(resting(task, &[("model.kernels", kernels)], &[4, 4]), [""; 0]);
+            let names = resting(task, &[("model.kernels", kernels)], &[0, 0]);
+            assert!(
+                names.len() == count && names.iter().all(|name| name.contains(stem) || name.starts_with(shared)),
+                "{names:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn frozen_layers_keep_their_weights_and_statistics() {
+    let frozen = ["down1", "down2", "stage2", "down3"].map(|layer| format!("backbone.{layer}"));
+    for kernels in ["plain", "fused"] {
+        let names =
+            resting(TaskName::Detect, &[("model.kernels", kernels), ("model.freeze", "backbone.down3")], &[4, 4]);
+        assert_eq!(names, [frozen.clone(), frozen.clone()].concat());
+    }
+}
+
+#[test]
+fn frozen_or_detached_the_fused_gradient_is_the_plain_one() {
+    let task = TaskName::Segment;
+    let gradient = |setting, kernels| {
+        let mut step = step(task, &[setting, ("model.kernels", kernels), ("model.capture", "off")], None);
+        step.run(&samples(task, 1, &[3, 4]), controls(0, 2)).unwrap();
+        step.work.state.gradient.copy()
+    };
+    let whole = gradient(("model.freeze", "auto"), "plain");
+    for setting in [("model.freeze", "neck.top_down4"), ("model.freeze", "neck"), ("model.detach_one_to_one", "true")] {
+        let plain = gradient(setting, "plain");
+        assert_close(&gradient(setting, "fused"), &plain, 2e-2);
+        assert!((&plain - &whole).norm().double_value(&[]) > 0.05 * whole.norm().double_value(&[]));
+    }
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::kernels::Kernels;
 use crate::model::{self, Engine, Network, Pass, Phase};
 use crate::objective::{Batch, Criterion, Objective, Targets};
 use crate::optim::{Optimizer, State};
-use crate::task::Task;
+use crate::task::{Rules, Subject, task_of};
 use crate::{Error, Result};
 use plumbline_findings::Finding;
 use tch::{Kind, Tensor};
@@ -31,11 +31,14 @@ pub struct Work {
 }
 
 impl Work {
-    pub fn new(config: &Config, task: &'static dyn Task, classes: usize, hardware: &Hardware, built_in: bool) -> Self {
-        let device = hardware.device;
-        let network = Network::new(config.model.scale, task.stems(), classes);
-        let state = State::new(&network, config.trainer.seed as u64, device);
-        let criterion = Criterion::new(task, model::anchors(config.side(), device), &config.loss);
+    pub fn new(config: &Config, subject: &Subject, hardware: &Hardware, built_in: bool) -> Self {
+        let (device, task) = (hardware.device, task_of(config, subject));
+        let network = Network::new(&config.model, task.heads());
+        let network = config.model.freeze.iter().fold(network, |network, last| {
+            network.frozen_through(last).expect("the layer's name was checked with the data")
+        });
+        let state = State::new(&network, config.trainer.seed as u64, config.optim.method, device);
+        let criterion = Criterion::new(task, model::anchors(config.side(), device), &config.loss, &subject.classes);
         let (kernels, kind) = (hardware.kernels, hardware.precision.kind());
         let scalar = || Tensor::zeros([], (Kind::Float, device));
         Self {
@@ -50,6 +53,10 @@ impl Work {
             criterion,
             state,
         }
+    }
+
+    pub fn task(&self) -> &Rules {
+        &self.criterion.task
     }
 
     /// Adds one batch's gradient to the state's.
@@ -79,7 +86,7 @@ impl Work {
         if let (None, Some(grid)) = (&objective, self.kernels.loss) {
             let (terms, seeds) = batch.fused_terms(self.side, &self.step_share, grid);
             self.tally.add(&terms.sum(None), Some(&terms));
-            let _ = self.state.reached.shallow_clone().fill_(1);
+            self.mark_reached(&seeds.iter().map(Some).collect::<Vec<_>>());
             return Ok(seeds);
         }
         let (loss, terms) = match objective {
@@ -95,15 +102,28 @@ impl Work {
         } else {
             outputs.iter().map(|_| None).collect()
         };
-        let dense = seeds.into_iter().zip(&outputs).zip(0..).map(|((seed, output), index)| match seed {
-            Some(seed) => {
-                let _ = self.state.reached.get(index).fill_(1);
-                // Strides decide which kernels the backward pass gets, and must not depend on the mode.
-                seed.contiguous()
-            }
-            None => output.zeros_like(),
-        });
-        Ok(dense.collect())
+        self.mark_reached(&seeds.iter().map(Option::as_ref).collect::<Vec<_>>());
+        // Strides decide which kernels the backward pass gets, and must not depend on the mode.
+        let dense = |(seed, output): (Option<Tensor>, &Tensor)| {
+            seed.map_or_else(|| output.zeros_like(), |seed| seed.contiguous())
+        };
+        Ok(seeds.into_iter().zip(&outputs).map(dense).collect())
+    }
+
+    /// A dense loss gives zeros where one on the positives alone would give no gradient at all.
+    fn mark_reached(&self, seeds: &[Option<&Tensor>]) {
+        let outputs = &self.engine.network.outputs;
+        if seeds.iter().all(Option::is_some) && !outputs.iter().any(|output| output.stem.needs_objects()) {
+            let _ = self.state.reached.shallow_clone().fill_(1);
+            return;
+        }
+        for ((output, seed), mut reached) in outputs.iter().zip(seeds).zip(self.state.reached.unbind(0)) {
+            let _ = match seed {
+                Some(seed) if output.stem.needs_objects() => reached.logical_or_(&seed.any()),
+                Some(_) => reached.fill_(1),
+                None => continue,
+            };
+        }
     }
 
     pub fn backward(&self, pass: Pass, seeds: &[Tensor]) -> Result<()> {

@@ -1,20 +1,27 @@
 //! Oriented boxes.
 
-use super::{Task, l1_in_strides};
+use super::{Measure, Task, l1_in_strides};
 use crate::config::LossSettings;
 use crate::data::Label;
-use crate::model::Stem;
+use crate::model::{Heads, Stem};
 use crate::objective::{Matched, RotatedBoxes};
-use plumbline_vision::dataset::Object;
+use plumbline_vision::dataset::{Item, Object};
 use plumbline_vision::geometry::{Rect, RotatedBox, Shape};
-use plumbline_vision::metrics::{self, Scored, Scores, Truth};
+use plumbline_vision::metrics::{self, Scored, Truth};
 use tch::Tensor;
 
-pub struct Obb;
+pub struct Obb {
+    pub classes: usize,
+}
 
 impl Task for Obb {
-    fn stems(&self) -> &'static [Stem] {
-        &[Stem::Class, Stem::Box, Stem::Angle]
+    fn heads(&self) -> Heads {
+        Heads {
+            stems: &[Stem::Class, Stem::Box, Stem::Angle],
+            shared: &[],
+            classes: self.classes,
+            keypoint_channels: 0,
+        }
     }
 
     fn label(&self, object: &Object) -> Label {
@@ -26,7 +33,8 @@ impl Task for Obb {
     }
 
     fn shape_losses(&self, matched: &Matched) -> Vec<Tensor> {
-        let predicted = RotatedBoxes::turned(&matched.predicted, matched.own[0].squeeze_dim(2));
+        let angles = matched.angles.as_ref().expect("the task has an angle stem");
+        let predicted = RotatedBoxes::turned(&matched.predicted, angles.shallow_clone());
         let target = matched.target.rotated();
         // Only L1 must pair the sides: the other two terms do not change with a swap and a quarter turn.
         // Pairing by length lets a network settle on one long side, and miss the objects that lie across it.
@@ -53,16 +61,16 @@ impl Task for Obb {
     }
 
     /// The quadrilateral as it was drawn, not the rectangle that was fitted for training.
-    fn truth(&self, object: &Object) -> Truth {
+    fn truth(&self, object: &Object, _item: &Item) -> Truth {
         let shape = Shape::Quad(object.shape.corners());
-        Truth { area: shape.envelope().area(), shape, class: object.class, ignore: object.difficult }
+        Truth::new(shape, object.class, object.difficult || object.crowd, shape.envelope().area())
     }
 
-    fn score(&self, images: &[Scored], classes: usize) -> Scores {
-        metrics::rotated(images, classes)
-    }
-
-    fn protocol(&self) -> &'static str {
-        "rotated mAP by exact polygon IoU"
+    fn score(&self, images: &[Scored], classes: usize) -> Vec<Measure> {
+        vec![Measure {
+            prefix: "",
+            protocol: "rotated mAP by exact polygon IoU",
+            scores: metrics::rotated(images, classes),
+        }]
     }
 }

@@ -25,12 +25,26 @@ pub struct BranchLoss<'a> {
     pub nearest_sides: bool,
     /// For the class, overlap and L1 terms, and with angles the angle term.
     pub gains: &'a Tensor,
+    /// A factor for each class's part of the class term.
+    pub class_weights: Option<&'a Tensor>,
     /// A scalar that multiplies the gradient.
     pub seed: &'a Tensor,
 }
 
-/// The terms with their gains applied, and the gradient of their sum by the logits, the distances and any angles.
-pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> (Tensor, Vec<Tensor>) {
+/// One branch's loss and assignment.
+pub struct BranchResult {
+    /// With their gains applied.
+    pub terms: Tensor,
+    /// The gradient of their sum by the logits, the distances and any angles.
+    pub slopes: Vec<Tensor>,
+    /// (batch, objects, most kept) of int64: each object's anchors, and then −1.
+    pub anchor_of: Tensor,
+    /// (batch, anchors) of int64: each anchor's place among its image's rows of `anchor_of`, or −1.
+    pub slot_of: Tensor,
+}
+
+/// Assigns the anchors, and scores them.
+pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
     let &BranchLoss {
         logits,
         distances,
@@ -42,11 +56,14 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> (Tensor, Vec<Tensor>)
         turned_overlap,
         nearest_sides,
         gains,
+        class_weights,
         seed,
     } = branch;
     let (batch, classes, capacity) = (logits.size()[0], logits.size()[2], labels.size()[1]);
     let (anchors, terms) = (21 * (side / 32).pow(2), if angles.is_some() { 4 } else { 3 });
     assert!(side % 32 == 0 && (32..=32768).contains(&side) && (1..=10).contains(&picks));
+    assert!((1..=picks).contains(&most_kept));
+    class_weights.inspect(|weights| assert_dense(weights, &[classes]));
     assert!((1..1 << 24).contains(&classes), "class ids are fp32");
     for (stem, channels) in [(logits, classes), (distances, 4)].into_iter().chain(angles.map(|angles| (angles, 1))) {
         assert_dense(stem, &[batch, anchors, channels]);
@@ -58,11 +75,13 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> (Tensor, Vec<Tensor>)
     let (device, objects, cells) = (logits.device(), batch * capacity, batch * anchors);
     let picked = Tensor::empty([objects, picks], (Kind::Int64, device));
     let [claims, quality] = [Kind::Int64, Kind::Float].map(|kind| Tensor::zeros([cells], (kind, device)));
+    let [anchor_of, slot_of] = [&[batch, capacity, most_kept][..], &[batch, anchors]]
+        .map(|size| Tensor::full(size, -1, (Kind::Int64, device)));
     let turns = angles.filter(|_| turned_overlap);
     let pick = arguments![logits, distances, turns, labels, &picked, &claims, capacity, side, classes, picks];
     let keep = arguments![
-        logits, distances, turns, labels, &picked, &claims, &quality, objects, capacity, side, classes, picks,
-        most_kept, 32
+        logits, distances, turns, labels, &picked, &claims, &quality, &anchor_of, &slot_of, objects, capacity, side,
+        classes, picks, most_kept, 32
     ];
     // SAFETY: the shapes were checked above. The kernels clamp every index that they derive from a label.
     unsafe {
@@ -79,10 +98,10 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> (Tensor, Vec<Tensor>)
     let partial = Tensor::empty([blocks(cells, MOST_THREADS), terms], (Kind::Float, device));
     #[rustfmt::skip]
     let arguments = arguments![
-        logits, distances, angles, labels, &claims, &quality, &weights, seed,
+        logits, distances, angles, labels, &claims, &quality, &weights, class_weights, seed,
         &slopes[0], &slopes[1], slopes.get(2), &partial, cells, capacity, side, classes, nearest_sides, MOST_THREADS,
     ];
     // SAFETY: as above. Only an anchor that has been claimed has a class target.
     unsafe { launch(Module::Loss, c"loss_terms", blocks(cells, MOST_THREADS), grid.threads(MOST_THREADS), &arguments) }
-    (partial.sum_dim_intlist(0, false, None), slopes)
+    BranchResult { terms: partial.sum_dim_intlist(0, false, None), slopes, anchor_of, slot_of }
 }

@@ -4,17 +4,19 @@
 //! and when libtorch fails.
 
 mod loss;
+mod mask;
 mod module;
 mod norm;
 mod orthogonal;
 mod render;
 mod update;
 
-pub use loss::{BranchLoss, branch_loss};
+pub use loss::{BranchLoss, BranchResult, branch_loss};
+pub use mask::{MaskLoss, mask_loss};
 pub use module::Module;
 pub use norm::{Destination, Norm, Piece};
 pub use orthogonal::{HostOrthogonaliser, Matrix};
-pub use render::{Recipe, Source, Tile, render};
+pub use render::{Paste, Recipe, Source, Tile, render};
 pub use update::{Update, UpdateBuffers, UpdateRule};
 
 use crate::ffi;

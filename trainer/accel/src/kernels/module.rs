@@ -41,7 +41,7 @@ impl Module {
         let (activation, body) = match self {
             Self::NormF32 => ("float", sources!("eight.cuh", "norm.cu")),
             Self::NormBf16 => ("Bf16", sources!("eight.cuh", "norm.cu")),
-            Self::Loss => ("float", sources!("dual.cuh", "boxes.cuh", "assign.cu", "loss.cu")),
+            Self::Loss => ("float", sources!("dual.cuh", "boxes.cuh", "assign.cu", "loss.cu", "mask.cu")),
             Self::Update => ("float", sources!("update.cu")),
             Self::Render => ("float", sources!("render.cu")),
         };

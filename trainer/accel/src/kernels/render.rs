@@ -5,8 +5,8 @@ use crate::{Error, Staging};
 use tch::{Kind, Tensor};
 
 /// As in the kernel.
-const MOST_TILES: usize = 8;
-const RECIPE_FIELDS: usize = 4 + 18 * MOST_TILES;
+const MOST_TILES: usize = 12;
+const RECIPE_FIELDS: usize = 6 + 18 * MOST_TILES;
 
 /// Where an image's RGB bytes start.
 #[derive(Clone, Copy)]
@@ -34,11 +34,22 @@ pub struct Tile {
     pub weight: f32,
 }
 
+/// The part of a sample that is cut out of another.
+#[derive(Clone, Copy)]
+pub struct Paste {
+    /// The tiles from this one on show instead of the others, where the stencil has a bit set.
+    pub first_tile: usize,
+    /// Where the stencil starts in the passing buffer. It has a bit for each pixel, the lowest first.
+    pub stencil: usize,
+}
+
 /// One sample.
 #[derive(Clone)]
 pub struct Recipe {
-    /// At most eight.
+    /// At most twelve.
     pub tiles: Vec<Tile>,
+    /// With copy-paste.
+    pub paste: Option<Paste>,
     /// A turn of the hue, and factors for the saturation and the brightness.
     pub colour: [f32; 3],
 }
@@ -52,6 +63,7 @@ impl Recipe {
                 *start += bytes;
             }
         }
+        self.paste.iter_mut().for_each(|paste| paste.stencil += bytes);
         self
     }
 }
@@ -67,10 +79,15 @@ pub fn render(
     let (batch, side) = (recipes.len() as i64, out.size()[1]);
     assert_dense(out, &[batch, side, side, 3]);
     let mut fields = Vec::new();
-    for (index, Recipe { tiles, colour }) in recipes.iter().enumerate() {
+    for (index, Recipe { tiles, paste, colour }) in recipes.iter().enumerate() {
         assert!(tiles.len() <= MOST_TILES);
         fields.push(tiles.len() as f64);
         fields.extend(colour.map(f64::from));
+        if let Some(Paste { first_tile, stencil }) = *paste {
+            assert!(first_tile <= tiles.len() && side % 8 == 0 && passing.is_contiguous());
+            assert!(stencil.saturating_add((side * side / 8) as usize) <= passing.numel());
+        }
+        fields.extend(paste.map_or([tiles.len(), 0], |paste| [paste.first_tile, paste.stencil]).map(|n| n as f64));
         for &Tile { source, size: [width, height], to_source, visible, window, weight } in tiles {
             let (buffer, start, code) = match source {
                 Source::Resident(start) => (resident, start, start as f64),

@@ -58,7 +58,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     if hardware.gpu.is_none() {
         return Err(Finding::error("no-cuda", "these checks need a GPU", "run them on a machine that has one").into());
     }
-    let available = read_dataset(&arguments.data)?.0.split("train").map_or(0, |split| split.items.len());
+    let available = read_dataset(&arguments.data, None)?.0.split("train").map_or(0, |split| split.items.len());
     if available < arguments.train_images as usize {
         let message = format!("there are {available} training images, not {}", arguments.train_images);
         return Err(Finding::error("gpu-check", message, "lower --train-images").in_file(&arguments.data).into());

@@ -48,7 +48,7 @@ impl Plan {
         for (output, seed) in network.outputs.iter().zip(seeds) {
             slopes.add(output.value, seed.shallow_clone(), 0);
         }
-        for (step, kept) in self.steps.iter().zip(kept).rev() {
+        for (step, kept) in self.steps.iter().rev().zip(kept.into_iter().rev()) {
             match (step, kept) {
                 (Step::Norm(norm), Kept::Norm { input, moments }) => {
                     let pieces = slopes.take(norm.output, MOST_PIECES);
@@ -72,6 +72,9 @@ impl Plan {
                         slopes.add(part, map, 0);
                     }
                 }
+                (Step::Node(Node { op: Op::Detach, .. }), _) => {}
+                // Between frozen layers and trained ones.
+                (_, Kept::Graph { outputs, .. }) if !outputs[0].requires_grad() => {}
                 (Step::Node(node), Kept::Graph { inputs, outputs }) => {
                     let seeds: Vec<_> = node.outputs.iter().map(|&value| slopes.take_sum(value)).collect();
                     let (values, mut leaves): (Vec<Value>, Vec<_>) =

@@ -48,7 +48,7 @@ fn empty_map(like: &Tensor, channels: i64) -> Tensor {
 }
 
 impl Plan {
-    /// The outputs, and in training something for each step.
+    /// The outputs, and in training something for each step that is not frozen.
     pub(in crate::model) fn forward(
         &self,
         network: &Network,
@@ -65,7 +65,7 @@ impl Plan {
                 Step::Node(node @ Node { op: Op::Concat, .. }) => self.concatenate(node, &mut maps),
                 Step::Node(node) => run(node, weights, &mut maps),
             };
-            all_kept.extend((weights.phase == Phase::Training).then_some(kept));
+            all_kept.extend((weights.phase == Phase::Training && network.is_trained(step.output())).then_some(kept));
             for value in step.inputs().iter().filter(|value| self.last_use[value.0] == index) {
                 (maps.values[value.0], maps.dense_copies[value.0]) = (None, None);
             }
@@ -76,9 +76,10 @@ impl Plan {
     fn normalise(&self, norm: &FusedNorm, weights: &Weights, maps: &mut Maps<'_>) -> Kept {
         let (kernel, input) = (norm.kernel(weights, self.grid), maps.get(norm.input).shallow_clone());
         let running = [norm.slots.mean, norm.slots.variance].map(|slot| &weights.statistics[slot]);
-        let moments = match weights.phase {
-            Phase::Training => kernel.moments(&input, running, NORM_MOMENTUM),
-            Phase::Inference => running.map(Tensor::shallow_clone),
+        let moments = if weights.learns(norm.slots) {
+            kernel.moments(&input, running, NORM_MOMENTUM)
+        } else {
+            running.map(Tensor::shallow_clone)
         };
         let map = match self.homes[norm.output.0] {
             Some(home) => maps.within(home, &input),
@@ -109,9 +110,10 @@ impl Plan {
 }
 
 fn run(node: &Node, weights: &Weights, maps: &mut Maps<'_>) -> Kept {
-    // A split is two views, and is undone by hand. Nothing is learnt from the gradient by the image.
-    let differentiated = weights.phase == Phase::Training && !matches!(node.op, Op::Split);
-    let leaf = |&value: &Value| maps.get(value).data().set_requires_grad(differentiated && value != Value(0));
+    // A split is two views, and is undone by hand. Nothing is learnt from the gradient by a frozen value.
+    let differentiated = weights.phase == Phase::Training && !matches!(node.op, Op::Split | Op::Detach);
+    let leaf =
+        |&value: &Value| maps.get(value).data().set_requires_grad(differentiated && maps.network.is_trained(value));
     let inputs: Vec<_> = node.inputs.iter().map(leaf).collect();
     let outputs = apply(node.op, &inputs.iter().collect::<Vec<_>>(), weights);
     for (value, output) in node.outputs.iter().zip(&outputs) {

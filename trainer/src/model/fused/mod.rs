@@ -38,6 +38,13 @@ struct FusedNorm {
 }
 
 impl Step {
+    fn output(&self) -> Value {
+        match self {
+            Self::Norm(norm) => norm.output,
+            Self::Node(node) => node.outputs[0],
+        }
+    }
+
     fn inputs(&self) -> Vec<Value> {
         match self {
             Self::Norm(norm) => [norm.input].into_iter().chain(norm.residual).collect(),

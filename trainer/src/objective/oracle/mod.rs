@@ -1,6 +1,7 @@
 //! The objective in its plain form, written apart from the dense one: assignment by loops over objects,
 //! and losses on the gathered positives by the textbook formulas, in f64.
 
+mod extra;
 mod tests;
 
 use crate::model::Branch;
@@ -106,7 +107,9 @@ fn terms(
         ((predicted - target.narrow(1, first, 4)).abs() / &stride).sum_dim_intlist(1, false, None)
     };
     let shape_losses = match task {
-        TaskName::Detect => vec![7.5 * ciou_loss(&low, &high, &target), 6.0 * l1(Tensor::cat(&[&low, &high], 1), 2)],
+        TaskName::Detect | TaskName::Segment | TaskName::Pose => {
+            vec![7.5 * ciou_loss(&low, &high, &target), 6.0 * l1(Tensor::cat(&[&low, &high], 1), 2)]
+        }
         TaskName::Obb => {
             let raw_angle = gathered(&stems[2]).select(1, 0);
             let sides = &high - &low;

@@ -1,11 +1,11 @@
 //! The dense objective against the oracle, and the quantities that are easy to get wrong.
 
-use crate::config::LossSettings;
+use super::extra;
 use crate::data::Label;
-use crate::model::{Branch, anchors};
+use crate::model::{Branch, Stem, anchors};
 use crate::objective::{Batch, Criterion, Targets};
-use crate::task::TaskName;
-use crate::testing::{assert_close, labels, uniform};
+use crate::task::{Subject, Task, TaskName, task_of};
+use crate::testing::{assert_close, config, labels, rules, uniform};
 use plumbline_accel::Trace;
 use plumbline_accel::kernels::Grid;
 use plumbline_vision::geometry::Rect;
@@ -16,41 +16,85 @@ const ANCHORS: i64 = 189;
 const BRANCHES: [Branch; 2] = [Branch::OneToMany, Branch::OneToOne];
 
 fn criterion(task: TaskName, side: usize, kind: Kind) -> Criterion {
-    Criterion::new(task.rules(), anchors(side, Device::Cpu).to_kind(kind), &LossSettings::default())
+    let (mut config, subject) = (
+        config(&[("preset", "published"), ("model.visibility", "true"), ("loss.oks_gain", "24")]),
+        Subject::synthetic(),
+    );
+    config.set("task", &task.to_string()).and(config.set("size", &side.to_string())).unwrap();
+    Criterion::new(task_of(&config, &subject), anchors(side, Device::Cpu).to_kind(kind), &config.loss, &subject.classes)
+}
+
+fn box_terms(criterion: &Criterion, branch: Branch, stems: &[Tensor], targets: &Targets) -> Tensor {
+    criterion.box_terms(&criterion.assign(branch, stems, targets), stems, targets)
 }
 
 fn targets(images: &[Vec<Label>], kind: Kind) -> Targets {
-    let (capacity, rows) = Targets::pack(&images.iter().map(Vec::as_slice).collect::<Vec<_>>());
-    Targets { rows: Tensor::from_slice(&rows).view([images.len() as i64, capacity as i64, -1]).to_kind(kind) }
+    targets_for(&*rules(TaskName::Detect, SIDE), images, kind)
 }
 
-/// A branch's outputs, exact in fp32, with some inverted boxes among them.
+fn targets_for(task: &dyn Task, images: &[Vec<Label>], kind: Kind) -> Targets {
+    let packed = Targets::pack(&images.iter().map(Vec::as_slice).collect::<Vec<_>>(), task);
+    let mut own: Vec<_> =
+        packed.iter().map(|part| Tensor::from_data_size(&part.bytes, &part.size, part.kind)).collect();
+    Targets { rows: own.remove(0).to_kind(kind), own }
+}
+
+/// Exact in fp32, with some inverted boxes among them.
+fn output(stem: Stem, seed: u64, batch: i64, anchors: i64, kind: Kind) -> Tensor {
+    let (shape, range) = match stem {
+        Stem::Class => (vec![batch, anchors, 3], -5.0..1.0),
+        Stem::Box => (vec![batch, anchors, 4], -0.2..2.0),
+        Stem::Angle => (vec![batch, anchors, 1], -4.0..4.0),
+        Stem::Coefficients => (vec![batch, anchors, 32], -2.0..2.0),
+        Stem::Prototypes => (vec![batch, 24 * 24, 32], -1.0..1.0),
+        Stem::Semantic => (vec![batch, 12 * 12, 3], -5.0..1.0),
+        Stem::Keypoints => (vec![batch, anchors, 4 * 5], -2.0..2.0),
+        Stem::Flow => (vec![26514], -0.3..0.3),
+    };
+    uniform(seed * 8 + stem as u64, &shape, range).to_kind(Kind::Float).to_kind(kind).set_requires_grad(true)
+}
+
+/// A branch's outputs.
 fn stems(task: TaskName, seed: u64, batch: i64, anchors: i64, kind: Kind) -> Vec<Tensor> {
-    let shapes = [(3, -5.0..1.0), (4, -0.2..2.0), (1, -4.0..4.0)].into_iter().take(task.rules().stems().len());
-    let stem = |(channels, range)| uniform(seed * 8 + channels as u64, &[batch, anchors, channels], range);
-    shapes.map(|shape| stem(shape).to_kind(Kind::Float).to_kind(kind).set_requires_grad(true)).collect()
+    rules(task, SIDE).heads().stems.iter().map(|&stem| output(stem, seed, batch, anchors, kind)).collect()
 }
 
 fn upright(x1: f64, y1: f64, x2: f64, y2: f64) -> Label {
-    Label { class: 0, upright: Rect { x1, y1, x2, y2 }, rotated: None }
+    Label::boxed(0, Rect { x1, y1, x2, y2 })
 }
 
 fn gradient(loss: Tensor, outputs: &[Tensor]) -> Vec<Tensor> {
-    Tensor::run_backward(&[loss], outputs, false, false)
+    // The second term reaches the outputs that a batch without objects does not.
+    let everything = outputs.iter().map(|output| output.narrow(0, 0, 0).sum(None));
+    Tensor::run_backward(&[everything.fold(loss, |sum, nothing| sum + nothing)], outputs, false, false)
 }
 
 /// `own_rules` stands for both `loss.turned_overlap` and `loss.nearest_sides`.
 fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usize; 3], kind: Kind, tolerance: f64) {
     let images: Vec<_> = (0..3).map(|image| labels(task, seed * 3 + image as u64, counts[image], SIDE)).collect();
+    let heads = rules(task, SIDE).heads();
     let outputs = |kind| {
-        [2 * seed, 2 * seed + 1].into_iter().flat_map(|seed| stems(task, seed, 3, ANCHORS, kind)).collect::<Vec<_>>()
+        let shared = heads.shared.iter().map(|&stem| output(stem, seed, 3, ANCHORS, kind));
+        [2 * seed, 2 * seed + 1]
+            .into_iter()
+            .flat_map(|seed| stems(task, seed, 3, ANCHORS, kind))
+            .chain(shared)
+            .collect::<Vec<_>>()
     };
 
     let (exact, rows) = (outputs(Kind::Double), targets(&images, Kind::Double).rows);
+    let (branches, shared) = exact.split_at(2 * heads.stems.len());
     let grid = anchors(SIDE, Device::Cpu).to_kind(Kind::Double);
-    let per_branch: Vec<_> = std::iter::zip(BRANCHES, exact.chunks(exact.len() / 2))
+    let per_branch: Vec<_> = std::iter::zip(BRANCHES, branches.chunks(heads.stems.len()))
         .map(|(branch, stems)| {
-            super::terms(task, stems, &rows, &grid, &super::assign(branch, stems, &rows, &grid, own_rules), own_rules)
+            let positives = super::assign(branch, stems, &rows, &grid, own_rules);
+            let own = match task {
+                TaskName::Segment => extra::mask_terms(&stems[2], shared, &images, &positives),
+                TaskName::Pose => extra::keypoint_terms(&stems[2], &shared[0], &images, &grid, &positives),
+                _ => Vec::new(),
+            };
+            let boxes = super::terms(task, stems, &rows, &grid, &positives, own_rules).unbind(0);
+            Tensor::stack(&boxes.into_iter().chain(own).collect::<Vec<_>>(), 0)
         })
         .collect();
     let expected = &per_branch[0] * 0.625 + &per_branch[1] * 0.375;
@@ -61,14 +105,19 @@ fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usi
     // Five objects a slice, so that conflicts cross slices.
     criterion.slice_elements = 5 * 3 * ANCHORS;
     let share = Tensor::from(0.625).to_kind(kind);
-    let batch =
-        Batch { criterion: &criterion, outputs: &outputs, targets: &targets(&images, kind), one_to_many_share: &share };
+    let batch = Batch {
+        criterion: &criterion,
+        outputs: &outputs,
+        targets: &targets_for(&*criterion.task, &images, kind),
+        one_to_many_share: &share,
+    };
     let mut ways = vec![(batch.terms(), gradient(batch.built_in_loss(), &outputs))];
     if kind == Kind::Float {
         ways.extend([Grid::Cpu, Grid::Gpu].map(|grid| batch.fused_terms(SIDE, &Tensor::from(1f32), grid)));
     }
     let expected = [expected.unbind(0), gradient(expected.sum(None), &exact)];
     for (terms, slopes) in ways {
+        assert_eq!([terms.numel(), slopes.len()], [criterion.term_names.len(), outputs.len()]);
         for (found, expected) in terms.unbind(0).iter().chain(&slopes).zip(expected.iter().flatten()) {
             assert_close(found, expected, tolerance);
         }
@@ -77,7 +126,7 @@ fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usi
 
 #[test]
 fn dense_and_fused_losses_and_gradients_match_the_oracle() {
-    for (task, own_rules) in [(TaskName::Detect, false), (TaskName::Obb, false), (TaskName::Obb, true)] {
+    for (task, own_rules) in TaskName::ALL.map(|task| (task, false)).into_iter().chain([(TaskName::Obb, true)]) {
         for (seed, counts) in [[1, 0, 3], [12, 40, 7], [0, 0, 0], [33, 2, 150]].into_iter().enumerate() {
             check_against_oracle(task, own_rules, seed as u64, counts, Kind::Double, 1e-9);
             check_against_oracle(task, own_rules, seed as u64, counts, Kind::Float, 1e-4);
@@ -129,9 +178,27 @@ fn l1_is_measured_in_strides() {
         [Tensor::zeros([1, ANCHORS, 1], tch::kind::FLOAT_CPU), Tensor::zeros([1, ANCHORS, 4], tch::kind::FLOAT_CPU)];
     stems[1].get(0).get(13).copy_(&Tensor::from_slice(&[0.5f32, 0.5, 1.0, 0.5]));
     let targets = targets(&[vec![upright(8., 8., 16., 16.)]], Kind::Float);
-    let terms = criterion(TaskName::Detect, SIDE, Kind::Float).branch_terms(Branch::OneToOne, &stems, &targets);
+    let terms = box_terms(&criterion(TaskName::Detect, SIDE, Kind::Float), Branch::OneToOne, &stems, &targets);
     let (gain, iou, error) = (6.0, 8.0 / 12.0, 0.5);
     assert!((terms.double_value(&[2]) - gain * iou * error).abs() < 1e-5);
+}
+
+#[test]
+fn a_class_weight_scales_that_classs_part_of_the_loss() {
+    let (stems, targets) = (
+        stems(TaskName::Detect, 0, 1, ANCHORS, Kind::Float),
+        targets(&[labels(TaskName::Detect, 0, 9, SIDE)], Kind::Float),
+    );
+    let slope = |settings| {
+        let criterion = Criterion::new(
+            rules(TaskName::Detect, SIDE),
+            anchors(SIDE, Device::Cpu),
+            &config(settings).loss,
+            &Subject::synthetic().classes,
+        );
+        gradient(box_terms(&criterion, Branch::OneToMany, &stems, &targets).sum(None), &stems).remove(0)
+    };
+    assert_close(&slope(&[("loss.class_weights.1", "4")]), &(slope(&[]) * Tensor::from_slice(&[1f32, 4.0, 1.0])), 1e-6);
 }
 
 #[test]
@@ -141,7 +208,7 @@ fn wild_background_predictions_leave_the_gradient_finite() {
         let _ = stems[1].data().get(0).get(0).fill_(f64::INFINITY);
         let label = labels(task, 0, 40, SIDE).into_iter().find(|label| label.upright.x1 > 40.0).unwrap();
         let targets = targets(&[vec![label]], Kind::Float);
-        let loss = criterion(task, SIDE, Kind::Float).branch_terms(Branch::OneToMany, &stems, &targets).sum(None);
+        let loss = box_terms(&criterion(task, SIDE, Kind::Float), Branch::OneToMany, &stems, &targets).sum(None);
         assert!(loss.double_value(&[]).is_finite());
         assert!(gradient(loss, &stems).iter().all(|slope| slope.isfinite().all().int64_value(&[]) == 1));
     }
@@ -160,7 +227,7 @@ fn a_thousand_objects_all_get_an_anchor_in_bounded_memory() {
     owners.sort_unstable();
     assert_eq!(owners, (0..1000).collect::<Vec<_>>());
 
-    let few = Targets { rows: targets.rows.narrow(1, 0, 250) };
+    let few = Targets::of_rows(targets.rows.narrow(1, 0, 250));
     let trace = Trace::of(|| drop(criterion.assign(Branch::OneToOne, &stems, &few))).unwrap();
     let touches = |shape: &str| trace.calls().any(|call| call.contains(shape));
     assert!(touches("[1, 100, 5376]") && !touches("[1, 250, 5376]"));

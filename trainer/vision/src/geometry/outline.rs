@@ -29,6 +29,11 @@ impl Outline {
         Self::of_parts([join(&edges)].into_iter())
     }
 
+    /// The vertices of all its rings.
+    pub fn vertices(&self) -> impl Iterator<Item = Point> {
+        self.parts.iter().flatten().flatten().copied()
+    }
+
     /// Moves every point.
     #[must_use]
     pub fn map(&self, transform: impl Fn(Point) -> Point) -> Self {

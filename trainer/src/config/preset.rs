@@ -1,0 +1,24 @@
+//! Named recipes.
+
+use super::choice;
+
+choice! {
+    /// Settings that go in place of the defaults.
+    Preset { Published = "published", Overhead = "overhead" }
+}
+
+impl Preset {
+    pub(super) fn settings(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Published => &[
+                ("data.mosaic_view", "whole"),
+                ("data.resize_sources", "false"),
+                ("model.box_prior", "false"),
+                ("model.visibility", "false"),
+                ("loss.turned_overlap", "false"),
+                ("loss.nearest_sides", "false"),
+            ],
+            Self::Overhead => &[("data.flip_vertical", "0.5"), ("data.quarter_turns", "true")],
+        }
+    }
+}
