@@ -12,13 +12,14 @@ mod foreign;
 mod kinds;
 mod layout;
 mod locate;
+mod numbers;
 mod report;
 mod skeleton;
 mod source;
 mod text;
 mod vet;
 
-use crate::geometry::{Keypoint, Mask, Outline, Shape};
+use crate::geometry::{Keypoint, Mask, Outline, Point, Shape};
 use plumbline_findings::Finding;
 use report::Report;
 use serde::{Deserialize, Serialize};
@@ -37,15 +38,18 @@ pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {
 /// `wanted` picks among label files and among readings of them, and is the kind of the result.
 ///
 /// One pass reports everything. The data set holds what could be read, and is fit to train on only if no
-/// finding [is an error](Finding::is_error); when it is `None`, one is.
+/// finding [is an error](Finding::is_error); when it is `None`, one is. Labels with no image at all are such an
+/// error, and are returned so that they can be counted.
 pub fn read_for(path: &Path, wanted: Option<Kind>) -> (Option<Dataset>, Vec<Finding>) {
     let mut report = Report::default();
-    let mut dataset = layout::find(path, &mut report).and_then(|layout| text::read(&layout, wanted, &mut report));
-    if !dataset.as_ref().is_some_and(|dataset| wanted.is_none_or(|kind| kinds::can_be(dataset, kind))) {
+    let layout = layout::find(path, &mut report);
+    let mut dataset = layout.as_ref().and_then(|layout| text::read(layout, wanted, &mut report));
+    let serves = |dataset: &Dataset| wanted.is_none_or(|kind| kinds::can_be(dataset, kind));
+    if layout.is_none_or(|layout| layout.splits.is_empty()) || !dataset.as_ref().is_some_and(serves) {
         // What was found on the way to text labels says nothing about these.
         let mut afresh = Report::default();
         if let Some(choice) = documents::choose(path, wanted, &mut afresh) {
-            dataset = documents::read(&choice, wanted, &mut afresh);
+            dataset = Some(documents::read(choice, wanted, &mut afresh));
             report = afresh;
         }
     }
@@ -110,7 +114,7 @@ pub struct Item {
     pub image: PathBuf,
     /// Its id in a COCO file.
     pub id: Option<u64>,
-    /// Its width once the EXIF orientation is applied.
+    /// Its width once the EXIF orientation is applied; 0 if neither the image nor a label file tells it.
     pub width: u32,
     /// Its height once the EXIF orientation is applied.
     pub height: u32,
@@ -156,6 +160,16 @@ impl Object {
     pub fn mask(&self, width: u32, height: u32) -> Option<Mask> {
         self.outline.as_ref().map(|outline| Mask::as_scored(outline, width, height))
     }
+
+    /// Moves its shape, outline and keypoints. The file's `area` stays as it is.
+    pub(crate) fn map(&self, transform: impl Fn(Point) -> Point) -> Self {
+        Self {
+            shape: self.shape.map(&transform),
+            outline: self.outline.as_ref().map(|outline| Arc::new(outline.map(&transform))),
+            keypoints: self.keypoints.iter().map(|point| Keypoint { at: transform(point.at), ..*point }).collect(),
+            ..*self
+        }
+    }
 }
 
 const SPLITS: [&str; 3] = ["train", "val", "test"];
@@ -168,4 +182,10 @@ fn split_name(name: &str) -> Option<&'static str> {
         "test" | "testing" => Some("test"),
         _ => None,
     }
+}
+
+/// By the nearest of the three folders above `file` that names a split, below `root`.
+fn split_of_folder(file: &Path, root: &Path) -> Option<&'static str> {
+    let below = file.strip_prefix(root).unwrap_or(file);
+    below.ancestors().skip(1).take(3).find_map(|folder| split_name(&crate::files::lower_name(folder)))
 }

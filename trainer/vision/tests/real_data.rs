@@ -25,7 +25,8 @@ fn main() -> ExitCode {
         trial("coco_sets_read_unedited", coco_sets_read_unedited),
         trial("published_sets_read_unedited", published_sets_read_unedited),
         trial("exported_samples_read_unedited", exported_samples_read_unedited),
-        trial("other_formats_are_named", other_formats_are_named),
+        trial("xml_sets_read_unedited", xml_sets_read_unedited),
+        trial("labels_without_images_are_counted", labels_without_images_are_counted),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -171,11 +172,37 @@ fn exported_samples_read_unedited(data: &Path) {
     check(&data.join("format-samples/roboflow/yolo_obb"), Kind::Oriented, &[("train", 2, 2), ("val", 1, 2)]);
 }
 
-fn other_formats_are_named(data: &Path) {
-    let samples = ["roboflow/voc", "label-studio", "cvat-xml"];
-    let samples = samples.map(|sample| data.join("format-samples").join(sample));
-    for folder in ["bccd-voc"].map(|name| data.join(name)).iter().chain(&samples) {
-        let (read, findings) = dataset::read(folder);
-        assert_eq!((read, &*findings[0].code), (None, "format-unsupported"), "{folder:?}");
+fn xml_sets_read_unedited(data: &Path) {
+    // Of 970 and 385 boxes, one each has no area.
+    let blood = check(&data.join("bccd-voc"), Kind::Boxes, &[("train", 70, 969), ("val", 30, 384), ("test", 24, 301)]);
+    assert_eq!(blood.classes, ["Platelets", "RBC", "WBC"]);
+    assert_eq!([0, 1, 2].map(|class| count(&blood, |object| object.class == class)), [106, 1426, 122]);
+
+    let samples = data.join("format-samples");
+    check(&samples.join("roboflow/voc"), Kind::Boxes, &[("train", 2, 2), ("val", 1, 2)]);
+    check(&samples.join("cvat-xml/export_task"), Kind::Boxes, &[("train", 2, 1)]);
+    check(&samples.join("cvat-xml/export_project"), Kind::Masks, &[("train", 2, 2), ("val", 2, 2), ("test", 2, 2)]);
+}
+
+fn labels_without_images_are_counted(data: &Path) {
+    let cases = [
+        ("coco-eval-vectors", Kind::Masks, 100, 839),
+        ("coco-eval-vectors/keypoints", Kind::Keypoints, 1, 14),
+        ("dota-samples/labelTxt-without-images", Kind::Oriented, 5, 384),
+        ("format-samples/ssdd-rotated-voc", Kind::Oriented, 5, 6),
+        ("format-samples/label-studio/data.json", Kind::Boxes, 2, 4),
+        ("format-samples/label-studio/data_obb.json", Kind::Oriented, 3, 25),
+        ("format-samples/label-studio/data_polygons.json", Kind::Masks, 1, 1),
+    ];
+    for (path, kind, images, objects) in cases {
+        let (labels, findings) = dataset::read(&data.join(path));
+        let errors = Vec::from_iter(findings.iter().filter(|finding| finding.is_error()).map(|finding| &*finding.code));
+        assert_eq!(errors, ["no-images"], "{path}");
+        let labels = labels.unwrap();
+        assert_eq!(
+            (labels.kind, labels.splits[0].items.len(), count(&labels, |_| true)),
+            (kind, images, objects),
+            "{path}"
+        );
     }
 }

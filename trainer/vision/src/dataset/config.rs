@@ -1,4 +1,4 @@
-//! The YAML file that names a data set's classes and splits.
+//! The YAML file, or Darknet's `.data` file, that names a data set's classes and splits.
 
 use super::report::{Report, quoted};
 use super::{source, split_name};
@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub(super) const EXTENSIONS: [&str; 2] = ["yaml", "yml"];
+pub(super) const EXTENSIONS: [&str; 3] = ["yaml", "yml", DARKNET];
+const DARKNET: &str = "data";
 /// The keys that are read, beside those of the splits.
 const KEYS: [&str; 6] = ["path", "names", "nc", "kpt_shape", "flip_idx", "sigmas"];
 const NESTED_KEYS: [&str; 2] = ["kpt_names", "skeleton"];
@@ -39,7 +40,7 @@ pub(super) enum Form {
 
 impl Config {
     pub fn read(file: &Path) -> Result<Self, Finding> {
-        let settings = parse(file)?.settings;
+        let settings = if is_darknet(file) { parse_darknet(file)? } else { parse(file)?.settings };
         if !settings.keys().any(|&key| key != "path") {
             let help = "give the data set's own YAML file, or its folder";
             return Err(Finding::error("config", "the file has neither `names` nor `train`", help).in_file(file));
@@ -51,8 +52,11 @@ impl Config {
     pub fn find(folder: &[PathBuf], report: &mut Report) -> Result<Option<Self>, Finding> {
         let usual = |file: &Path| matches!(files::lower_name(&file.with_extension("")).as_str(), "data" | "dataset");
         let mut found: Vec<&PathBuf> = folder.iter().filter(|file| files::has_extension(file, &EXTENSIONS)).collect();
-        found.retain(|file| usual(file) || mentions_data(file));
+        found.retain(|file| usual(file) && !is_darknet(file) || mentions_data(file));
         let several = found.len() > 1;
+        if !found.iter().all(|file| is_darknet(file)) {
+            found.retain(|file| !is_darknet(file));
+        }
         if found.iter().any(|file| usual(file)) {
             found.retain(|file| usual(file));
         }
@@ -102,14 +106,35 @@ fn flattened(nested: Value) -> Setting {
 
 /// Judged by lines rather than by parsing, so that a data set's file with a slip in it is still chosen and reported.
 fn mentions_data(file: &Path) -> bool {
-    let Ok(text) = source::load(file) else { return true };
-    source::lines(&text).filter_map(|(_, line)| line.split_once(':')).any(|(key, value)| {
+    let Ok(text) = source::load(file) else { return !is_darknet(file) };
+    source::lines(&text).filter_map(|(_, line)| line.split_once([':', '='])).any(|(key, value)| {
         match key.trim_matches(['"', '\'', '{', ' ']).to_lowercase().as_str() {
             "names" => true,
             "train" => value.contains(['/', '\\']) || value.contains("train"),
             _ => false,
         }
     })
+}
+
+fn is_darknet(file: &Path) -> bool {
+    files::has_extension(file, &[DARKNET])
+}
+
+/// Lines of `key = value`.
+fn parse_darknet(file: &Path) -> Result<BTreeMap<&'static str, Setting>, Finding> {
+    let mut settings = BTreeMap::new();
+    for (line, text) in source::lines(&source::load(file)?) {
+        let Some((key, value)) = text.split_once('=') else { continue };
+        let key = match key.trim().to_lowercase().as_str() {
+            "classes" => Some("nc"),
+            "names" => Some("names"),
+            other => split_name(other),
+        };
+        let value = value.split(" #").next().unwrap_or(value).trim().trim_matches('"');
+        let entries = Vec::from_iter((!value.is_empty()).then(|| ("0".to_owned(), value.to_owned())));
+        settings.extend(key.map(|key| (key, Setting { line, form: Form::Single, entries })));
+    }
+    Ok(settings)
 }
 
 fn parse(file: &Path) -> Result<Config, Finding> {

@@ -7,31 +7,45 @@ mod assembly;
 mod catalogue;
 mod choice;
 mod coco;
+mod cvat;
+mod image_sets;
 mod images;
 mod json;
+mod label_studio;
+mod voc;
+mod xml;
 
 use super::report::Report;
-use super::{Dataset, Kind, Object, source};
-use crate::geometry::{Point, Rect, RotatedBox, Shape};
+use super::{Dataset, Kind, Object, kinds, source};
+use crate::files;
+use crate::geometry::{Outline, Point, Rect, RotatedBox, Shape};
 use catalogue::Catalogue;
 use choice::Format;
 use plumbline_findings::Finding;
+use std::collections::BTreeSet;
+use std::f64::consts::TAU;
 use std::path::Path;
+use std::sync::Arc;
 
 pub(super) use choice::{Choice, choose};
 
 /// About eight million annotations with polygons.
-const MAX_BYTES: u64 = 4 << 30;
+const MAX_JSON_BYTES: u64 = 4 << 30;
+/// A tree of XML takes several times its file's size.
+const MAX_XML_BYTES: u64 = 1 << 30;
+const ELLIPSE_SIDES: u32 = 64;
 
 /// What a label file says about one image.
 struct Sheet<'a> {
     file: &'a Path,
     line: usize,
-    /// The image's path as it is written.
-    image: String,
+    /// The paths that may be the image's, the likeliest first; one at least.
+    images: Vec<String>,
     id: Option<u64>,
     /// The width and height that the labels were drawn on.
     size: Option<[u32; 2]>,
+    /// Whether the file gave shares of that size, which hold for any other.
+    relative: bool,
     /// The split that the file names for it.
     split: Option<&'static str>,
     /// Their classes and keypoints are numbered as in the [`Catalogue`].
@@ -48,7 +62,16 @@ struct Place {
 
 impl<'a> Sheet<'a> {
     fn new(file: &'a Path, line: usize, image: String) -> Self {
-        Self { file, line, image, id: None, size: None, split: None, objects: Vec::new() }
+        Self {
+            file,
+            line,
+            images: vec![image],
+            id: None,
+            size: None,
+            relative: false,
+            split: None,
+            objects: Vec::new(),
+        }
     }
 }
 
@@ -62,17 +85,30 @@ impl Place {
     }
 }
 
-pub(super) fn read(choice: &Choice, wanted: Option<Kind>, report: &mut Report) -> Option<Dataset> {
+pub(super) fn read(mut choice: Choice, wanted: Option<Kind>, report: &mut Report) -> Dataset {
     let (mut catalogue, mut sheets) = (Catalogue::default(), Vec::new());
-    for (file, split) in &choice.files {
-        let Some(text) = report.check(source::load_up_to(file, MAX_BYTES)) else { continue };
-        let parsed = match choice.format {
+    let files = std::mem::take(&mut choice.files);
+    for (file, split) in &files {
+        let most = if files::has_extension(file, &["json"]) { MAX_JSON_BYTES } else { MAX_XML_BYTES };
+        let parsed = source::load_up_to(file, most).and_then(|text| match choice.format {
             Format::Coco => coco::parse(file, &text, wanted, &mut catalogue, report),
-        };
+            Format::Cvat => cvat::parse(file, &text, &mut catalogue, report),
+            Format::Voc => voc::parse(file, &text, &mut catalogue, report),
+            Format::LabelStudio => label_studio::parse(file, &text, &mut catalogue, report),
+        });
         let parsed = report.check(parsed).unwrap_or_default();
         sheets.extend(parsed.into_iter().map(|sheet| Sheet { split: sheet.split.or(*split), ..sheet }));
     }
-    assembly::assemble(sheets, catalogue, choice, report)
+    let splits = assembly::splits(sheets, &mut choice, report);
+    let images = splits.iter().flat_map(|split| &split.items).map(|item| &item.image);
+    let folders: BTreeSet<&Path> =
+        images.chain(files.iter().map(|(file, _)| file)).map(|file| files::parent(file)).collect();
+    let folders = folders.into_iter().map(Path::to_owned).collect();
+    let mut dataset =
+        Dataset { classes: Vec::new(), kind: Kind::Boxes, skeleton: None, category_ids: None, splits, folders };
+    catalogue.describe(&mut dataset, choice.format == Format::Coco, &choice.root, report);
+    dataset.kind = kinds::likeliest(&dataset);
+    dataset
 }
 
 /// A stated size, unless it is the 0 × 0 that tools write when they do not know.
@@ -87,6 +123,33 @@ fn turned(rect: Rect, degrees: f64) -> Shape {
     }
     let [cx, cy]: Point = [(rect.x1 + rect.x2) / 2.0, (rect.y1 + rect.y2) / 2.0];
     Shape::Quad(RotatedBox { cx, cy, w: rect.width(), h: rect.height(), angle: degrees.to_radians() }.corners())
+}
+
+fn ellipse([cx, cy]: Point, [rx, ry]: [f64; 2], degrees: f64) -> Outline {
+    let (sin, cos) = degrees.to_radians().sin_cos();
+    let point = |step| {
+        let (v, u) = f64::sin_cos(TAU * f64::from(step) / f64::from(ELLIPSE_SIDES));
+        [cx + u * rx * cos - v * ry * sin, cy + u * rx * sin + v * ry * cos]
+    };
+    Outline::polygons(vec![(0..ELLIPSE_SIDES).map(point).collect()])
+}
+
+fn outlined(class: usize, outline: Outline) -> Object {
+    let shape = Shape::Upright(outline.envelope().unwrap_or(Rect::of_size(0, 0)));
+    Object { outline: Some(Arc::new(outline)), ..Object::new(class, shape) }
+}
+
+/// For a shape of a form that no task learns, or with `None` for one that has no class.
+fn left_out(form: Option<&str>) -> Finding {
+    let (message, help) = match form {
+        None => ("shapes with no class, left out".to_owned(), "give each a label"),
+        Some(form) => {
+            // The messages are counted by their text, so there must be few.
+            let form = ["polyline", "points", "point", "cuboid", "brush"].into_iter().find(|&known| known == form);
+            (format!("{} shapes, left out", form.unwrap_or("unknown")), "draw boxes or polygons, or export as COCO")
+        }
+    };
+    Finding::warning("object-unread", message, help)
 }
 
 fn malformed(message: impl Into<String>, help: &str) -> Finding {

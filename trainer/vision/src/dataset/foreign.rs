@@ -10,14 +10,21 @@ pub(super) fn under(root: &Path) -> Option<Finding> {
 }
 
 pub(super) fn by_extension(file: &Path) -> Option<Finding> {
-    let formats =
-        [("json", "JSON labels other than COCO's"), ("xml", "XML labels (Pascal VOC, CVAT)"), ("csv", "CSV labels")];
+    let formats = [
+        ("json", "JSON labels other than COCO's and Label Studio's"),
+        ("xml", "XML labels other than Pascal VOC's and CVAT's"),
+        ("csv", "CSV labels"),
+        ("tfrecord", "TFRecord files"),
+    ];
+    if files::lower_name(file) == "_annotations.txt" {
+        return Some(unsupported("the labels of many images in one text file").in_file(file));
+    }
     let (_, format) = formats.iter().find(|(extension, _)| files::has_extension(file, &[extension]))?;
     Some(unsupported(format).in_file(file))
 }
 
 /// `format` is a plural, such as "CSV labels".
 fn unsupported(format: &str) -> Finding {
-    let help = "export the labels as COCO JSON, YOLO or DOTA";
+    let help = "export the labels as COCO JSON, Pascal VOC, YOLO or DOTA";
     Finding::error("format-unsupported", format!("{format} are not read"), help)
 }

@@ -19,7 +19,7 @@ pub(super) const IMAGE_FOLDERS: [&str; 5] = ["images", "image", "imgs", "img", "
 pub(super) struct Layout {
     pub root: PathBuf,
     pub config: Option<Config>,
-    /// The splits that have images, each in the order of its file names.
+    /// The splits that have images, of which there may be none, each in the order of its file names.
     pub splits: Vec<(&'static str, Vec<PathBuf>)>,
 }
 
@@ -61,7 +61,6 @@ pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
         let help = format!("give the folder that holds the images ({}) and their labels", image::FORMATS);
         let none = || Finding::error("no-images", "no images found", help).in_file(&layout.root);
         report.add(foreign::under(&layout.root).unwrap_or_else(none));
-        return None;
     }
     Some(Layout { config, ..layout })
 }

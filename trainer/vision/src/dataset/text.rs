@@ -10,7 +10,7 @@ mod yolo;
 use super::classes::Classes;
 use super::layout::Layout;
 use super::report::Report;
-use super::{Dataset, Item, Kind, Object, Split, foreign, kinds, source, vet};
+use super::{Dataset, Item, Kind, Object, SPLITS, Split, foreign, kinds, source, split_of_folder, vet};
 use crate::files;
 use crate::geometry::Rect;
 use crate::image::{self, Header};
@@ -21,6 +21,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const WHERE_LABELS_GO: &str = "put the labels of images/x.jpg in labels/x.txt or labelTxt/x.txt, or beside the image";
+
+/// Stands in for the size of an image that is missing or unreadable, so that its rows are checked all the same.
+const NOMINAL_SIDE: u32 = 1000;
 
 /// An image's header and its label file, as they were loaded.
 struct Loaded {
@@ -36,26 +39,10 @@ struct LabelFile {
 
 pub(super) fn read(layout: &Layout, wanted: Option<Kind>, report: &mut Report) -> Option<Dataset> {
     let points = report.check(layout.config.as_ref().map_or(Ok(None), pose::shape))?;
-    let paired = pairing::pair(layout, report);
-    let label_files = || paired.iter().flatten().filter_map(|pair| pair.labels.as_deref());
-    if label_files().next().is_none() {
-        let none =
-            || Finding::error("split-unlabelled", "no image has a label file", WHERE_LABELS_GO).in_file(&layout.root);
-        report.add(foreign::under(&layout.root).unwrap_or_else(none));
-        return None;
-    }
-    let label_folders: BTreeSet<&Path> = label_files().map(files::parent).collect();
-
-    let mut loaded = Vec::new();
-    for ((name, images), pairs) in layout.splits.iter().zip(&paired) {
-        if pairs.iter().any(|pair| pair.labels.is_some()) {
-            let errors = report.errors();
-            loaded.push((*name, load(pairs, report), report.errors() == errors));
-        } else {
-            report.add(unlabelled(name, &images[0]));
-        }
-    }
+    let imageless = layout.splits.is_empty();
+    let loaded = if imageless { labels_alone(&layout.root)? } else { with_images(layout, report)? };
     let texts: Vec<&LabelFile> = loaded.iter().flat_map(|(_, split, _)| split).flat_map(|one| &one.labels).collect();
+    let label_folders: BTreeSet<&Path> = texts.iter().map(|file| files::parent(&file.path)).collect();
     let format = match points {
         Some(points) => Format::YoloPose(points),
         None => format::recognise(&texts, wanted, &layout.root, report)?,
@@ -70,17 +57,15 @@ pub(super) fn read(layout: &Layout, wanted: Option<Kind>, report: &mut Report) -
     let mut splits = Vec::new();
     for (name, split, sound) in &loaded {
         let errors = report.errors();
-        let items: Vec<Item> = split.iter().filter_map(|one| item(one, name, format, &classes, report)).collect();
+        let items = split.iter().map(|one| item(one, name, format, &classes, report));
+        let items: Vec<Item> = items.filter(|item| imageless || item.width > 0).collect();
         if *sound && report.errors() == errors && items.iter().all(|item| item.objects.is_empty()) {
             report.add(unlabelled(name, &split[0].image));
             continue;
         }
         splits.push(Split { name: (*name).to_owned(), items });
     }
-    if splits.is_empty() && report.errors() == 0 {
-        let message = "no split has a labelled object";
-        report.add(Finding::error("split-unlabelled", message, "label the images").in_file(&layout.root));
-    }
+    vet::some_split(&splits, &layout.root, report);
     let mut folders = label_folders;
     folders.extend(layout.splits.iter().flat_map(|(_, images)| images).map(|image| files::parent(image)));
     let folders = folders.into_iter().map(Path::to_owned).collect();
@@ -88,6 +73,46 @@ pub(super) fn read(layout: &Layout, wanted: Option<Kind>, report: &mut Report) -
         Dataset { classes: classes.names, kind: Kind::Boxes, skeleton, category_ids: None, splits, folders };
     dataset.kind = kinds::likeliest(&dataset);
     Some(dataset)
+}
+
+/// A split's name, its files, and whether they all loaded.
+type LoadedSplit = (&'static str, Vec<Loaded>, bool);
+
+fn with_images(layout: &Layout, report: &mut Report) -> Option<Vec<LoadedSplit>> {
+    let paired = pairing::pair(layout, report);
+    if paired.iter().flatten().all(|pair| pair.labels.is_none()) {
+        let none =
+            || Finding::error("split-unlabelled", "no image has a label file", WHERE_LABELS_GO).in_file(&layout.root);
+        report.add(foreign::under(&layout.root).unwrap_or_else(none));
+        return None;
+    }
+    let mut loaded = Vec::new();
+    for ((name, images), pairs) in layout.splits.iter().zip(&paired) {
+        if pairs.iter().any(|pair| pair.labels.is_some()) {
+            let errors = report.errors();
+            loaded.push((*name, load(pairs, report), report.errors() == errors));
+        } else {
+            report.add(unlabelled(name, &images[0]));
+        }
+    }
+    Some(loaded)
+}
+
+/// The text files that start with a row of numbers, where there is no image to say which are labels.
+fn labels_alone(root: &Path) -> Option<Vec<LoadedSplit>> {
+    let mut loaded = Vec::from(SPLITS.map(|name| (name, Vec::new(), false)));
+    for path in files::walk(root).ok()?.into_iter().filter(|file| files::has_extension(file, &["txt"])) {
+        let is_row =
+            |row: rows::Row| row.fields.len() >= 5 && row.fields[..5].iter().all(|field| rows::is_numeric(field));
+        let Some(text) = source::load(&path).ok().filter(|text| rows::of(text).next().is_some_and(is_row)) else {
+            continue;
+        };
+        let name = split_of_folder(&path, root).unwrap_or("train");
+        let one = Loaded { image: path.with_extension("jpg"), header: None, labels: Some(LabelFile { path, text }) };
+        loaded.iter_mut().find(|split| split.0 == name)?.1.push(one);
+    }
+    loaded.retain(|split| !split.1.is_empty());
+    (!loaded.is_empty()).then_some(loaded)
 }
 
 fn load(pairs: &[Pair], report: &mut Report) -> Vec<Loaded> {
@@ -132,8 +157,8 @@ fn classes(
     Ok(Classes::unnamed(count, &layout.root, report))
 }
 
-/// `None` for an unreadable image, whose rows are checked all the same.
-fn item(loaded: &Loaded, split: &str, format: Format, classes: &Classes, report: &mut Report) -> Option<Item> {
+/// An image that could not be read has no width.
+fn item(loaded: &Loaded, split: &str, format: Format, classes: &Classes, report: &mut Report) -> Item {
     let frame = loaded.header.as_ref().map(|header| Rect::of_size(header.width, header.height));
     let objects = match &loaded.labels {
         Some(file) => objects(file, split, format, frame, classes, report),
@@ -142,9 +167,9 @@ fn item(loaded: &Loaded, split: &str, format: Format, classes: &Classes, report:
             Vec::new()
         }
     };
-    let header = loaded.header.as_ref()?;
+    let Some(header) = &loaded.header else { return Item::new(loaded.image.clone(), 0, 0, objects) };
     vet::image(&loaded.image, header, report);
-    Some(Item::new(loaded.image.clone(), header.width, header.height, objects))
+    Item::new(loaded.image.clone(), header.width, header.height, objects)
 }
 
 fn objects(
@@ -165,10 +190,10 @@ fn objects(
         let here = |finding: Finding| finding.at(&file.path, row.line);
         let parsed = match format {
             Format::Dota => dota::object(&row, classes),
-            _ => yolo::object(&row, format, &frame.unwrap_or(Rect::of_size(1, 1)), classes),
+            _ => yolo::object(&row, format, &frame.unwrap_or(Rect::of_size(NOMINAL_SIDE, NOMINAL_SIDE)), classes),
         };
         let object = report.check(parsed.map_err(here));
-        objects.extend(object.filter(|object| frame.is_some() && vet::object(object, frame, here, report)));
+        objects.extend(object.filter(|object| vet::object(object, frame, here, report)));
     }
     objects
 }

@@ -1,7 +1,7 @@
 //! The checks that images and objects pass, whatever format they come from.
 
-use super::Object;
 use super::report::Report;
+use super::{Object, Split};
 use crate::geometry::{Rect, Region};
 use crate::image::Header;
 use plumbline_findings::Finding;
@@ -83,6 +83,14 @@ pub(super) fn unlabelled_split(split: &str, help: &str) -> Finding {
     match split {
         "test" => Finding::note("split-unlabelled", "the test split has no labelled object, and is left out", ""),
         _ => Finding::error("split-unlabelled", format!("the {split} split has no labelled object"), help),
+    }
+}
+
+pub(super) fn some_split(splits: &[Split], root: &Path, report: &mut Report) {
+    if splits.is_empty() && report.errors() == 0 {
+        report.add(
+            Finding::error("split-unlabelled", "no split has a labelled object", "label the images").in_file(root),
+        );
     }
 }
 

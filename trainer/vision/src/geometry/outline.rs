@@ -74,6 +74,10 @@ impl Outline {
         }
     }
 
+    pub(crate) fn union(outlines: Vec<Self>) -> Self {
+        Self { parts: outlines.into_iter().flat_map(|outline| outline.parts).collect() }
+    }
+
     pub(crate) fn parts(&self) -> &[Vec<Ring>] {
         &self.parts
     }

@@ -160,3 +160,42 @@ fn what_is_no_readable_data_set_says_why() {
     let codes = ["absent", "set.zip"].map(|name| dataset::read(&folder.join(name)).1.remove(0).code);
     assert_eq!(codes, ["path-missing", "not-a-dataset"]);
 }
+
+#[test]
+fn dota_unpacks_into_releases_and_parts() {
+    let [one, two] = [1, 2].map(|rows| "0 0 9 0 9 9 0 9 ship 0\n".repeat(rows));
+    let folder = Folder::with(&[
+        ("train/images/part1/images/a.png", ""),
+        ("train/images/part2/b.png", ""),
+        ("train/labelTxt-v1.5/DOTA-v1.5_train/a.txt", &one),
+        ("train/labelTxt-v1.5/DOTA-v1.5_train/b.txt", &one),
+        ("val/images/c.png", ""),
+        ("val/labelTxt-v1.0/Val_Task2_gt/c.txt", &two),
+        ("val/labelTxt-v1.0/labelTxt/c.txt", &one),
+        ("val/labelTxt-v1.5/c.txt", &two),
+    ]);
+    assert_eq!((contents(&folder).as_str(), folder.findings(Warning)), ("train a1 b1, val c1", vec![]));
+}
+
+#[test]
+fn a_darknet_file_says_which_list_is_which() {
+    let config =
+        "classes= 1\r\ntrain = data/first.txt\r\nvalid  = data/test.txt\r\nnames = data/my.list\r\nbackup = backup/";
+    let others =
+        [("obj.data", config), ("first.txt", "data/obj/a.png"), ("test.txt", "data/obj/b.png"), ("my.list", "cat")];
+    let folder = labelled(&["obj/a", "obj/b"], &others);
+    assert_eq!((contents(&folder).as_str(), folder.dataset().classes), ("train a1, val b1", vec!["cat".to_owned()]));
+    assert_eq!(dataset::read(&folder.join("obj.data")).0, Some(folder.dataset()));
+}
+
+#[test]
+fn labels_with_no_image_at_all_are_an_error_but_are_returned() {
+    let folder =
+        Folder::with(&[("labels/val/a.txt", BOX), ("classes.txt", "cat"), ("README.txt", "1 set of 2 cats, 2024")]);
+    assert_eq!(folder.findings(Error), ["no-images"]);
+    let data = dataset::read(folder.path()).0.unwrap();
+    assert_eq!(
+        (&data.classes[0][..], data.splits.len(), data.split("val").unwrap().items[0].objects.len()),
+        ("cat", 1, 1)
+    );
+}

@@ -2,6 +2,7 @@
 
 mod coco;
 mod draw;
+mod exports;
 mod geometry;
 mod image;
 mod labels;

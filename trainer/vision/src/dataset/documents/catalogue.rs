@@ -17,6 +17,7 @@ pub(super) struct Catalogue {
     /// By name, and by how many points of the same skeleton had that name before.
     slots: HashMap<(String, usize), usize>,
     pub sigmas: HashMap<usize, f64>,
+    pub mirror: HashMap<usize, usize>,
     pub limbs: BTreeSet<[usize; 2]>,
 }
 
@@ -92,6 +93,10 @@ impl Catalogue {
         if !self.points.is_empty() {
             let mut skeleton = Skeleton { limbs: Vec::from_iter(self.limbs), ..Skeleton::named(self.points) };
             self.sigmas.into_iter().for_each(|(point, sigma)| skeleton.sigmas[point] = sigma);
+            if !self.mirror.is_empty() {
+                let twin = |point| self.mirror.get(&point).copied().unwrap_or(point);
+                skeleton.mirror = Some((0..skeleton.names.len()).map(twin).collect());
+            }
             report.check(skeleton.validate().map_err(|finding| finding.in_file(place)));
             dataset.skeleton = Some(skeleton);
         }

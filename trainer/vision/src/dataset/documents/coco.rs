@@ -44,6 +44,7 @@ struct Category {
     skeleton: Option<Vec<Vec<Number>>>,
     #[serde(alias = "oks_sigmas")]
     sigmas: Option<Vec<Number>>,
+    flip_idx: Option<Vec<usize>>,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +55,7 @@ struct Annotation {
     bbox: Option<Vec<Number>>,
     area: Option<Number>,
     iscrowd: Option<Number>,
+    difficult: Option<Number>,
     segmentation: Option<Segmentation>,
     keypoints: Option<Vec<Number>>,
     attributes: Option<serde_json::Value>,
@@ -164,6 +166,13 @@ impl Category {
             }
             catalogue.sigmas.extend(slots.iter().zip(sigmas).map(|(&slot, sigma)| (slot, sigma.0)));
         }
+        if let Some(mirror) = &self.flip_idx {
+            let twins: Option<Vec<usize>> = mirror.iter().map(|&point| slots.get(point).copied()).collect();
+            let unfit = || skeleton::fault("`flip_idx` does not fit `keypoints`", "give each point's mirror, from 0");
+            catalogue
+                .mirror
+                .extend(slots.iter().copied().zip(twins.filter(|twins| twins.len() == slots.len()).ok_or_else(unfit)?));
+        }
         Ok(Known { class, slots })
     }
 
@@ -202,6 +211,7 @@ impl Annotation {
         let degrees = self.attributes.and_then(|attributes| attributes.get("rotation")?.as_f64());
         let shape = turned(rect, degrees.filter(|_| outline.is_none()).unwrap_or(0.0));
         Ok(Object {
+            difficult: self.difficult.is_some_and(|flag| flag.0 != 0.0),
             crowd: self.iscrowd.is_some_and(|flag| flag.0 != 0.0),
             area: self.area.map(|area| area.0).filter(|&area| area > 0.0),
             outline: outline.map(Arc::new),

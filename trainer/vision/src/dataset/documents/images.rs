@@ -1,10 +1,10 @@
 //! Finding the image that a label file names, wherever it lies now.
 
 use super::Sheet;
-use super::choice::split_of_folder;
 use crate::dataset::layout::IMAGE_FOLDERS;
 use crate::dataset::locate::Located;
 use crate::dataset::report::quoted;
+use crate::dataset::split_of_folder;
 use crate::{files, image};
 use plumbline_findings::Finding;
 use std::cell::OnceCell;
@@ -31,8 +31,21 @@ impl<'a> Images<'a> {
         Self { root, index: OnceCell::new() }
     }
 
+    /// The first of the sheet's paths that leads to an image as it is written, else the first that leads near one.
+    pub fn find(&self, sheet: &Sheet) -> Result<Option<Located>, Finding> {
+        let mut near = Ok(None);
+        for written in &sheet.images {
+            match self.find_as(written, sheet) {
+                Ok(Some(found)) if !found.moved => return Ok(Some(found)),
+                other if matches!(near, Ok(None)) => near = other,
+                _ => {}
+            }
+        }
+        near
+    }
+
     /// The image whose path ends most like `written`; of several, the nearest to the sheet's file and split.
-    pub fn find(&self, written: &str, sheet: &Sheet) -> Result<Option<Located>, Finding> {
+    fn find_as(&self, written: &str, sheet: &Sheet) -> Result<Option<Located>, Finding> {
         let written = written.replace('\\', "/");
         let beside: PathBuf = files::parent(sheet.file).join(&written).components().collect();
         if beside.is_file() {
@@ -55,7 +68,8 @@ impl<'a> Images<'a> {
             let help = "write the image's path from the data set's folder";
             return Err(Finding::error("image-ambiguous", message, help).at(sheet.file, sheet.line));
         }
-        Ok(found.pop().map(|path| Located { path: path.clone(), moved: shortened > 0 }))
+        let bare_stem = !written.contains('/') && !image::is_named_as_image(written.as_ref());
+        Ok(found.pop().map(|path| Located { path: path.clone(), moved: shortened > 0 && !bare_stem }))
     }
 
     fn nearness(&self, image: &Path, written: &str, sheet: &Sheet) -> impl Ord + use<> {

@@ -1,7 +1,8 @@
 //! DOTA rows: `x1 y1 x2 y2 x3 y3 x4 y4 name difficult`, in pixels.
 
-use super::rows::{Row, number};
+use super::rows::Row;
 use crate::dataset::classes::Classes;
+use crate::dataset::numbers::{check_comma, number};
 use crate::dataset::report::quoted;
 use crate::dataset::{Object, vet};
 use crate::geometry::Shape;
@@ -38,14 +39,7 @@ pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
     if number(words[0]).is_some_and(|value| value.fract() != 0.0 || words.len() > 1) {
         return Err(malformed(format!("the row has the number {} where its class name belongs", quoted(words[0]))));
     }
-    if let Some(field) = row.fields[..8].iter().find(|field| may_be_thousands(field)) {
-        let message = format!("the comma in {} could mark thousands or decimals", quoted(field));
-        return Err(Finding::error(
-            "label-number",
-            message,
-            "write a point for decimals, and nothing between thousands",
-        ));
-    }
+    row.fields[..8].iter().try_for_each(|field| check_comma(field))?;
     vet::coordinates(&numbers)?;
     let shape = Shape::Quad(std::array::from_fn(|corner| [numbers[2 * corner], numbers[2 * corner + 1]]));
     Ok(Label { name: words.join(" "), shape, difficult })
@@ -57,9 +51,4 @@ fn flag(field: &str) -> Option<bool> {
         Some(value) => [0.0, 1.0, 2.0].contains(&value).then_some(value != 0.0),
         None => field.to_lowercase().parse().ok(),
     }
-}
-
-fn may_be_thousands(field: &str) -> bool {
-    let parts = field.trim_start_matches('-').split_once(',');
-    parts.is_some_and(|(whole, rest)| (1..=2).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3)
 }

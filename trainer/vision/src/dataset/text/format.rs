@@ -2,9 +2,10 @@
 
 use super::pairing::is_dota_folder;
 use super::pose::PointShape;
-use super::rows::{self, Row, number};
+use super::rows::{self, Row};
 use super::{LabelFile, yolo};
 use crate::dataset::Kind;
+use crate::dataset::numbers::number;
 use crate::dataset::report::Report;
 use crate::dataset::skeleton::MAX_POINTS;
 use plumbline_findings::Finding;

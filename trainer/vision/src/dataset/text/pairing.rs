@@ -15,7 +15,14 @@ const DOTA_FOLDERS: [&str; 2] = ["labeltxt", "annfiles"];
 const OTHER_FOLDERS: [&str; 3] = ["labels", "label", "annotations"];
 
 pub(super) fn is_dota_folder(folder: &Path) -> bool {
-    DOTA_FOLDERS.contains(&files::lower_name(folder).as_str())
+    DOTA_FOLDERS.contains(&files::lower_name(folder).as_str()) || is_dota_release(folder)
+}
+
+/// As in `labelTxt-v1.5`.
+fn is_dota_release(folder: &Path) -> bool {
+    let name = files::lower_name(folder);
+    let version = name.strip_prefix("labeltxt").map(|rest| rest.trim_start_matches(['-', '_', 'v']));
+    version.is_some_and(|version| version.starts_with(|character: char| character.is_ascii_digit()))
 }
 
 pub(super) struct Pair<'a> {
@@ -111,6 +118,11 @@ impl Search {
             let below = named.strip_prefix(images).unwrap_or(Path::new(""));
             candidates.extend(self.label_folders(files::parent(images)).iter().map(|labels| labels.join(below)));
         }
+        // DOTA's images unpack into images/part1/images and so on, and its labels into one folder.
+        for images in named.ancestors().take(3).filter(|up| IMAGE_FOLDERS.contains(&files::lower_name(up).as_str())) {
+            let releases = self.label_folders(files::parent(images)).iter();
+            candidates.extend(releases.filter(|labels| labels.ancestors().take(2).any(is_dota_release)).cloned());
+        }
         // train -> train/labels, labels/train, and train itself
         candidates.extend(self.label_folders(folder).to_vec());
         let beside = self.label_folders(files::parent(named)).to_vec();
@@ -129,7 +141,15 @@ impl Search {
         self.label_folders.entry(folder.to_owned()).or_insert_with(|| {
             let inside = files::list(folder).unwrap_or_default().folders;
             let called = |name| inside.iter().filter(move |folder| files::lower_name(folder) == name).cloned();
-            self.names.iter().copied().flat_map(called).collect()
+            let mut found: Vec<PathBuf> = self.names.iter().copied().flat_map(called).collect();
+            for release in inside.iter().filter(|folder| is_dota_release(folder)) {
+                // Each release has oriented boxes, and the same as upright ones for its second task.
+                let mut unpacked = files::list(release).unwrap_or_default().folders;
+                unpacked
+                    .sort_by_key(|folder| ["hbb", "task2"].iter().any(|word| files::lower_name(folder).contains(word)));
+                found.extend([release.clone()].into_iter().chain(unpacked));
+            }
+            found
         })
     }
 }

@@ -1,8 +1,8 @@
 //! The skeleton of YOLO keypoint labels, from the YAML file.
 
-use super::rows::number;
 use crate::dataset::Skeleton;
 use crate::dataset::config::{Config, Setting};
+use crate::dataset::numbers::number;
 use crate::dataset::report::quoted;
 use crate::dataset::skeleton::{MAX_POINTS, fault};
 use plumbline_findings::Finding;

@@ -1,6 +1,7 @@
 //! Cutting a label file into rows and fields, however they are separated.
 
 use super::LabelFile;
+use crate::dataset::numbers::number;
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::source::{self, is_space};
 use plumbline_findings::Finding;
@@ -116,12 +117,6 @@ fn fields(line: &str) -> Vec<&str> {
         rest = after;
     }
     fields
-}
-
-/// A finite number, with a point or a comma for its decimal mark.
-pub(super) fn number(field: &str) -> Option<f64> {
-    let value = field.parse().or_else(|_| field.replace(',', ".").replace('−', "-").parse());
-    value.ok().filter(|value: &f64| value.is_finite())
 }
 
 /// Whether the field is meant as a number, as `nan` and `inf` are.

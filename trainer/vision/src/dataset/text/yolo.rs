@@ -2,9 +2,10 @@
 
 use super::format::Format;
 use super::pose::PointShape;
-use super::rows::{Row, number};
+use super::rows::Row;
 use crate::dataset::Object;
 use crate::dataset::classes::{Classes, MAX_CLASSES};
+use crate::dataset::numbers::number;
 use crate::dataset::report::quoted;
 use crate::geometry::{Keypoint, Outline, Point, Rect, Shape};
 use plumbline_findings::Finding;
