@@ -1,8 +1,8 @@
 //! The command line.
 
 use crate::commands::{
-    escalation, gate, golden, hook, init, principal, receipt, registers, release, renumber, reseal, run, status, why,
-    wp,
+    abba, compare, escalation, gate, golden, hook, init, principal, receipt, registers, release, renumber, reseal, run,
+    status, why, wp,
 };
 use crate::output::{Printer, Refusal, Report};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -56,6 +56,10 @@ enum Command {
     Decide(registers::Decide),
     /// Run a command, metered against a work package's GPU-hours
     Run(run::Run),
+    /// Say whether a golden's metrics moved between commits, or how many seeds that would take
+    Compare(compare::Compare),
+    /// Time two commands in alternating pairs
+    Abba(abba::Abba),
     /// Check that a version may be released
     #[command(subcommand)]
     Release(release::Command),
@@ -122,6 +126,8 @@ fn dispatch(command: Command, program: &str) -> anyhow::Result<Report> {
         Command::Assume(command) => command.run(),
         Command::Decide(command) => command.run(),
         Command::Run(command) => command.run(),
+        Command::Compare(command) => command.run(),
+        Command::Abba(command) => command.run(),
         Command::Release(command) => command.run(),
         Command::Receipt(command) => command.run(),
         Command::Principal(command) => command.run(),

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Inside, `repo` loads trees into `records`, `rules` turn those into findings, `exec` runs steps and producers, and
-//! `commands` put these together and print through `output`.
+//! `commands` put these together and print through `output`. `statistics` knows of nothing but numbers.
 
 pub mod cli;
 
@@ -19,4 +19,5 @@ mod project;
 mod records;
 mod repo;
 mod rules;
+mod statistics;
 mod text;

@@ -93,6 +93,21 @@ pub fn rounded(number: f64) -> f64 {
     format!("{number:.11e}").parse().unwrap_or(number)
 }
 
+/// A statistic as people read it: to six decimals, or to six digits if it is too small for those.
+pub fn decimals(number: f64) -> f64 {
+    let text = if number.abs() < 1e-3 { format!("{number:.5e}") } else { format!("{number:.6}") };
+    text.parse().unwrap_or(number)
+}
+
+/// "0.4 s", "12 min", "3.5 h".
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
 /// A regular expression that is compiled once.
 macro_rules! pattern {
     ($source:expr) => {{

@@ -15,7 +15,29 @@ pub const DENYLIST: &str = "\n[[deny]]\nurl = \"github.com/acme\"\npackage = \"a
 pub const GUIDE: &str = "# Guide\n\n## 1. Scope\n\n## 2. Roles\n\n## 3. Sources\n\n## 4. Goldens\n\n## 5. Commits\n\n\
     ## 6. Escalation\n\n## 7. Releases\n\n## 8. Style\n";
 
+/// Real scores of seeds 0, 1 and 2, at three commits that do the same arithmetic.
+pub const KEYPOINTS: [[f64; 3]; 3] = [[0.5696, 0.6187, 0.5331], [0.5486, 0.7259, 0.5858], [0.4919, 0.5668, 0.5715]];
+pub const ORIENTED: [[f64; 3]; 3] = [[0.9783, 0.9690, 0.9696], [0.9388, 0.9628, 0.9544], [0.9088, 0.9379, 0.9670]];
+
+/// Logs its seed in `~/runs`, and prints the line of the table `$1` for that seed, going round where the table ends.
+const SEEDED: &str = r#"echo "$PLUMB_SEED" >> ~/runs
+score=$(sed -n "$((PLUMB_SEED % $(wc -l < "$1") + 1))p" "$1")
+case $score in crash) exit 3 ;; hang) sleep 600 ;; esac
+echo "{\"score\": $score}"
+"#;
+
 impl Repo {
+    /// What `sh seeded.sh TABLE` scores for each seed. An entry may also be `crash`, `hang` or `NaN`.
+    pub fn scores(&self, table: &str, scores: &[impl std::fmt::Display]) {
+        self.write("seeded.sh", SEEDED);
+        self.write(table, scores.iter().map(|score| format!("{score}\n")).collect::<String>());
+    }
+
+    /// The seeds that have run since this was last asked.
+    pub fn seeds_run(&self) -> String {
+        self.ok("touch ~/runs && xargs < ~/runs && rm ~/runs").stdout.trim().to_owned()
+    }
+
     /// With a principal, and `score` frozen at 0.5 ± 0.01 in release 0.7.
     pub fn frozen() -> Self {
         let repo = Self::new().with_principal();

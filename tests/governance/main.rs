@@ -1,6 +1,9 @@
 //! End-to-end tests of `plumb`, each on a throw-away repository.
 
+mod abba;
+mod bands;
 mod cases;
+mod compare;
 mod fixtures;
 mod lifecycle;
 mod manual;

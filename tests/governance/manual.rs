@@ -15,17 +15,27 @@ fn blocks(page: &str) -> Vec<(&str, &str)> {
 }
 
 /// An `sh` block has to pass, unless its last line says `# exits with 1`. A `text` block quotes the output before it.
-#[test]
-fn the_guide_runs_as_written() {
-    let (repo, guide) = (Repo::folder(), page("guide.md"));
+fn followed(name: &str) -> Repo {
+    let (repo, page) = (Repo::folder(), page(name));
     let mut last = None;
-    for (language, text) in blocks(&guide) {
+    for (language, text) in blocks(&page) {
         if language == "sh" {
             last = Some(repo.run(text).exits(text.ends_with("# exits with 1\n").into()));
         } else if language == "text" {
             last = last.map(|run| text.lines().map(str::trim).fold(run, |run, line| run.says(line)));
         }
     }
+    repo
+}
+
+#[test]
+fn the_page_on_noise_runs_as_written() {
+    followed("noise.md").ok("plumb golden check").says("passed");
+}
+
+#[test]
+fn the_guide_runs_as_written() {
+    let repo = followed("guide.md");
     assert_eq!(repo.json("plumb escalation show 1")["signed"], true);
     assert_eq!(repo.read_json("goldens/frozen/0.1/overlap.json")["values"]["iou"], 0.25);
     repo.green_in_a_fresh_clone();

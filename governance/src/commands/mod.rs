@@ -1,10 +1,13 @@
 //! One module for each command. A command returns a report, and prints nothing but progress.
 
+pub mod abba;
+pub mod compare;
 pub mod escalation;
 pub mod gate;
 pub mod golden;
 pub mod hook;
 pub mod init;
+pub mod meter;
 pub mod principal;
 pub mod receipt;
 pub mod registers;

@@ -1,11 +1,12 @@
 //! A tier on a machine without git: the manifest that goes there, the gate that runs there, the receipt that returns.
 
 use super::gate::{conclude, name_work_package, remember, require_tier};
-use crate::exec::producer::Producers;
+use crate::exec::sampling::Producers;
 use crate::exec::tier::{self, Check, Results};
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::Records;
+use crate::records::golden::Golden;
 use crate::records::policy::{GPU_TIER, MANIFEST_FILE, POLICY_FILE, Policy, RECEIPT_FILE};
 use crate::records::tier_run::{Outcome, TierRun};
 use crate::repo::manifest::Manifest;
@@ -56,7 +57,7 @@ fn write_manifest(project: &Project) -> Result<Report> {
     Ok(Report::new(text, json!({ "path": MANIFEST_FILE, "content": manifest.content })).then(Some(next)))
 }
 
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
+pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     serde_json::from_str(&decode(&bytes))
         .map_err(|error| crate::records::document::malformed(error.to_string()).at(path, error.line().max(1)).into())
@@ -71,14 +72,14 @@ fn import(mut project: Project, file: &Path) -> Result<Report> {
     }
     let (tier, outcome) = (run.tier.clone(), run.outcome);
     let mut findings = Vec::new();
-    let mut producers = Producers::new(&project.root, &project.records);
-    producers.recall(&run.measured);
-    for golden in project
-        .records
-        .all_goldens()
-        .filter(|golden| golden.tier() == tier && run.measured.contains_key(&golden.spec.producer))
-    {
-        findings.extend(producers.check(golden)?.1);
+    let was_measured = |golden: &Golden| {
+        run.measured.contains_key(&golden.spec.producer)
+            || run.probed.iter().any(|probed| probed.producer == golden.spec.producer)
+    };
+    let mut producers = Producers::recalling(&project.root, &project.records);
+    producers.recall(&run);
+    for golden in project.records.all_goldens().filter(|golden| golden.tier() == tier && was_measured(golden)) {
+        findings.extend(producers.check(golden)?.errors());
     }
     let steps = project.records.policy.steps.iter().filter(|step| step.tier == tier).map(|step| &step.name);
     let expected: Vec<_> = steps

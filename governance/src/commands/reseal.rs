@@ -1,13 +1,15 @@
 //! `reseal`: applies exactly what was approved, once, and to all of the files or none.
 
-use crate::exec::producer::Producers;
+use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
-use crate::records::escalation::{GRANT, GoldenChange, REMOVE, Trigger};
+use crate::records::band::FIRST_SEED;
+use crate::records::escalation::{GoldenChange, REMOVE, Trigger};
 use crate::records::golden::{Golden, is_sealed};
 use crate::records::logs::{SEALS_FILE, Seal};
 use crate::records::scalars::{Date, EntryId};
-use crate::rules::{goldens, resolutions, seals};
+use crate::rules::readings::{self, Reading, Sample};
+use crate::rules::{resolutions, seals};
 use crate::text::{list, list_with};
 use anyhow::{Result, ensure};
 use plumbline_findings::Finding;
@@ -45,7 +47,7 @@ impl Reseal {
             Some(_) if seals::is_spent(records, entry) => {
                 return Err(refuse("is spent: it has been applied, and sets no precedent", fresh));
             }
-            Some(resolution) if ![GRANT, REMOVE].contains(&resolution.option) => {
+            Some(resolution) if entry.front.request.changes(resolution.option).is_empty() => {
                 return Err(refuse("was resolved with no change approved", "keep the golden, and mend the code"));
             }
             Some(resolution) => resolution,
@@ -54,16 +56,16 @@ impl Reseal {
 
         let (mut files, mut new_seals) = (Vec::new(), Vec::new());
         let mut verifier = Verifier::new(&project, self.from_receipt);
-        for change in &entry.front.request.goldens {
+        for change in entry.front.request.changes(resolution.option) {
             let new = match (is_sealed(&change.name), resolution.option) {
-                (true, GRANT) => {
+                (true, REMOVE) => seals::subject(records, entry, change).map(|_| None).map_err(refusal)?,
+                (true, _) => {
                     Some(verifier.verified(seals::resealed(records, entry, change).map_err(refusal)?, change)?)
                 }
-                (true, _) => seals::subject(records, entry, change).map(|_| None).map_err(refusal)?,
                 // A live copy may have been updated or removed since, which needs nobody's leave.
                 (false, option) => {
                     match records.goldens.get(&change.name).filter(|live| live.digest() == change.old_digest) {
-                        Some(live) if option == GRANT => {
+                        Some(live) if option != REMOVE => {
                             Some(live.changed(&change.new, &change.terms, Some(&format!("resealed by {id}")))?)
                         }
                         Some(_) => None,
@@ -81,13 +83,14 @@ impl Reseal {
                 signed: Some(project.standing().is_signed(entry)),
                 old: change.old.clone(),
                 new: new.as_ref().map(|_| change.new.clone()).unwrap_or_default(),
+                band: new.as_ref().and(change.terms.band.clone()),
             }));
             files.push((records.policy.paths.golden(&change.name), new.map(|golden| golden.text)));
         }
         let paths: Vec<String> = files.iter().map(|(path, _)| path.clone()).collect();
         files.push((records.policy.paths.ledger(SEALS_FILE), Some(records.seals.with(&new_seals)?)));
         project.write(files)?;
-        let verb = if resolution.option == GRANT { "Resealed" } else { "Removed" };
+        let verb = if resolution.option == REMOVE { "Removed" } else { "Resealed" };
         let text =
             format!("{verb} {} by {id}, {} by {}.", list(&paths), project.standing().describe(entry), resolution.by);
         Ok(Report::new(text, json!({ "id": id, "files": paths, "signed": project.standing().is_signed(entry) })))
@@ -103,44 +106,70 @@ struct Verifier<'a> {
 
 impl<'a> Verifier<'a> {
     fn new(project: &'a Project, from_receipt: bool) -> Self {
-        let (mut first, content) = (Producers::new(&project.root, &project.records), project.content());
-        project
-            .local
-            .runs
-            .values()
-            .filter(|run| from_receipt && run.was_on(&content))
-            .for_each(|run| first.recall(&run.measured));
-        Self { first, second: (!from_receipt).then(|| Producers::new(&project.root, &project.records)) }
+        let (root, records, content) = (&project.root, &project.records, project.content());
+        if !from_receipt {
+            return Self { first: Producers::new(root, records), second: Some(Producers::new(root, records)) };
+        }
+        let mut first = Producers::recalling(root, records);
+        project.local.runs.values().filter(|run| run.was_on(&content)).for_each(|run| first.recall(run));
+        Self { first, second: None }
     }
 
-    /// A result that differs at all is refused, unless the producer does not repeat itself and is within tolerance.
+    /// A result that differs at all is refused, unless the producer does not repeat itself and the golden passes.
     fn verified(&mut self, golden: Golden, change: &GoldenChange) -> Result<Golden> {
-        let (producer, timeout_s) = (&golden.spec.producer, golden.spec.timeout_s);
+        let spec = &golden.spec;
         ensure!(
-            self.second.is_some() || self.first.results.contains_key(producer),
-            "no receipt for this content has a result of `{producer}`"
+            self.second.is_some() || self.first.has_run(&spec.producer),
+            "no receipt for this content has a result of `{}`",
+            spec.producer
         );
-        let (measured, others) = self.first.require(producer, timeout_s)?;
-        refuse_if(
-            goldens::check(&golden, &measured, &others).into_iter().filter(|finding| finding.code == "metric-missing"),
-        )?;
-        let mut differing = goldens::read(&golden, &measured);
+        let refuse = |metric: &str, lines: Vec<String>| {
+            let message =
+                format!("the result is not the approved one (approved -> measured)\n{}", list_with(lines, "\n"));
+            let help = "restore the code that was approved, or ask again:\nplumb escalation open --trigger 4";
+            Err(refusal(golden.locate(Finding::error("reseal-refused", message, help), "values", metric)))
+        };
+        let sample = self.sample(&golden, change)?;
+        refuse_if(readings::missing(&golden, &sample))?;
+        if let Some(band) = change.terms.band.as_ref().filter(|band| band.environment != sample.environment) {
+            let [approved, here] = [&band.environment, &sample.environment].map(crate::records::band::describe);
+            return refuse("", vec![format!("environment: {approved} -> {here}")]);
+        }
+        let mut differing = readings::read(&golden, &sample);
         differing.retain(|reading| !reading.passed || (reading.moved() && change.new.contains_key(&reading.metric)));
-        if !differing.is_empty() && differing.iter().all(|reading| reading.passed) {
+        let mut lines: Vec<String> = differing.iter().map(Reading::describe).collect();
+        let mut suspects: Vec<_> = differing.iter().map(|one| (FIRST_SEED, &one.metric, one.measured)).collect();
+        if let Some(band) = &change.terms.band {
+            for (metric, values) in &band.values {
+                for (seed, approved) in band.seeds.iter().zip(values) {
+                    let measured = sample.runs[seed].metrics[metric];
+                    if measured != *approved {
+                        lines.push(format!("{metric} with seed {seed}: {approved} -> {measured}"));
+                        suspects.push((*seed, metric, measured));
+                    }
+                }
+            }
+        }
+        let Some(&(seed, metric, _)) = suspects.first() else { return Ok(golden) };
+        if differing.iter().all(|reading| reading.passed) {
             let Some(second) = &mut self.second else { return Ok(golden) };
-            let (again, _) = second.require(producer, timeout_s)?;
-            if differing.iter().any(|reading| again.get(&reading.metric) != Some(&reading.measured)) {
+            let again = &second.require(spec, &[seed])?.runs[&seed].metrics;
+            if suspects.iter().any(|(own, metric, measured)| *own == seed && again.get(*metric) != Some(measured)) {
                 return Ok(golden);
             }
         }
-        let lines = list_with(differing.iter().map(goldens::Reading::describe), "\n");
-        let message = format!("the result is not the approved one (approved -> measured)\n{lines}");
-        let help = "restore the code that was approved, or ask again:\nplumb escalation open --trigger 4";
-        refuse_if(
-            differing
-                .first()
-                .map(|first| golden.locate(Finding::error("reseal-refused", message, help), "values", &first.metric)),
-        )?;
-        Ok(golden)
+        refuse(metric, lines)
+    }
+
+    /// The seeds of the approved band or, if there is none, the runs that the gate would make.
+    fn sample(&mut self, golden: &Golden, change: &GoldenChange) -> Result<Sample> {
+        if let Some(band) = &change.terms.band {
+            return self.first.require(&golden.spec, &band.seeds);
+        }
+        let mut checked = self.first.check(golden)?;
+        match checked.sample.take() {
+            Some(sample) => Ok(sample),
+            None => refuse_if(checked.errors()).and_then(|()| self.first.require(&golden.spec, &[FIRST_SEED])),
+        }
     }
 }

@@ -1,12 +1,10 @@
 //! `run`: a command, metered against a work package's GPU-hours.
 
+use super::meter::{Meter, gpu_hours, visible_devices};
 use crate::exec::process::{Ending, supervise};
-use crate::output::{Report, progress, refusal, refuse_if};
-use crate::project::Project;
-use crate::records::logs::{self, Hours, RUNS_FILE};
+use crate::output::{Report, progress, refuse_if};
+use crate::records::logs::Hours;
 use crate::records::scalars::WpId;
-use crate::records::work_package::Status;
-use crate::rules::{budget::Budget, lifecycle};
 use crate::text::{list_with, quote};
 use anyhow::Result;
 use plumbline_findings::Finding;
@@ -34,8 +32,10 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<Report> {
-        let (mut entry, remaining) = self.reserve()?;
-        let hours = |elapsed: Duration| elapsed.as_secs_f64() * f64::from(entry.devices) / 3600.0;
+        let devices = self.devices.unwrap_or_else(visible_devices);
+        let line = list_with(self.command.iter().map(|word| quote(&word.to_string_lossy())), " ");
+        let meter = Meter::reserve(self.wp, self.gpu_hours, devices, line)?;
+        let hours = |elapsed: Duration| gpu_hours(elapsed.as_secs_f64(), devices);
         let mut command = Command::new(&self.command[0]);
         // In a process group of its own, reading the terminal would suspend it.
         command.args(&self.command[1..]).stdin(if std::io::stdin().is_terminal() {
@@ -44,13 +44,9 @@ impl Run {
             Stdio::inherit()
         });
         let started = Instant::now();
-        let ending = supervise(&mut command, |elapsed| hours(elapsed) > remaining);
-        let used = (hours(started.elapsed()) * 1e6).ceil() / 1e6;
-        entry.used = Some(Hours(used));
-
-        let project = Project::open()?;
-        append(&project, &entry)?;
-        let wp = project.work_package(self.wp)?;
+        let ending = supervise(&mut command, |elapsed| hours(elapsed) > meter.remaining);
+        let used = hours(started.elapsed());
+        let outlived = meter.settle(used)?;
         let failure = |cause: String| {
             Finding::error(
                 "run-failed",
@@ -61,59 +57,11 @@ impl Run {
         let finding = match ending? {
             Ending::Exited(status) => (!status.success()).then(|| failure(format!("failed ({status})"))),
             Ending::Interrupted => Some(failure("was interrupted".into())),
-            Ending::Stopped => {
-                let mut budget = Budget::of(project.standing(), wp);
-                budget.used += used - self.gpu_hours.0;
-                Some(budget.finding(wp, "the run outlived the budget and was stopped", used.max(self.gpu_hours.0)))
-            }
+            Ending::Stopped => Some(outlived),
         };
         refuse_if(finding)?;
         // Standard output is the command's.
         progress(&format!("Charged {used} GPU-hours to {}.", self.wp));
         Ok(Report::new("", json!({ "wp": self.wp, "gpu_hours": used })))
     }
-
-    /// Charges the estimate before the run starts, so that a run that is killed outright still counts.
-    /// Returns the ledger's entry and the hours that are left.
-    fn reserve(&self) -> Result<(logs::Run, f64)> {
-        let mut project = Project::open()?;
-        project.require_sound(|code| ["policy-weakened", "ledger-rewritten"].contains(&code))?;
-        let wp = project.work_package(self.wp)?;
-        refuse_if(lifecycle::blocked(project.standing(), wp))?;
-        let budget = Budget::of(project.standing(), wp);
-        if budget.shortfall(self.gpu_hours.0).is_some() {
-            let finding = budget.finding(
-                wp,
-                &format!("a run of {} GPU-hours would pass the budget", self.gpu_hours.0),
-                self.gpu_hours.0,
-            );
-            project.local.refused_hours.insert(self.wp, self.gpu_hours.0);
-            project.save_local()?;
-            return Err(refusal(finding));
-        }
-        if ![Status::Open, Status::Unverified].contains(&wp.front.status) {
-            let finding = Finding::error(
-                "wp-status",
-                format!("{} is {}", wp.id, wp.front.status),
-                format!("only open work can run:\nplumb wp open {}", wp.id),
-            );
-            return Err(refusal(wp.locate(finding, "status")));
-        }
-        let visible = std::env::var("CUDA_VISIBLE_DEVICES")
-            .map_or(1, |devices| devices.split(',').filter(|device| !device.trim().is_empty()).count().max(1));
-        let entry = logs::Run {
-            wp: self.wp,
-            started: jiff::Timestamp::now().to_string(),
-            command: list_with(self.command.iter().map(|word| quote(&word.to_string_lossy())), " "),
-            devices: self.devices.unwrap_or(visible as u32),
-            estimate: self.gpu_hours,
-            used: None,
-        };
-        append(&project, &entry)?;
-        Ok((entry, budget.allowed.map_or(f64::INFINITY, |allowed| allowed - budget.used)))
-    }
-}
-
-fn append(project: &Project, entry: &logs::Run) -> Result<()> {
-    project.write(vec![(project.records.policy.paths.ledger(RUNS_FILE), Some(project.records.runs.with(entry)?))])
 }

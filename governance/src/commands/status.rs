@@ -3,7 +3,6 @@
 use super::{escalation, wp};
 use crate::output::{Report, table};
 use crate::project::Project;
-use crate::records::escalation::{GRANT, REMOVE};
 use crate::records::scalars::RowId;
 use crate::records::work_package::Status;
 use crate::rules::seals;
@@ -24,8 +23,9 @@ pub fn run() -> Result<Report> {
     );
     let to_reseal: Vec<_> = (records.all_escalations())
         .filter(|entry| {
-            !entry.front.request.goldens.is_empty()
-                && standing.resolution(entry).is_some_and(|resolution| [GRANT, REMOVE].contains(&resolution.option))
+            standing
+                .resolution(entry)
+                .is_some_and(|resolution| !entry.front.request.changes(resolution.option).is_empty())
         })
         .filter(|entry| seals::sealed_changes(entry).all(|change| seals::subject(records, entry, change).is_ok()))
         .collect();

@@ -2,6 +2,7 @@
 
 pub mod process;
 pub mod producer;
+pub mod sampling;
 pub mod signature;
 pub mod test_reports;
 pub mod tier;

@@ -2,23 +2,25 @@
 
 use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::sync::Once;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 /// The exit status by which a step or producer says that it cannot run on this machine.
 const SKIP_STATUS: i32 = 77;
 /// The time between SIGTERM and SIGKILL, in which a run can save a checkpoint.
 const GRACE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(20);
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 const SHOWN_LINES: usize = 60;
 
-static SUPERVISING: AtomicBool = AtomicBool::new(false);
+static SUPERVISING: AtomicUsize = AtomicUsize::new(0);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub enum Ending {
@@ -28,45 +30,60 @@ pub enum Ending {
     Interrupted,
 }
 
+/// While one of these lives, a signal stops the running child and not us, so that there is time to tidy up.
+pub struct Interruptible(());
+
+impl Interruptible {
+    pub fn begin() -> Self {
+        static HANDLER: Once = Once::new();
+        HANDLER.call_once(|| {
+            let _ = ctrlc::set_handler(|| {
+                if SUPERVISING.load(SeqCst) > 0 { INTERRUPTED.store(true, SeqCst) } else { std::process::exit(130) }
+            });
+        });
+        SUPERVISING.fetch_add(1, SeqCst);
+        Self(())
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        INTERRUPTED.load(SeqCst)
+    }
+}
+
+impl Drop for Interruptible {
+    fn drop(&mut self) {
+        SUPERVISING.fetch_sub(1, SeqCst);
+    }
+}
+
 /// Runs a command until it ends, or until `must_stop` says so of the time that has passed.
 pub fn supervise(command: &mut Command, must_stop: impl Fn(Duration) -> bool) -> Result<Ending> {
     // The child has a process group of its own, which Ctrl-C does not reach unless we pass it on.
-    static HANDLER: Once = Once::new();
-    HANDLER.call_once(|| {
-        let _ = ctrlc::set_handler(|| {
-            if SUPERVISING.load(SeqCst) { INTERRUPTED.store(true, SeqCst) } else { std::process::exit(130) }
-        });
-    });
-    SUPERVISING.store(true, SeqCst);
-    let ending = watch(command, must_stop);
-    SUPERVISING.store(false, SeqCst);
-    ending
-}
-
-fn watch(command: &mut Command, must_stop: impl Fn(Duration) -> bool) -> Result<Ending> {
+    let signals = Interruptible::begin();
     let started = Instant::now();
     let mut child = command
         .process_group(0)
         .spawn()
         .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let group = Pid::from_child(&child);
+    // A thread waits, because polling would round every measured time up to the next poll.
+    let (sender, exit) = std::sync::mpsc::channel();
+    std::thread::spawn(move || sender.send(child.wait()));
     let ending = loop {
-        match child.try_wait()? {
-            Some(status) => return Ok(Ending::Exited(status)),
-            None if INTERRUPTED.load(SeqCst) => break Ending::Interrupted,
-            None if must_stop(started.elapsed()) => break Ending::Stopped,
-            None => {
-                std::thread::sleep((started.elapsed() / 10).clamp(Duration::from_millis(1), Duration::from_millis(50)))
-            }
+        match exit.recv_timeout(POLL) {
+            Ok(status) => return Ok(Ending::Exited(status?)),
+            Err(_) if signals.was_interrupted() => break Ending::Interrupted,
+            Err(_) if must_stop(started.elapsed()) => break Ending::Stopped,
+            Err(_) => {}
         }
     };
     let _ = kill_process_group(group, Signal::TERM);
     let deadline = Instant::now() + GRACE;
-    while (child.try_wait()?.is_none() || test_kill_process_group(group).is_ok()) && Instant::now() < deadline {
-        std::thread::sleep(Duration::from_millis(10));
+    while test_kill_process_group(group).is_ok() && Instant::now() < deadline {
+        std::thread::sleep(POLL);
     }
     let _ = kill_process_group(group, Signal::KILL);
-    child.wait()?;
+    exit.recv()??;
     Ok(ending)
 }
 
@@ -75,6 +92,7 @@ pub struct Finished {
     pub skipped: bool,
     /// How it failed, as the end of a sentence.
     pub failure: Option<String>,
+    pub seconds: f64,
     pub stdout: String,
     pub stderr: String,
 }
@@ -95,7 +113,7 @@ impl Finished {
 }
 
 /// Runs a line of `sh` in `folder`. Output goes to files, which unlike pipes no stray grandchild can hold us on.
-pub fn shell(line: &str, folder: &Path, variables: &[(&str, &Path)], timeout_s: u32) -> Result<Finished> {
+pub fn shell(line: &str, folder: &Path, variables: &[(&str, &OsStr)], timeout_s: u32) -> Result<Finished> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new("sh");
     command.args(["-c", line]).current_dir(folder).envs(variables.iter().copied());
@@ -105,7 +123,9 @@ pub fn shell(line: &str, folder: &Path, variables: &[(&str, &Path)], timeout_s: 
     let flooded = || {
         [&stdout, &stderr].iter().any(|file| file.metadata().is_ok_and(|metadata| metadata.len() > MAX_OUTPUT_BYTES))
     };
+    let started = Instant::now();
     let ending = supervise(&mut command, |elapsed| elapsed.as_secs() >= timeout_s.into() || flooded())?;
+    let seconds = started.elapsed().as_secs_f64();
     let skipped = matches!(ending, Ending::Exited(status) if status.code() == Some(SKIP_STATUS));
     let failure = match ending {
         Ending::Interrupted => bail!("interrupted"),
@@ -115,7 +135,7 @@ pub fn shell(line: &str, folder: &Path, variables: &[(&str, &Path)], timeout_s: 
         }
         Ending::Stopped => Some(format!("timed out after {timeout_s} s and was stopped")),
     };
-    Ok(Finished { skipped, failure, stdout: read_back(stdout)?, stderr: read_back(stderr)? })
+    Ok(Finished { skipped, failure, seconds, stdout: read_back(stdout)?, stderr: read_back(stderr)? })
 }
 
 fn read_back(mut file: File) -> Result<String> {

@@ -1,86 +1,38 @@
 //! Runs a producer and reads the metrics that it prints.
 
-use super::process::shell;
-use crate::records::Records;
-use crate::records::golden::{Golden, Metrics};
-use crate::rules::goldens;
-use crate::text::pattern;
+use super::process::{Finished, shell};
+use crate::records::band::{Environment, Probes};
+use crate::records::tier_run::environment;
+use crate::rules::readings::Printed;
+use crate::text::{one_line, pattern};
 use anyhow::Result;
 use plumbline_findings::Finding;
 use serde_json::{Map, Value};
-use std::collections::BTreeMap;
 use std::path::Path;
 
+const MAX_FACT_BYTES: usize = 1000;
+
+/// Why a producer gave no result.
 #[derive(Clone)]
-pub enum Measurement {
-    /// The finite numbers, and what was printed for each other key.
-    Taken(Metrics, BTreeMap<String, String>),
+pub enum Halt {
+    /// It cannot run on this machine.
     Skipped,
+    /// The cause, as the end of a sentence.
     Failed(String),
 }
 
-/// Runs each producer once, however many goldens share it.
-pub struct Producers<'a> {
-    root: &'a Path,
-    records: &'a Records,
-    pub results: BTreeMap<String, Measurement>,
-}
-
-impl<'a> Producers<'a> {
-    pub fn new(root: &'a Path, records: &'a Records) -> Self {
-        Self { root, records, results: BTreeMap::new() }
-    }
-
-    /// Takes results from an earlier run on the same content.
-    pub fn recall(&mut self, measured: &BTreeMap<String, Metrics>) {
-        self.results.extend(
-            measured
-                .iter()
-                .map(|(producer, metrics)| (producer.clone(), Measurement::Taken(metrics.clone(), BTreeMap::new()))),
-        );
-    }
-
-    pub fn measure(&mut self, producer: &str, timeout_s: Option<u32>) -> Result<&Measurement> {
-        if !self.results.contains_key(producer) {
-            crate::output::progress(&format!("measuring: {}", crate::text::one_line(producer)));
-            // The most patient of the goldens that share the producer sets its time.
-            let sharing = self
-                .records
-                .all_goldens()
-                .filter(|golden| golden.spec.producer == producer)
-                .map(|golden| golden.spec.timeout_s);
-            let timeout_s = sharing
-                .chain([timeout_s])
-                .map(|own| own.unwrap_or(self.records.policy.limits.producer_timeout_s))
-                .max();
-            let finished = shell(producer, self.root, &[], timeout_s.unwrap_or(0))?;
-            let measurement = match (&finished.failure, parse(&finished.stdout)) {
-                _ if finished.skipped => Measurement::Skipped,
-                (Some(failure), _) => Measurement::Failed(format!("{failure}{}", finished.tail())),
-                (None, None) => Measurement::Failed(format!("printed no JSON object of metrics{}", finished.tail())),
-                (None, Some(measurement)) => measurement,
-            };
-            self.results.insert(producer.to_owned(), measurement);
+impl Halt {
+    pub fn finding(&self, producer: &str) -> Finding {
+        match self {
+            Self::Skipped => failure(producer, "cannot run on this machine"),
+            Self::Failed(cause) => failure(producer, cause),
         }
-        Ok(&self.results[producer])
     }
 
-    /// What a golden's producer printed, or `None` if it cannot run here, and why the golden fails.
-    pub fn check(&mut self, golden: &Golden) -> Result<(Option<Metrics>, Vec<Finding>)> {
-        let producer = &golden.spec.producer;
-        Ok(match self.measure(producer, golden.spec.timeout_s)? {
-            Measurement::Skipped => (None, Vec::new()),
-            Measurement::Failed(cause) => (None, vec![golden.locate(failure(producer, cause), "producer", "producer")]),
-            Measurement::Taken(metrics, others) => (Some(metrics.clone()), goldens::check(golden, metrics, others)),
-        })
-    }
-
-    /// The metrics of a producer that has to run here.
-    pub fn require(&mut self, producer: &str, timeout_s: Option<u32>) -> Result<(Metrics, BTreeMap<String, String>)> {
-        match self.measure(producer, timeout_s)? {
-            Measurement::Taken(metrics, others) => Ok((metrics.clone(), others.clone())),
-            Measurement::Skipped => Err(crate::output::refusal(failure(producer, "cannot run on this machine"))),
-            Measurement::Failed(cause) => Err(crate::output::refusal(failure(producer, cause))),
+    pub fn with_seed(self, seed: u32) -> Self {
+        match self {
+            Self::Failed(cause) => Self::Failed(format!("with seed {seed} {cause}")),
+            Self::Skipped => Self::Skipped,
         }
     }
 }
@@ -93,17 +45,56 @@ pub fn failure(producer: &str, cause: &str) -> Finding {
     )
 }
 
+/// Runs a producer in `folder`, which is `root` or a checkout of another commit.
+pub fn run(command: &str, folder: &Path, root: &Path, seed: u32, timeout_s: u32) -> Result<Finished> {
+    let seed = seed.to_string();
+    shell(command, folder, &[("PLUMB_SEED", seed.as_ref()), ("PLUMB_ROOT", root.as_os_str())], timeout_s)
+}
+
+/// What a producer that has ended has measured.
+pub fn result(finished: &Finished) -> Result<Printed, Halt> {
+    let failed = |cause: &str| Halt::Failed(format!("{cause}{}", finished.tail()));
+    let object = match &finished.failure {
+        _ if finished.skipped => return Err(Halt::Skipped),
+        Some(failure) => return Err(failed(failure)),
+        None => last_object(&finished.stdout).ok_or_else(|| failed("printed no JSON object of metrics"))?,
+    };
+    let mut printed = Printed::default();
+    for (name, value) in object {
+        match value.as_f64().or(value.as_bool().map(f64::from)) {
+            Some(number) => _ = printed.metrics.insert(name, number),
+            None => _ = printed.others.insert(name, value.to_string().chars().take(80).collect()),
+        }
+    }
+    Ok(printed)
+}
+
 /// The object that the output ends with. Lines of progress may come before it.
-fn parse(stdout: &str) -> Option<Measurement> {
+pub fn last_object(stdout: &str) -> Option<Map<String, Value>> {
     let start = pattern!(r"(?m)^\{").find_iter(stdout).last().map_or(0, |found| found.start());
     // Python prints these bare, which is not JSON. Quoted, they can be reported by metric.
     let text = pattern!(r"(?i)(:\s*)(-?(?:nan|infinity|inf))(\s*[,}])").replace_all(&stdout[start..], r#"$1"$2"$3"#);
-    let (mut metrics, mut others) = (Metrics::new(), BTreeMap::new());
-    for (name, value) in serde_json::from_str::<Map<String, Value>>(&text).ok()? {
-        match value.as_f64().or(value.as_bool().map(f64::from)) {
-            Some(number) => _ = metrics.insert(name, number),
-            None => _ = others.insert(name, value.to_string().chars().take(80).collect()),
-        }
+    serde_json::from_str(&text).ok()
+}
+
+/// This machine's system and architecture, and what each probe prints.
+pub fn probe(probes: &Probes, root: &Path, timeout_s: u32) -> Result<Result<Environment, Halt>> {
+    let mut facts = environment();
+    for (fact, command) in probes {
+        let finished = shell(command, root, &[], timeout_s)?;
+        let value = one_line(&finished.stdout);
+        let cause = match &finished.failure {
+            _ if finished.skipped => return Ok(Err(Halt::Skipped)),
+            Some(failure) => failure,
+            None if value.is_empty() => "printed nothing",
+            None if value.len() > MAX_FACT_BYTES => "printed more than 1,000 bytes",
+            None => {
+                facts.insert(fact.clone(), value);
+                continue;
+            }
+        };
+        let tail = finished.tail();
+        return Ok(Err(Halt::Failed(format!("did not run, because the probe `{command}` of {fact} {cause}{tail}"))));
     }
-    Some(Measurement::Taken(metrics, others))
+    Ok(Ok(facts))
 }

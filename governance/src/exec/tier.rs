@@ -1,7 +1,7 @@
 //! Runs one tier: its steps, then its goldens, going on after any failure.
 
 use super::process::shell;
-use super::producer::{Measurement, Producers};
+use super::sampling::Producers;
 use super::test_reports::{self, Tests};
 use crate::records::Records;
 use crate::records::golden::{Golden, release_of};
@@ -13,7 +13,6 @@ use anyhow::Result;
 use plumbline_findings::Finding;
 use serde::Serialize;
 use std::path::Path;
-use std::time::Instant;
 
 /// A line of the gate's table.
 #[derive(Serialize)]
@@ -41,6 +40,8 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
         checks: Default::default(),
         tests: Tests::new(),
         measured: Default::default(),
+        seeded: Default::default(),
+        probed: Vec::new(),
         revisions: records.revisions(),
     };
     let (mut checks, mut findings, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
@@ -60,7 +61,9 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
     goldens.sort_by_key(|golden| release_of(&golden.name));
     for golden in goldens {
         let (outcome, detail) = if golden.tier() == tier {
-            check_golden(&mut producers, golden, &mut findings)?
+            let checked = producers.check(golden)?;
+            findings.extend(checked.findings);
+            (checked.outcome, checked.detail)
         } else {
             elsewhere(golden.tier())
         };
@@ -95,27 +98,8 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
         );
     }
     test_reports::merge(&mut run.checks, outcomes);
-    for (producer, measurement) in producers.results {
-        if let Measurement::Taken(metrics, _) = measurement {
-            run.measured.insert(producer, metrics);
-        }
-    }
+    producers.record(&mut run);
     Ok(Results { run, checks, findings })
-}
-
-pub fn check_golden(
-    producers: &mut Producers<'_>,
-    golden: &Golden,
-    findings: &mut Vec<Finding>,
-) -> Result<(Outcome, String)> {
-    let (measured, faults) = producers.check(golden)?;
-    let result = match (measured, faults.first()) {
-        (_, Some(fault)) => (Outcome::Failed, fault.code.to_string()),
-        (None, None) => (Outcome::Skipped, "the producer cannot run here".into()),
-        (Some(_), None) => (Outcome::Passed, count(golden.spec.metrics().len(), "metric")),
-    };
-    findings.extend(faults);
-    Ok(result)
 }
 
 fn run_step(
@@ -129,14 +113,14 @@ fn run_step(
     let scratch = tempfile::tempdir()?;
     let report = step.junit.as_ref().map_or(scratch.path().join("junit.xml"), |path| root.join(path));
     let written_at = || report.metadata().and_then(|metadata| metadata.modified()).ok();
-    let (stale, started) = (written_at(), Instant::now());
+    let stale = written_at();
     let finished = shell(
         &step.run,
         root,
-        &[("PLUMB_JUNIT", &report)],
+        &[("PLUMB_JUNIT", report.as_os_str())],
         step.timeout_s.unwrap_or(records.policy.limits.step_timeout_s),
     )?;
-    let seconds = started.elapsed().as_secs_f64();
+    let seconds = finished.seconds;
     let junit = (written_at() != stale)
         .then(|| std::fs::read(&report).ok())
         .flatten()

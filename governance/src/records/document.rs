@@ -47,6 +47,21 @@ impl<Id, Front> Document<Id, Front> {
         finding.at(&self.path, line.unwrap_or(0) + 1)
     }
 
+    /// `file`, which has this record's body, with the text of one section replaced by `edit` of it.
+    pub fn with_section(&self, file: &str, name: &str, edit: impl FnOnce(&str) -> String) -> String {
+        let Some(section) = self.outline().section(name) else {
+            return format!("{}\n\n## {name}\n\n{}\n", file.trim_end(), edit("").trim());
+        };
+        let end = file.len() - self.body().len() + section.end;
+        let (head, tail) = (&file[..end - section.text.len()], &file[end..]);
+        format!(
+            "{}\n\n{}\n{}{tail}",
+            head.trim_end(),
+            edit(&section.text).trim(),
+            if tail.is_empty() { "" } else { "\n" }
+        )
+    }
+
     /// The file with the keys in `unset` gone and those of `fields` that are not null set. Comments and order stay.
     pub fn with_front(&self, fields: &serde_json::Value, unset: &[&str]) -> anyhow::Result<String> {
         let fields = &without_nulls(fields);

@@ -31,6 +31,8 @@ keywords! {
 pub const GRANT: u32 = 1;
 /// The option of a trigger-4 entry that removes the goldens instead.
 pub const REMOVE: u32 = 2;
+/// The option of a trigger-4 entry that turns single values into a band.
+pub const AS_BAND: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -83,11 +85,32 @@ pub struct Request {
     /// Trigger 4.
     #[serde(rename = "golden", skip_serializing_if = "Vec::is_empty")]
     pub goldens: Vec<GoldenChange>,
+    /// Trigger 4: the same goldens, as the option of a band would leave them.
+    #[serde(rename = "as_band", skip_serializing_if = "Vec::is_empty")]
+    pub as_bands: Vec<GoldenChange>,
 }
 
 impl Request {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// The goldens that an option changes or removes.
+    pub fn changes(&self, option: u32) -> &[GoldenChange] {
+        match option {
+            GRANT | REMOVE => &self.goldens,
+            AS_BAND => &self.as_bands,
+            _ => &[],
+        }
+    }
+
+    /// What an option would allow, in words.
+    pub fn effects(&self, option: u32) -> Vec<String> {
+        match (option, self.changes(option)) {
+            (GRANT, _) => self.grants(),
+            (REMOVE, changes @ [_, ..]) => vec![format!("remove {}", list(changes.iter().map(|change| &change.name)))],
+            (_, changes) => changes.iter().map(|change| format!("reseal {change}")).collect(),
+        }
     }
 
     /// What option 1 would allow, in words.
@@ -231,14 +254,10 @@ impl Escalation {
     /// The text of the Resolution section. It is made from the signed fields, so it cannot say anything else.
     pub fn resolution_text(&self, resolution: &Resolution) -> String {
         let Resolution { option, by, date, note, signature, .. } = resolution;
-        let grants = self.front.request.grants();
-        let effect = match *option {
-            _ if grants.is_empty() => String::new(),
-            GRANT => format!(" Granted: {}.", list_with(grants, "; ")),
-            REMOVE if self.front.trigger == Trigger::Sealed => {
-                format!(" Granted: remove {}.", list(self.front.request.goldens.iter().map(|change| &change.name)))
-            }
-            _ => " Nothing is granted.".into(),
+        let effect = match &self.front.request.effects(*option)[..] {
+            _ if self.front.request.grants().is_empty() => String::new(),
+            [] => " Nothing is granted.".into(),
+            effects => format!(" Granted: {}.", list_with(effects, "; ")),
         };
         let signed = if signature.is_some() { "signed" } else { "unsigned" };
         inline(&format!("Option {option}, by {by} on {date} ({signed}).{effect} {}", note.as_deref().unwrap_or("")))
@@ -251,20 +270,5 @@ impl Escalation {
         let starts: Vec<_> = dated.find_iter(&section.text).collect();
         let ends = starts.iter().skip(1).map(|next| next.start()).chain([section.text.len()]);
         starts.iter().zip(ends).map(|(label, end)| &section.text[label.end()..end]).collect()
-    }
-
-    /// `file`, which has this entry's body, with the text of one section replaced by `edit` of it.
-    pub fn with_section(&self, file: &str, name: &str, edit: impl FnOnce(&str) -> String) -> String {
-        let Some(section) = self.outline().section(name) else {
-            return format!("{}\n\n## {name}\n\n{}\n", file.trim_end(), edit("").trim());
-        };
-        let end = file.len() - self.body().len() + section.end;
-        let (head, tail) = (&file[..end - section.text.len()], &file[end..]);
-        format!(
-            "{}\n\n{}\n{}{tail}",
-            head.trim_end(),
-            edit(&section.text).trim(),
-            if tail.is_empty() { "" } else { "\n" }
-        )
     }
 }

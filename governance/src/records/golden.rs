@@ -1,9 +1,11 @@
 //! A golden: the values that a producer must keep printing.
 
+use super::band::{Band, Environment, Probes};
 use super::document::malformed;
 use super::policy::{DEFAULT_TIER, GPU_TIER};
 use super::scalars::{Date, Format, RowId};
-use crate::text::{below, digest, file_name, line_at, pretty_json};
+use crate::statistics::mean;
+use crate::text::{below, digest, file_name, line_at, pretty_json, rounded};
 use plumbline_findings::Finding;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -33,9 +35,13 @@ pub struct Spec {
     pub tolerances: BTreeMap<String, Tolerance>,
     #[serde(default, skip_serializing_if = "Metrics::is_empty")]
     pub floors: Metrics,
-    /// Reserved for bands over several seeds, one for each environment.
+    #[serde(default, skip_serializing_if = "Metrics::is_empty")]
+    pub maxima: Metrics,
+    #[serde(default, skip_serializing_if = "Probes::is_empty")]
+    pub probes: Probes,
+    /// One for each environment, all of the same metrics.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub bands: Vec<Value>,
+    pub bands: Vec<Band>,
     #[serde(default = "yes")]
     pub freezable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,7 +49,7 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cites: Vec<RowId>,
     #[serde(default)]
-    pub environment: BTreeMap<String, String>,
+    pub environment: Environment,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub updates: Vec<Update>,
 }
@@ -84,7 +90,7 @@ impl fmt::Display for Tolerance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Absolute(width) => write!(f, "{width}"),
-            Self::Relative { relative } => write!(f, "{}%", crate::text::rounded(relative * 100.0)),
+            Self::Relative { relative } => write!(f, "{}%", rounded(relative * 100.0)),
         }
     }
 }
@@ -101,6 +107,13 @@ pub struct Terms {
     pub tolerances: BTreeMap<String, Tolerance>,
     #[serde(skip_serializing_if = "Metrics::is_empty")]
     pub floors: Metrics,
+    #[serde(skip_serializing_if = "Metrics::is_empty")]
+    pub maxima: Metrics,
+    #[serde(skip_serializing_if = "Probes::is_empty")]
+    pub probes: Probes,
+    /// Takes the place of its environment's band, and of its metrics' single values.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub band: Option<Band>,
 }
 
 impl Terms {
@@ -113,6 +126,9 @@ impl Terms {
             .chain(self.drop.iter().map(|metric| format!("without {metric}")))
             .chain(self.tolerances.iter().map(|(metric, tolerance)| format!("tolerance of {metric} {tolerance}")))
             .chain(self.floors.iter().map(|(metric, floor)| format!("floor of {metric} {floor}")))
+            .chain(self.maxima.iter().map(|(metric, maximum)| format!("maximum of {metric} {maximum}")))
+            .chain(self.probes.iter().map(|(fact, command)| format!("{fact} from `{command}`")))
+            .chain(self.band.iter().map(Band::describe))
     }
 }
 
@@ -181,10 +197,16 @@ impl Golden {
         values.iter().for_each(|(metric, value)| file["values"][metric] = json!(value));
         terms.tolerances.iter().for_each(|(metric, width)| file["tolerances"][metric] = json!(width));
         terms.floors.iter().for_each(|(metric, floor)| file["floors"][metric] = json!(floor));
-        for table in ["values", "tolerances", "floors"] {
+        terms.maxima.iter().for_each(|(metric, maximum)| file["maxima"][metric] = json!(maximum));
+        terms.probes.iter().for_each(|(fact, command)| file["probes"][fact] = json!(command));
+        let banded = |metric: &String| terms.band.as_ref().is_some_and(|band| band.values.contains_key(metric));
+        for (table, single) in [("values", true), ("tolerances", true), ("floors", false), ("maxima", false)] {
             if let Some(table) = file.get_mut(table).and_then(Value::as_object_mut) {
-                table.retain(|metric, _| !terms.drop.contains(metric));
+                table.retain(|metric, _| !(terms.drop.contains(metric) || single && banded(metric)));
             }
+        }
+        if !self.spec.bands.is_empty() || terms.band.is_some() {
+            file["bands"] = json!(self.spec.bands_after(values, terms));
         }
         if let Some(reason) = reason {
             let update = Update { date: Date::today(), reason: reason.to_owned() };
@@ -196,23 +218,87 @@ impl Golden {
 
 impl Spec {
     pub fn metrics(&self) -> BTreeSet<&str> {
-        self.values.keys().chain(self.floors.keys()).map(String::as_str).collect()
+        self.values.keys().chain(self.floors.keys()).chain(self.banded()).map(String::as_str).collect()
+    }
+
+    /// The metrics that are held by bands.
+    pub fn banded(&self) -> impl Iterator<Item = &String> {
+        self.bands.iter().take(1).flat_map(|band| band.values.keys())
+    }
+
+    pub fn band_in(&self, environment: &Environment) -> Option<&Band> {
+        self.bands.iter().find(|band| band.environment == *environment)
+    }
+
+    /// A band's mean, and the lowest and highest mean of `runs` new runs that pass.
+    pub fn band_edges(&self, band: &Band, metric: &str, runs: usize) -> Option<[f64; 3]> {
+        let ((mean, width), (floor, maximum)) = (band.prediction(metric, runs)?, self.limits(metric));
+        Some([mean, (mean - width).max(floor), (mean + width).min(maximum)])
+    }
+
+    /// The first value or mean of a band that its own floor or maximum would fail.
+    pub fn out_of_limits(&self) -> Option<String> {
+        let means = self.bands.iter().flat_map(|band| &band.values).map(|(metric, all)| (metric, mean(all)));
+        self.values.iter().map(|(metric, value)| (metric, *value)).chain(means).find_map(|(metric, value)| {
+            match self.limits(metric) {
+                (floor, _) if value < floor => Some(format!("{metric} = {} is under its floor", rounded(value))),
+                (_, maximum) if value > maximum => Some(format!("{metric} = {} is over its maximum", rounded(value))),
+                _ => None,
+            }
+        })
+    }
+
+    fn limits(&self, metric: &str) -> (f64, f64) {
+        let limit = |limits: &Metrics, none| limits.get(metric).copied().unwrap_or(none);
+        (limit(&self.floors, f64::NEG_INFINITY), limit(&self.maxima, f64::INFINITY))
+    }
+
+    fn bands_after(&self, values: &Metrics, terms: &Terms) -> Vec<Band> {
+        let mut bands = self.bands.clone();
+        if let Some(new) = &terms.band {
+            match bands.iter_mut().find(|band| band.environment == new.environment) {
+                Some(band) => *band = new.clone(),
+                None => bands.push(new.clone()),
+            }
+        }
+        bands.retain_mut(|band| {
+            band.values.retain(|metric, _| !terms.drop.contains(metric) && !values.contains_key(metric));
+            !band.values.is_empty()
+        });
+        bands
+    }
+
+    fn band_fault(&self) -> Option<String> {
+        self.bands.iter().enumerate().find_map(|(index, band)| {
+            let cause = band.fault().or_else(|| match band.values.keys().find(|key| self.values.contains_key(*key)) {
+                Some(metric) => Some(format!("holds `{metric}`, which is in `values` too")),
+                None if !band.values.keys().eq(self.banded()) => Some("holds other metrics than the first".into()),
+                None if self.bands[..index].iter().any(|other| other.environment == band.environment) => {
+                    Some("is the second for its environment".into())
+                }
+                None => None,
+            });
+            cause.map(|cause| format!("band {} {cause}", index + 1))
+        })
     }
 
     /// The lowest and highest result that pass. A floor raises the lower edge and leaves the upper alone.
     pub fn edges(&self, metric: &str) -> (f64, f64) {
-        let floor = self.floors.get(metric).copied().unwrap_or(f64::NEG_INFINITY);
-        let Some(&value) = self.values.get(metric) else { return (floor, f64::INFINITY) };
+        let (floor, maximum) = self.limits(metric);
+        let Some(&value) = self.values.get(metric) else { return (floor, maximum) };
         let width = self.tolerances.get(metric).map_or(0.0, |tolerance| tolerance.around(value));
         // 0.3 - 0.1 is not 0.2 in binary, and an edge written in decimal has to pass.
         let slack = if width > 0.0 { 2.0 * f64::EPSILON * (value.abs() + width) } else { 0.0 };
-        ((value - width - slack).max(floor), value + width + slack)
+        ((value - width - slack).max(floor), (value + width + slack).min(maximum))
     }
 
     /// The table and metric of the first term that makes no sense, and why.
     fn fault(&self) -> Option<(&str, &str, String)> {
-        if !self.bands.is_empty() {
-            return Some(("bands", "", "this version of plumb cannot judge seed bands".into()));
+        if let Some(cause) = self.band_fault() {
+            return Some(("bands", "", cause));
+        }
+        if let Some(metric) = self.maxima.keys().find(|metric| !self.metrics().contains(&***metric)) {
+            return Some(("maxima", metric, format!("the maximum of `{metric}` names no metric")));
         }
         if self.producer.trim().is_empty() || self.metrics().is_empty() {
             return Some(("producer", "", "a golden needs a producer, and at least one value or floor".into()));
@@ -226,5 +312,36 @@ impl Spec {
             };
             Some(("tolerances", &**metric, format!("the tolerance of `{metric}` {cause}")))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::statistics::Summary;
+    use crate::statistics::tests::{KEYPOINTS, ORIENTED, assert_rounds_to};
+
+    fn spec(file: Value) -> Spec {
+        Golden::parse("fit", "fit.json", file.to_string()).unwrap().spec
+    }
+
+    #[test]
+    fn the_worked_bands_are_reproduced() {
+        for (values, floor, runs, expected) in [
+            (&[0.5315, 0.595869, 0.408795][..], 0.3, 1, [0.512055, 0.095041, 0.472189, 0.3, 0.984244]),
+            (&KEYPOINTS[0], 0.3, 1, [0.573800, 0.042954, 0.213409, 0.360391, 0.787209]),
+            (&KEYPOINTS[0], 0.3, 3, [0.573800, 0.042954, 0.150903, 0.422897, 0.724703]),
+            (KEYPOINTS.as_flattened(), 0.3, 1, [0.579100, 0.065300, 0.158727, 0.420373, 0.737827]),
+            (&ORIENTED[2], 0.9, 1, [0.937900, 0.029100, 0.144577, 0.9, 1.0]),
+            (ORIENTED.as_flattened(), 0.9, 1, [0.954067, 0.021905, 0.053246, 0.900821, 1.0]),
+        ] {
+            let band =
+                json!({ "environment": {}, "seeds": Vec::from_iter(0..values.len()), "values": { "m": values } });
+            let spec =
+                spec(json!({ "producer": "x", "floors": { "m": floor }, "maxima": { "m": 1 }, "bands": [band] }));
+            let [mean, lower, upper] = spec.band_edges(&spec.bands[0], "m", runs).unwrap();
+            let width = spec.bands[0].prediction("m", runs).unwrap().1;
+            assert_rounds_to([mean, Summary::of(values).sd, width, lower, upper], expected, 6);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The two ledgers that only grow: seals and metered runs.
 
+use super::band::Band;
 use super::document::to_toml;
 use super::golden::Metrics;
 use super::scalars::{Date, EntryId, Format, WpId};
@@ -38,6 +39,9 @@ pub struct Seal {
     pub old: Metrics,
     #[serde(default, skip_serializing_if = "Metrics::is_empty")]
     pub new: Metrics,
+    /// The band that this step wrote. With no escalation, it is the first for its environment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub band: Option<Band>,
 }
 
 impl Seal {
@@ -52,7 +56,13 @@ impl Seal {
             signed: None,
             old: Metrics::new(),
             new: golden.spec.values.clone(),
+            band: golden.spec.bands.first().cloned(),
         }
+    }
+
+    /// Whether it claims to be the first seal of a band, in a golden that was sealed before.
+    pub fn adds_band(&self) -> bool {
+        self.from.is_some() && self.to.is_some() && self.escalation.is_none() && self.band.is_some()
     }
 
     pub fn digest(&self) -> String {

@@ -12,7 +12,8 @@ pub const SOURCES: &str = "Sources consulted";
 pub const DECISION: &str = "Decision requested";
 pub const RESOLUTION: &str = "Resolution";
 pub const FOLLOW_UPS: &str = "Follow-ups";
-pub const SECTIONS: [&str; 8] = [SCOPE, DONE, SYMPTOM, HYPOTHESES, SOURCES, DECISION, RESOLUTION, FOLLOW_UPS];
+pub const SPEED: &str = "Speed records";
+pub const SECTIONS: [&str; 9] = [SCOPE, DONE, SPEED, SYMPTOM, HYPOTHESES, SOURCES, DECISION, RESOLUTION, FOLLOW_UPS];
 
 /// The structure of a Markdown text.
 #[derive(Debug, Default)]
@@ -204,6 +205,17 @@ pub fn inline(text: &str) -> String {
             if found[0].starts_with('\\') { format!(r"\\{}", &found[0]) } else { format!(r"\{}", &found[0]) }
         })
         .into_owned()
+}
+
+/// A table whose cells show just their text.
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let line = |cells: [String; N]| format!("\n| {} |", cells.map(|cell| cell_text(&cell)).join(" | "));
+    format!("| {} |\n|{}{}", header.join(" | "), "---|".repeat(N), rows.into_iter().map(line).collect::<String>())
+}
+
+/// No block starts in a cell, so a sign needs no escape there.
+fn cell_text(text: &str) -> String {
+    pattern!(r"^\\([+-])").replace(&literal(text), "$1").into_owned()
 }
 
 #[cfg(test)]

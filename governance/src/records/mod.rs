@@ -1,6 +1,7 @@
 //! The records as values. Reading takes text and gives a record or findings; nothing here touches a disk.
 
 pub mod address;
+pub mod band;
 pub mod dependencies;
 pub mod document;
 pub mod escalation;
@@ -11,6 +12,7 @@ pub mod message;
 pub mod policy;
 pub mod register;
 pub mod scalars;
+pub mod speed;
 pub mod tier_run;
 pub mod work_package;
 

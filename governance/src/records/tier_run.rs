@@ -1,5 +1,6 @@
 //! What one run of one tier showed. Written to a file, it is the receipt that travels back from an offline box.
 
+use super::band::{Environment, Probes};
 use super::golden::Metrics;
 use super::scalars::{Date, Format, RowId, keywords};
 use serde::{Deserialize, Serialize};
@@ -18,16 +19,30 @@ pub struct TierRun {
     /// The content that was tested; and the same with the files that the run itself left, if it left any.
     pub contents: Vec<String>,
     pub date: Date,
-    pub environment: BTreeMap<String, String>,
+    pub environment: Environment,
     pub outcome: Outcome,
     /// Steps and goldens, by name.
     pub checks: BTreeMap<String, Outcome>,
     /// The tests that the steps reported, by full name.
     pub tests: BTreeMap<String, Outcome>,
-    /// What each producer printed.
+    /// What each producer printed for the first seed.
     pub measured: BTreeMap<String, Metrics>,
+    /// The same for the seeds that confirmed or dismissed an alarm.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub seeded: BTreeMap<String, BTreeMap<u32, Metrics>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probed: Vec<Probed>,
     /// The assumption revisions that were in force.
     pub revisions: Vec<RowId>,
+}
+
+/// The environment that a producer ran in, as some probes saw it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Probed {
+    pub producer: String,
+    pub probes: Probes,
+    pub environment: Environment,
 }
 
 impl TierRun {
@@ -67,7 +82,7 @@ fn segments(name: &str) -> Vec<&str> {
 }
 
 /// The facts about this machine that are kept with a measurement.
-pub fn environment() -> BTreeMap<String, String> {
+pub fn environment() -> Environment {
     [("os", std::env::consts::OS), ("arch", std::env::consts::ARCH)]
         .map(|(key, value)| (key.into(), value.into()))
         .into()

@@ -55,6 +55,11 @@ fn file_digest(path: &Path) -> std::io::Result<String> {
     if let Ok(target) = path.read_link() {
         return Ok(crate::text::digest(target.as_os_str().as_encoded_bytes()));
     }
+    content_digest(path)
+}
+
+/// The SHA-256 of a file of any size.
+pub fn content_digest(path: &Path) -> std::io::Result<String> {
     let (mut file, mut hasher) = (BufReader::with_capacity(1 << 20, std::fs::File::open(path)?), Sha256::new());
     while let chunk @ [_, ..] = file.fill_buf()? {
         hasher.update(chunk);

@@ -1,9 +1,11 @@
 //! Loading and saving: git's objects, the walk along history, and files on disk.
 
+pub mod checkout;
 pub mod checkpoints;
 pub mod history;
 pub mod local;
 pub mod manifest;
+pub mod run_cache;
 pub mod store;
 pub mod worktree;
 pub mod writer;

@@ -38,15 +38,7 @@ struct Planned {
 impl Writer {
     /// Waits for the lock, then finishes any write that a killed command had begun.
     pub fn lock(root: &Path, private: &Path) -> Result<Self> {
-        let open = || fs::create_dir_all(private).and_then(|()| File::create(private.join("lock")));
-        let lock = open().with_context(|| format!("cannot write to {}", private.display()))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => {
-                crate::output::progress("waiting for another plumb command");
-                lock.lock()?;
-            }
-            other => other?,
-        }
+        let lock = wait_for_lock(private, "lock")?;
         let writer = Self { root: root.to_owned(), private: private.to_owned(), _lock: lock };
         if let Ok(journal) = fs::read(private.join(JOURNAL)) {
             crate::output::progress("finishing a write that was interrupted");
@@ -97,6 +89,20 @@ impl Writer {
         }
         Ok(fs::remove_file(journal_path)?)
     }
+}
+
+/// Takes the lock of this name, which lasts as long as the file is open.
+pub fn wait_for_lock(private: &Path, name: &str) -> Result<File> {
+    let open = || fs::create_dir_all(private).and_then(|()| File::create(private.join(name)));
+    let lock = open().with_context(|| format!("cannot write to {}", private.display()))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            crate::output::progress("waiting for another plumb command");
+            lock.lock()?;
+        }
+        other => other?,
+    }
+    Ok(lock)
 }
 
 /// Replaces one file in one step.

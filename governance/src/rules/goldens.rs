@@ -1,101 +1,10 @@
-//! A golden against a measurement, and the edits to goldens and steps that a reviewer should see.
+//! The edits to goldens and steps that need a reason, or that a reviewer should see.
 
 use super::Change;
-use crate::records::golden::{Golden, Metrics, is_sealed};
-use crate::records::policy::{DEFAULT_TIER, POLICY_FILE};
-use crate::text::{quote, rounded};
+use crate::records::golden::is_sealed;
+use crate::records::policy::POLICY_FILE;
+use crate::text::quote;
 use plumbline_findings::Finding;
-use serde::Serialize;
-use std::collections::BTreeMap;
-
-/// One metric of one golden, as measured.
-#[derive(Debug, Serialize)]
-pub struct Reading {
-    pub metric: String,
-    pub value: Option<f64>,
-    pub measured: f64,
-    pub tolerance: Option<String>,
-    pub lower: f64,
-    /// `None` for a metric that has a floor alone.
-    pub upper: Option<f64>,
-    pub passed: bool,
-}
-
-impl Reading {
-    pub fn moved(&self) -> bool {
-        !self.passed || self.value.is_some_and(|value| value != self.measured)
-    }
-
-    /// "map: 0.5565 -> 0.5542, tolerance 0.002, passes from 0.5545 to 0.5585".
-    pub fn describe(&self) -> String {
-        let Self { metric, measured, lower, .. } = self;
-        match (self.value, &self.tolerance, self.upper) {
-            (Some(value), Some(tolerance), Some(upper)) => {
-                format!("{metric}: {value} -> {measured}, tolerance {tolerance}, passes from {lower} to {upper}")
-            }
-            (Some(value), ..) => format!("{metric}: {value} -> {measured}, exact"),
-            _ => format!("{metric}: {measured}, floor {lower}"),
-        }
-    }
-}
-
-/// The reading of each metric that was measured.
-pub fn read(golden: &Golden, measured: &Metrics) -> Vec<Reading> {
-    let spec = &golden.spec;
-    let reading = |metric: &str| {
-        let (measured, (lower, upper)) = (*measured.get(metric)?, spec.edges(metric));
-        Some(Reading {
-            metric: metric.to_owned(),
-            value: spec.values.get(metric).copied(),
-            measured,
-            tolerance: spec.tolerances.get(metric).map(ToString::to_string),
-            lower: rounded(lower),
-            upper: upper.is_finite().then(|| rounded(upper)),
-            passed: (lower..=upper).contains(&measured),
-        })
-    };
-    spec.metrics().into_iter().filter_map(reading).collect()
-}
-
-/// Why a golden fails on a measurement, in which `others` are the keys that held no number.
-pub fn check(golden: &Golden, measured: &Metrics, others: &BTreeMap<String, String>) -> Vec<Finding> {
-    let place = |finding, metric: &str| {
-        golden.locate(finding, if golden.spec.values.contains_key(metric) { "values" } else { "floors" }, metric)
-    };
-    let missing = golden.spec.metrics().into_iter().filter(|metric| !measured.contains_key(*metric)).map(|metric| {
-        let printed = others.get(metric).map_or("it is missing".into(), |other| format!("it printed {other}"));
-        place(
-            Finding::error(
-                "metric-missing",
-                format!("the producer gave no finite number for `{metric}`: {printed}"),
-                "mend the producer",
-            ),
-            metric,
-        )
-    });
-    let readings = read(golden, measured);
-    let moved = readings.iter().find(|reading| !reading.passed).map(|first| {
-        let lines = readings.iter().filter(|reading| reading.moved()).map(|reading| {
-            format!("\n{}{}", reading.describe(), if reading.passed { " (within tolerance)" } else { "" })
-        });
-        let message = format!("{} has moved{}", golden.name, lines.collect::<String>());
-        let help = format!(
-            "mend the code or, if the move is meant:\nplumb golden update {} --reason TEXT",
-            quote(&golden.name)
-        );
-        let tier = if golden.tier() == DEFAULT_TIER { String::new() } else { format!(" --tier {}", golden.tier()) };
-        let escalate = format!(
-            "mend the code or, if the move is meant, ask the principal:\nplumb escalation open --trigger 4{tier}"
-        );
-        let finding = if is_sealed(&golden.name) {
-            Finding::error("sealed-moved", message, escalate)
-        } else {
-            Finding::error("golden-moved", message, help)
-        };
-        place(finding, &first.metric)
-    });
-    missing.chain(moved).collect()
-}
 
 /// A live golden moves only with a reason, and edits to what does the measuring are pointed out.
 pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
@@ -120,6 +29,11 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
             let ((old_lower, old_upper), (lower, upper)) = (old.spec.edges(metric), new.spec.edges(metric));
             lower < old_lower || upper > old_upper
         });
+        let rebanded = old.spec.bands.iter().find(|band| !new.spec.bands.contains(band));
+        let loosened = loosened.or(rebanded.and_then(|band| band.values.keys().next()).map(String::as_str));
+        if new.spec.probes != old.spec.probes {
+            findings.push(review(format!("the probes of {} were edited", new.name), path));
+        }
         let explained = new.spec.updates.len() > old.spec.updates.len()
             && new.spec.updates.last().is_some_and(|update| !update.reason.trim().is_empty());
         if let Some(metric) = loosened.filter(|_| !explained) {
@@ -139,7 +53,9 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
         }
     }
     let commands = || {
-        after.all_goldens().map(|golden| &golden.spec.producer).chain(after.policy.steps.iter().map(|step| &step.run))
+        let measuring =
+            after.all_goldens().flat_map(|golden| golden.spec.probes.values().chain([&golden.spec.producer]));
+        measuring.chain(after.policy.steps.iter().map(|step| &step.run))
     };
     for edit in change.edits.iter().filter(|edit| edit.old.is_some() && after.policy.is_content(&edit.path)) {
         if let Some(command) = commands().find(|command| runs_file(command, &edit.path)) {

@@ -7,6 +7,7 @@
 
 pub mod append_only;
 pub mod attempts;
+pub mod bands;
 pub mod budget;
 pub mod citations;
 pub mod commits;
@@ -14,6 +15,7 @@ pub mod denylist;
 pub mod goldens;
 pub mod lifecycle;
 pub mod lineage;
+pub mod readings;
 pub mod references;
 pub mod release;
 pub mod resolutions;
@@ -122,6 +124,7 @@ pub fn judge(change: &Change<'_, '_>, lineage: Lineage) -> Verdict {
         commits::judge(change, &mut verdict);
         verdict.findings.extend(append_only::judge(change));
         verdict.findings.extend(seals::judge(change));
+        verdict.findings.extend(bands::judge(change));
         verdict.findings.extend(goldens::judge(change));
         verdict.findings.extend(denylist::judge(change));
     }

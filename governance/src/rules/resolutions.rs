@@ -2,7 +2,7 @@
 
 use super::standing::Standing;
 use super::{Change, Verdict};
-use crate::records::escalation::{Escalation, Resolution, Status, Trigger};
+use crate::records::escalation::{Escalation, GoldenChange, Resolution, Status, Trigger};
 use crate::records::markdown::{DECISION, RESOLUTION, SYMPTOM, words};
 use crate::records::policy::POLICY_FILE;
 use plumbline_findings::Finding;
@@ -128,8 +128,11 @@ fn claims_resolution(entry: &Escalation) -> bool {
 /// The key at fault, and what is wrong.
 fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
     let (front, request) = (&entry.front, &entry.front.request);
+    fn subjects(changes: &[GoldenChange]) -> impl Iterator<Item = (&String, &String)> {
+        changes.iter().map(|change| (&change.name, &change.old_digest))
+    }
     let misplaced = [
-        (!request.goldens.is_empty(), Trigger::Sealed),
+        (!request.goldens.is_empty() || !request.as_bands.is_empty(), Trigger::Sealed),
         (request.gpu_hours.is_some(), Trigger::Budget),
         (!request.weakenings.is_empty(), Trigger::Policy),
         (request.release.is_some() || request.authorize, Trigger::Other),
@@ -140,6 +143,9 @@ fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
         }
         _ if front.trigger == Trigger::Conflict && request.passages.len() != 2 => {
             ("trigger", "must name the two `passages` that conflict")
+        }
+        _ if !request.as_bands.is_empty() && !subjects(&request.as_bands).eq(subjects(&request.goldens)) => {
+            ("request", "must offer a band for the very goldens that it asks about")
         }
         _ if request.gpu_hours.is_some_and(|hours| !hours.is_finite() || hours <= 0.0) => {
             ("gpu_hours", "must ask for a finite, positive number of hours")

@@ -2,7 +2,7 @@
 
 use super::Change;
 use super::standing::Standing;
-use crate::records::escalation::{Escalation, GRANT, GoldenChange, REMOVE};
+use crate::records::escalation::{Escalation, GoldenChange, REMOVE};
 use crate::records::golden::{Golden, is_sealed, release_of};
 use crate::records::logs::{SEALS_FILE, Seal};
 use crate::records::{Kind, Records};
@@ -72,6 +72,9 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
                 continue;
             }
             "is not a valid first seal"
+        } else if seal.adds_band() {
+            // Only the change that wrote it can show what else it did.
+            continue;
         } else {
             match records
                 .all_escalations()
@@ -116,13 +119,14 @@ fn approves(standing: Standing<'_>, entry: &Escalation, seal: &Seal, previous: &
     else {
         return false;
     };
-    let exact = sealed_changes(entry).filter(|change| change.name == seal.golden).any(|change| {
+    let changes = entry.front.request.changes(resolution.option);
+    let exact = changes.iter().filter(|change| change.name == seal.golden).any(|change| {
         let outcome = match resolution.option {
-            GRANT => {
-                seal.to.as_ref() == Some(&change.new_digest) && (&seal.old, &seal.new) == (&change.old, &change.new)
-            }
             REMOVE => seal.to.is_none(),
-            _ => false,
+            _ => {
+                seal.to.as_ref() == Some(&change.new_digest)
+                    && (&seal.old, &seal.new, &seal.band) == (&change.old, &change.new, &change.terms.band)
+            }
         };
         outcome && seal.from.as_ref() == Some(&change.old_digest) && change.previous_seal == Some(previous.digest())
     });
@@ -163,14 +167,9 @@ pub fn resealed(records: &Records, entry: &Escalation, change: &GoldenChange) ->
             "withdraw it, and open a fresh entry",
         );
     }
-    match new
-        .spec
-        .values
-        .iter()
-        .find(|(metric, value)| new.spec.floors.get(*metric).is_some_and(|floor| *value < floor))
-    {
-        Some((metric, value)) => refuse(
-            format!("{metric} = {value} is under its floor in {}", change.name),
+    match new.spec.out_of_limits() {
+        Some(cause) => refuse(
+            format!("{cause} in {}", change.name),
             "choose another option, or ask for a lower floor with `--floor`",
         ),
         None => Ok(new),

@@ -1,5 +1,6 @@
 //! `escalation`: the log of questions to the principal.
 
+mod band_option;
 mod draft;
 mod evidence;
 mod open;
@@ -11,7 +12,7 @@ pub use resolve::{Signer, authorization};
 use super::stated;
 use crate::output::{Report, refusal, table};
 use crate::project::Project;
-use crate::records::escalation::{Escalation, Status, Trigger};
+use crate::records::escalation::{AS_BAND, Escalation, GRANT, Status, Trigger};
 use crate::records::markdown::{FOLLOW_UPS, inline};
 use crate::records::scalars::{Date, EntryId};
 use crate::rules::seals;
@@ -77,8 +78,11 @@ impl Command {
             Self::Show { id } => {
                 let entry = project.escalation(id)?;
                 // The prose is the worker's. What the principal would sign is told from the fields.
-                let grants: String =
-                    entry.front.request.grants().iter().map(|grant| format!("\nOption 1 would {grant}")).collect();
+                let effects = |option| {
+                    let effects = entry.front.request.effects(option).into_iter();
+                    effects.map(move |effect| format!("\nOption {option} would {effect}"))
+                };
+                let grants: String = [GRANT, AS_BAND].into_iter().flat_map(effects).collect();
                 let grants = if standing.is_pending(entry) { &*grants } else { "" };
                 let mut json = summary(&project, entry);
                 json["body"] = json!(entry.body());

@@ -6,7 +6,7 @@ use crate::commands::golden::TermFlags;
 use crate::commands::stated;
 use crate::output::Report;
 use crate::project::Project;
-use crate::records::escalation::{Escalation, Status, Trigger, Waiver};
+use crate::records::escalation::{Escalation, Request, Status, Trigger, Waiver};
 use crate::records::logs::Hours;
 use crate::records::markdown::inline;
 use crate::records::scalars::{RowId, WpId};
@@ -54,6 +54,9 @@ pub struct Open {
     pub(super) golden: Vec<String>,
     #[command(flatten)]
     pub(super) terms: TermFlags,
+    /// Trigger 4: run no more seeds, and so offer no band
+    #[arg(long, conflicts_with = "seeds")]
+    pub(super) no_band: bool,
     /// Trigger 5: the hours of the run that is wanted
     #[arg(long, value_name = "H")]
     pub(super) gpu_hours: Option<Hours>,
@@ -112,7 +115,7 @@ impl Open {
             (!self.source.is_empty(), "--source", Trigger::Denylist),
             (!self.passage.is_empty(), "--passage", Trigger::Conflict),
             (
-                self.tier.is_some() || !self.golden.is_empty() || !self.terms.to_terms().is_empty(),
+                self.tier.is_some() || !self.golden.is_empty() || !self.terms.is_empty() || self.no_band,
                 "a flag about goldens",
                 Trigger::Sealed,
             ),
@@ -138,7 +141,13 @@ impl Open {
         };
         same_question
             && front.trigger == self.trigger
-            && front.request == draft.request
+            // Runs that do not repeat give another band each time, for the same question.
+            && Request { as_bands: draft.request.as_bands.clone(), ..front.request.clone() } == draft.request
+            && seeds_offered(&front.request) >= seeds_offered(&draft.request)
             && (about_repository || front.wp == self.wp)
     }
+}
+
+fn seeds_offered(request: &Request) -> Option<usize> {
+    request.as_bands.iter().filter_map(|change| Some(change.terms.band.as_ref()?.seeds.len())).max()
 }

@@ -6,6 +6,7 @@ use crate::exec::signature;
 use crate::output::{Report, progress, refusal};
 use crate::project::Project;
 use crate::records::escalation::{Escalation, GRANT, REMOVE, Request, Resolution, Status, Trigger};
+use crate::records::golden::is_sealed;
 use crate::records::markdown::RESOLUTION;
 use crate::records::scalars::{Date, EntryId, WpId};
 use crate::repo::writer::FileWrite;
@@ -56,16 +57,16 @@ impl Resolve {
             );
             return Err(refusal(finding.at(&entry.path, 1)));
         }
-        for change in seals::sealed_changes(entry) {
+        let changes = entry.front.request.changes(option);
+        for change in changes.iter().filter(|change| is_sealed(&change.name)) {
             match option {
-                GRANT => _ = seals::resealed(&project.records, entry, change).map_err(refusal)?,
                 REMOVE => _ = seals::subject(&project.records, entry, change).map_err(refusal)?,
-                _ => {}
+                _ => _ = seals::resealed(&project.records, entry, change).map_err(refusal)?,
             }
         }
         let (resolution, text) = resolved(project, entry, signer, option, note, with_code)?;
         project.write(vec![(entry.path.clone(), Some(text))])?;
-        let applies = entry.front.trigger == Trigger::Sealed && [GRANT, REMOVE].contains(&option);
+        let applies = !changes.is_empty();
         let lead_in = if applies { "\nApply it with:" } else { "" };
         let text = format!("Resolved {id}. {}{lead_in}", entry.resolution_text(&resolution));
         let json = json!({ "id": id, "option": option, "signed": resolution.signature.is_some() });
@@ -120,13 +121,9 @@ fn resolved(
             "a signature names the repository's first commit: make one, or fetch it"
         );
         // Shown before a passphrase or a touch is asked for.
-        entry
-            .front
-            .request
-            .grants()
-            .iter()
-            .filter(|_| option == GRANT)
-            .for_each(|grant| progress(&format!("signing: {}", one_line(grant))));
+        for effect in entry.front.request.effects(option) {
+            progress(&format!("signing: {}", one_line(&effect)));
+        }
         let statement = entry.statement(&resolution);
         let signed = signature::sign(&key, &statement)?;
         if !keys

@@ -1,14 +1,17 @@
 //! `golden add`.
 
 use super::terms::{TermFlags, number};
-use super::{ESCALATE, refused, require_passing, require_plain, write};
-use crate::exec::producer::{Producers, failure};
+use super::{ESCALATE, banding, refused, require_passing, require_plain, write};
+use crate::exec::producer::Halt;
+use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
+use crate::records::band::FIRST_SEED;
 use crate::records::golden::{Golden, Metrics, Spec, is_sealed};
 use crate::records::policy::{DEFAULT_TIER, GPU_TIER};
 use crate::records::scalars::{Format, RowId};
 use crate::records::tier_run::environment;
+use crate::rules::readings::Printed;
 use crate::rules::references;
 use crate::text::pretty_json;
 use anyhow::Result;
@@ -30,7 +33,7 @@ pub struct Add {
     #[arg(long, value_name = "METRIC=V", value_parser = number, requires = "no_measure")]
     expect: Vec<(String, f64)>,
     /// Do not run the producer: hold only what --expect and --floor give
-    #[arg(long, conflicts_with = "metric")]
+    #[arg(long, conflicts_with_all = ["metric", "seeds"])]
     no_measure: bool,
     /// Leave it out of frozen releases, as when an outside generator decides the values
     #[arg(long)]
@@ -60,41 +63,50 @@ impl Add {
             ));
         }
         refuse_if(references::unknown_rows(records, &self.cite))?;
-        let producer = terms.producer.unwrap_or_default();
-        let measured = (!self.no_measure)
-            .then(|| Producers::new(&project.root, records).require(&producer, self.timeout))
-            .transpose()?;
-        let wanted =
-            |metric: &String| (self.metric.is_empty() || self.metric.contains(metric)) && !terms.drop.contains(metric);
-        let mut values: Metrics = self.expect.into_iter().collect();
-        if let Some((metrics, others)) = &measured {
-            values.extend(metrics.clone().into_iter().filter(|(metric, _)| wanted(metric)));
-            let unusable = others
-                .iter()
-                .find(|(metric, _)| wanted(metric))
-                .map(|(metric, printed)| format!("printed {printed} for `{metric}`; --drop leaves a key out"));
-            let absent = self
-                .metric
-                .iter()
-                .find(|metric| !metrics.contains_key(*metric))
-                .map(|metric| format!("printed no `{metric}`"));
-            refuse_if(unusable.or(absent).map(|cause| failure(&producer, &cause)))?;
-        }
-        let spec = Spec {
+        let mut spec = Spec {
             format: Format,
-            producer,
-            values,
-            tolerances: terms.tolerances,
-            floors: terms.floors,
+            producer: terms.producer.clone().unwrap_or_default(),
+            values: self.expect.iter().cloned().collect(),
+            tolerances: terms.tolerances.clone(),
+            floors: terms.floors.clone(),
+            maxima: terms.maxima.clone(),
+            probes: terms.probes.clone(),
             bands: Vec::new(),
             freezable: !self.no_freeze,
             timeout_s: self.timeout,
-            cites: self.cite,
-            environment: measured.as_ref().map(|_| environment()).unwrap_or_default(),
+            cites: self.cite.clone(),
+            environment: if self.no_measure { Default::default() } else { environment() },
             updates: Vec::new(),
         };
-        let golden = Golden::parse(&name, &path, pretty_json(&spec)).map_err(refusal)?;
-        measured.iter().try_for_each(|(metrics, others)| require_passing(&golden, metrics, others))?;
+        let parse = |spec: &Spec| Golden::parse(&name, &path, pretty_json(spec)).map_err(refusal);
+        if self.no_measure {
+            return write(project, "Wrote", &[&parse(&spec)?]);
+        }
+        let mut producers = Producers::new(&project.root, records);
+        let named = |halt: Halt| if self.terms.seeds.is_some() { halt.with_seed(FIRST_SEED) } else { halt };
+        let sample =
+            producers.sample(&spec, &[FIRST_SEED])?.map_err(|halt| refusal(named(halt).finding(&spec.producer)))?;
+        spec.values = self
+            .held(&sample.first, &terms.drop)
+            .map_err(|cause| refusal(named(Halt::Failed(cause)).finding(&spec.producer)))?;
+        let mut golden = parse(&spec)?;
+        match self.terms.seeds {
+            Some(count) => golden = banding::remeasured(&mut producers, &golden, &terms, count, None)?,
+            None => require_passing(&golden, &sample)?,
+        }
         write(project, "Wrote", &[&golden])
+    }
+
+    /// The metrics that the golden is to hold, or what the producer did wrong.
+    fn held(&self, printed: &Printed, dropped: &[String]) -> Result<Metrics, String> {
+        let wanted =
+            |metric: &String| (self.metric.is_empty() || self.metric.contains(metric)) && !dropped.contains(metric);
+        if let Some((metric, other)) = printed.others.iter().find(|(metric, _)| wanted(metric)) {
+            return Err(format!("printed {other} for `{metric}`; --drop leaves a key out"));
+        }
+        if let Some(metric) = self.metric.iter().find(|metric| !printed.metrics.contains_key(*metric)) {
+            return Err(format!("printed no `{metric}`"));
+        }
+        Ok(printed.metrics.clone().into_iter().filter(|(metric, _)| wanted(metric)).collect())
     }
 }

@@ -2,14 +2,14 @@
 
 use super::find;
 use crate::commands::gate::name_work_package;
-use crate::exec::producer::Producers;
-use crate::exec::tier::check_golden;
+use crate::exec::sampling::Producers;
 use crate::output::{Report, table};
 use crate::project::Project;
 use crate::records::Kind;
-use crate::records::golden::{Golden, Metrics};
+use crate::records::golden::Golden;
 use crate::records::tier_run::Outcome;
-use crate::rules::goldens;
+use crate::rules::readings;
+use crate::text::decimals;
 use anyhow::Result;
 use serde_json::json;
 
@@ -28,14 +28,15 @@ pub fn run(project: &Project, names: &[String], tier: &str) -> Result<Report> {
     let (mut rows, mut results, mut complete) = (Vec::new(), Vec::new(), true);
     for golden in selected {
         let wanted = golden.tier() == tier || !names.is_empty();
-        let outcome = if wanted { check_golden(&mut producers, golden, &mut findings)?.0 } else { Outcome::Skipped };
+        let checked = wanted.then(|| producers.check(golden)).transpose()?;
+        let outcome = checked.as_ref().map_or(Outcome::Skipped, |checked| checked.outcome);
         complete &= !wanted || outcome != Outcome::Skipped;
-        let readings = goldens::read(
-            golden,
-            &if wanted { producers.check(golden)?.0.unwrap_or_default() } else { Metrics::new() },
-        );
-        let shown = |number: Option<f64>| number.map(|number| number.to_string()).unwrap_or_default();
+        let sample = checked.as_ref().and_then(|checked| checked.sample.as_ref());
+        let readings = sample.map(|sample| readings::read(golden, sample)).unwrap_or_default();
+        findings.extend(checked.into_iter().flat_map(|checked| checked.findings));
         rows.extend(readings.iter().map(|reading| {
+            let plain = |number: f64| if reading.is_single() { number } else { decimals(number) };
+            let shown = |number: Option<f64>| number.map(|number| plain(number).to_string()).unwrap_or_default();
             let outcome = if reading.passed { Outcome::Passed } else { Outcome::Failed };
             let [value, measured, lower, upper] =
                 [reading.value, Some(reading.measured), Some(reading.lower), reading.upper].map(shown);

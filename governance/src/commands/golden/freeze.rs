@@ -1,9 +1,10 @@
 //! `golden freeze`.
 
 use super::{ESCALATE, refused, require_plain, write};
-use crate::exec::producer::Producers;
+use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
+use crate::records::band::FIRST_SEED;
 use crate::records::golden::{Golden, release_of};
 use crate::records::policy::DEFAULT_TIER;
 use crate::text::count;
@@ -30,8 +31,8 @@ pub fn run(project: &Project, release: &str) -> Result<Report> {
     for golden in records.all_goldens().filter(|golden| golden.spec.freezable && release_of(&golden.name).is_none()) {
         // An accelerator golden is sealed already, and is copied as it stands.
         if golden.tier() == DEFAULT_TIER {
-            producers.require(&golden.spec.producer, golden.spec.timeout_s)?;
-            refuse_if(producers.check(golden)?.1)?;
+            producers.require(&golden.spec, &[FIRST_SEED])?;
+            refuse_if(producers.check(golden)?.errors())?;
         }
         let name = format!("frozen/{release}/{}", golden.name);
         frozen.push(Golden::parse(&name, &records.policy.paths.golden(&name), golden.text.clone())?);

@@ -1,9 +1,11 @@
 //! `golden`: measuring, checking, moving and freezing goldens.
 
 mod add;
+mod band;
+pub mod banding;
 mod check;
 mod freeze;
-mod terms;
+pub mod terms;
 mod update;
 
 pub use terms::TermFlags;
@@ -12,10 +14,11 @@ use super::stated;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::Records;
-use crate::records::golden::{Golden, Metrics, is_sealed, release_of};
+use crate::records::golden::{Golden, is_sealed, release_of};
 use crate::records::logs::{SEALS_FILE, Seal};
 use crate::records::policy::{DEFAULT_TIER, GPU_TIER};
-use crate::rules::{goldens, references};
+use crate::rules::readings::{self, Sample};
+use crate::rules::references;
 use crate::text::{list, pattern};
 use anyhow::{Result, ensure};
 use plumbline_findings::Finding;
@@ -33,6 +36,14 @@ pub enum Command {
         #[arg(long, default_value = DEFAULT_TIER, value_parser = [DEFAULT_TIER, GPU_TIER])]
         tier: String,
     },
+    /// Measure a band for this environment, in a golden that has bands for others
+    Band {
+        /// Such as gpu/overfit
+        name: String,
+        /// How many seeds [default: as many as its first band has]
+        #[arg(long, value_name = "N", value_parser = terms::seed_count)]
+        seeds: Option<u32>,
+    },
     /// Move live goldens to what their producers print now
     Update {
         /// Only these goldens [default: every live one that fails]
@@ -41,7 +52,7 @@ pub enum Command {
         #[arg(long, value_name = "TEXT", value_parser = stated)]
         reason: String,
         #[command(flatten)]
-        terms: TermFlags,
+        terms: Box<TermFlags>,
     },
     /// Snapshot the freezable goldens for a release, once
     Freeze {
@@ -61,7 +72,8 @@ impl Command {
         match self {
             Self::Add(command) => command.run(&project),
             Self::Check { names, tier } => check::run(&project.read_only(), &names, &tier),
-            Self::Update { names, reason, terms } => update::run(&project, &names, &reason, &terms.to_terms()),
+            Self::Update { names, reason, terms } => update::run(&project, &names, &reason, &terms),
+            Self::Band { name, seeds } => band::run(&project, &name, seeds),
             Self::Freeze { release } => freeze::run(&project, &release),
             Self::Seal { name } => {
                 let golden = find(&project.records, &name)?;
@@ -95,20 +107,33 @@ pub fn find<'a>(records: &'a Records, name: &str) -> Result<&'a Golden> {
     found.first().copied().ok_or_else(|| refusal(references::unknown(format!("the golden `{name}`"))))
 }
 
-/// Writes goldens, with a first seal for each that is of a sealed kind.
+/// Writes goldens. Each of a sealed kind gets a first seal: its own or, if it has had that, its last band's.
 fn write(project: &Project, verb: &str, goldens: &[&Golden]) -> Result<Report> {
     let mut files: Vec<_> = goldens.iter().map(|golden| (golden.path.clone(), Some(golden.text.clone()))).collect();
     let paths: Vec<String> = files.iter().map(|(path, _)| path.clone()).collect();
-    let seals: Vec<Seal> =
-        goldens.iter().filter(|golden| is_sealed(&golden.name)).map(|golden| Seal::first(golden)).collect();
+    let seal = |golden: &&Golden| match project.records.seals.current(&golden.name) {
+        Some(from) => Seal {
+            from: Some(from.to_owned()),
+            new: Default::default(),
+            band: golden.spec.bands.last().cloned(),
+            ..Seal::first(golden)
+        },
+        None => Seal::first(golden),
+    };
+    let seals: Vec<Seal> = goldens.iter().filter(|golden| is_sealed(&golden.name)).map(seal).collect();
     if !seals.is_empty() {
         files.push((project.records.policy.paths.ledger(SEALS_FILE), Some(project.records.seals.with(&seals)?)));
     }
     project.write(files)?;
-    Ok(Report::new(
-        format!("{verb} {}.", if paths.is_empty() { "nothing".into() } else { list(&paths) }),
-        json!({ "files": paths }),
-    ))
+    let mut text = format!("{verb} {}.", if paths.is_empty() { "nothing".into() } else { list(&paths) });
+    let live = || goldens.iter().filter(|golden| release_of(&golden.name).is_none());
+    for golden in live() {
+        let old = project.records.goldens.get(&golden.name).map_or(&[][..], |old| &old.spec.bands);
+        let new = golden.spec.bands.iter().filter(|band| !old.contains(band));
+        text.extend(new.flat_map(|band| banding::edges(golden, band)).map(|line| format!("\n  {line}")));
+    }
+    let cautions = live().flat_map(|golden| banding::cautions(golden)).collect();
+    Ok(Report::new(text, json!({ "files": paths })).with(cautions))
 }
 
 fn require_plain(name: &str) -> Result<()> {
@@ -120,12 +145,8 @@ fn require_plain(name: &str) -> Result<()> {
 }
 
 /// A golden that has just taken its values can still fail: on a floor, or on a metric that was not printed.
-fn require_passing(
-    golden: &Golden,
-    metrics: &Metrics,
-    others: &std::collections::BTreeMap<String, String>,
-) -> Result<()> {
-    refuse_if(goldens::check(golden, metrics, others).into_iter().map(|mut finding| {
+fn require_passing(golden: &Golden, sample: &Sample) -> Result<()> {
+    refuse_if(readings::check(golden, sample).into_iter().map(|mut finding| {
         finding.help = "mend the producer, or change the terms with --floor or --drop".into();
         finding
     }))

@@ -1,17 +1,19 @@
 //! `golden update`.
 
-use super::{ESCALATE, find, refused, require_passing, write};
-use crate::exec::producer::Producers;
+use super::{ESCALATE, TermFlags, banding, find, refused, require_passing, write};
+use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal};
 use crate::project::Project;
-use crate::records::golden::{Golden, Terms, is_sealed};
-use crate::rules::goldens;
+use crate::records::band::FIRST_SEED;
+use crate::records::golden::{Golden, is_sealed};
+use crate::records::tier_run::Outcome;
+use crate::rules::readings;
 use crate::text::quote;
 use anyhow::{Result, ensure};
 
-pub fn run(project: &Project, names: &[String], reason: &str, terms: &Terms) -> Result<Report> {
-    let records = &project.records;
-    ensure!(terms.is_empty() || !names.is_empty(), "name the golden whose terms change");
+pub fn run(project: &Project, names: &[String], reason: &str, flags: &TermFlags) -> Result<Report> {
+    let (records, terms) = (&project.records, &flags.to_terms());
+    ensure!(flags.is_empty() || !names.is_empty(), "name the golden whose terms change");
     let selected: Vec<&Golden> = match names {
         [] => records.all_goldens().filter(|golden| !is_sealed(&golden.name)).collect(),
         _ => names.iter().map(|name| find(records, name)).collect::<Result<_>>()?,
@@ -25,18 +27,22 @@ pub fn run(project: &Project, names: &[String], reason: &str, terms: &Terms) -> 
                 &golden.path,
             ));
         }
-        let (metrics, others) =
-            producers.require(terms.producer.as_ref().unwrap_or(&golden.spec.producer), golden.spec.timeout_s)?;
-        let readings = goldens::read(golden, &metrics);
+        let wanted = banding::retermed(golden, terms)?;
+        if let Some(count) = flags.seeds.or(wanted.spec.bands.first().map(|band| band.seeds.len() as u32)) {
+            if !names.is_empty() || producers.check(golden)?.outcome == Outcome::Failed {
+                updated.push(banding::remeasured(&mut producers, golden, terms, count, Some(reason))?);
+            }
+            continue;
+        }
+        let sample = producers.require(&wanted.spec, &[FIRST_SEED])?;
+        let readings = readings::read(golden, &sample);
         let unmoved = terms.is_empty()
             && readings.len() == golden.spec.metrics().len()
             && readings.iter().all(|reading| if names.is_empty() { reading.passed } else { !reading.moved() });
         if !unmoved {
-            let held =
-                |metric: &String| golden.spec.values.contains_key(metric) || terms.tolerances.contains_key(metric);
-            let values = metrics.clone().into_iter().filter(|(metric, _)| held(metric)).collect();
+            let values = banding::single_values(&wanted, terms, &sample);
             let new = golden.changed(&values, terms, Some(reason)).map_err(refusal)?;
-            require_passing(&new, &metrics, &others)?;
+            require_passing(&new, &sample)?;
             updated.push(new);
         }
     }

@@ -1,0 +1,137 @@
+//! `compare`: the same seeds at several commits, and a verdict on each difference.
+
+mod experiment;
+mod verdicts;
+
+use super::golden::terms::seed_count;
+use super::meter::visible_devices;
+use crate::exec::sampling::Producers;
+use crate::output::{Report, refusal};
+use crate::project::Project;
+use crate::records::golden::Golden;
+use crate::records::logs::Hours;
+use crate::records::markdown::FOLLOW_UPS;
+use crate::records::policy::GPU_TIER;
+use crate::records::scalars::{EntryId, WpId};
+use crate::repo::checkout::Checkouts;
+use crate::repo::run_cache::RunCache;
+use crate::text::{list, list_with, quote, short};
+use anyhow::{Context, Result, ensure};
+use experiment::{Commit, Experiment};
+use serde_json::json;
+use std::collections::BTreeMap;
+use verdicts::Verdicts;
+
+#[derive(clap::Args)]
+pub struct Compare {
+    /// Two or more commits, oldest first
+    #[arg(value_name = "COMMIT", num_args = 2..=100, required = true)]
+    commits: Vec<String>,
+    /// The golden whose producer runs at each commit
+    #[arg(long, value_name = "NAME")]
+    golden: String,
+    /// How many seeds to run at each commit. Choose it before you see any result
+    #[arg(long, value_name = "N", default_value = "5", value_parser = seed_count)]
+    seeds: u32,
+    /// The least shift that would matter: 0.05 for every metric, or map=0.05 for one; may repeat
+    #[arg(long, value_name = "[METRIC=]DELTA", required = true, value_parser = margin, allow_negative_numbers = true)]
+    margin: Vec<(Option<String>, f64)>,
+    /// The work package to charge [default for an accelerator golden: the only open one]
+    #[arg(long, value_name = "ID")]
+    wp: Option<WpId>,
+    /// The estimate for all runs that are not cached [default: from the time of earlier runs, or of a first one]
+    #[arg(long, value_name = "H")]
+    gpu_hours: Option<Hours>,
+    /// How many devices a run holds; 0 for none [default: those in CUDA_VISIBLE_DEVICES, or 1]
+    #[arg(long, value_name = "N")]
+    devices: Option<u32>,
+    /// Print the price, and run nothing
+    #[arg(long, conflicts_with = "escalation")]
+    dry_run: bool,
+    /// Add the table to this entry's follow-ups
+    #[arg(long, value_name = "ID", visible_alias = "attach")]
+    escalation: Option<EntryId>,
+}
+
+fn margin(text: &str) -> Result<(Option<String>, f64), String> {
+    let (metric, number) = text.rsplit_once('=').map_or((None, text), |(metric, number)| (Some(metric.into()), number));
+    let number = number.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
+    Ok((metric, number.ok_or("write a positive number such as 0.05, or METRIC=0.05")?))
+}
+
+impl Compare {
+    pub fn run(self) -> Result<Report> {
+        let experiment = self.plan(Project::open()?.read_only())?;
+        if self.dry_run {
+            let price = experiment.price();
+            return Ok(Report::new(price.to_string(), json!({ "price": price })));
+        }
+        // Before the cache is read, so that two equal commands share their runs.
+        let mut checkouts = Checkouts::lock(experiment.objects.clone(), &experiment.private)?;
+        let price = experiment.complete(&mut checkouts)?;
+        drop(checkouts);
+        let verdicts = Verdicts::of(&experiment)?;
+        let mut report = verdicts.report();
+        report.json["price"] = json!(price);
+        if let Some(id) = self.escalation {
+            let project = Project::open()?;
+            let entry = project.escalation(id)?;
+            let text = entry.with_section(&entry.text, FOLLOW_UPS, |old| format!("{old}\n{}", verdicts.markdown()));
+            project.write(vec![(entry.path.clone(), Some(text))])?;
+            report.text += &format!("\nAttached to {id}: {}", entry.path);
+        }
+        Ok(report)
+    }
+
+    fn plan(&self, project: Project) -> Result<Experiment> {
+        let golden = super::golden::find(&project.records, &self.golden)?;
+        let margins = self.margins(golden)?;
+        let commits = self.commits.iter().map(|name| commit(&project, name)).collect::<Result<Vec<_>>>()?;
+        self.escalation.map(|id| project.escalation(id)).transpose()?;
+        self.wp.map(|id| project.work_package(id)).transpose()?;
+        let mut producers = Producers::new(&project.root, &project.records);
+        let environment =
+            producers.environment(&golden.spec)?.map_err(|halt| refusal(halt.finding(&golden.spec.producer)))?;
+        let names = list_with(commits.iter().map(|commit| short(&commit.id.to_string()).to_owned()), " ");
+        Ok(Experiment {
+            description: format!("compare {names} --golden {} --seeds {}", quote(&golden.name), self.seeds),
+            golden: golden.name.clone(),
+            producer: golden.spec.producer.clone(),
+            timeout_s: producers.timeout_s(&golden.spec),
+            cache: RunCache::open(&project.private, &golden.spec.producer, &environment),
+            environment,
+            commits,
+            seeds: self.seeds,
+            margins,
+            devices: self.devices.unwrap_or_else(visible_devices),
+            estimate: self.gpu_hours,
+            wp: self.wp.or_else(|| project.current_work_package().filter(|_| golden.tier() == GPU_TIER)),
+            limit: project.records.policy.limits.gpu_hours,
+            objects: project.store.repo.commondir().join("objects"),
+            private: project.private.clone(),
+            root: project.root.clone(),
+        })
+    }
+
+    /// The metrics to compare, each with its margin: all of them if one margin names no metric.
+    fn margins(&self, golden: &Golden) -> Result<BTreeMap<String, f64>> {
+        let (metrics, mut margins) = (golden.spec.metrics(), BTreeMap::new());
+        if let Some((_, general)) = self.margin.iter().rfind(|(metric, _)| metric.is_none()) {
+            margins.extend(metrics.iter().map(|metric| (metric.to_string(), *general)));
+        }
+        for (metric, margin) in self.margin.iter().filter_map(|(metric, margin)| Some((metric.as_ref()?, margin))) {
+            ensure!(metrics.contains(&**metric), "{} has no metric `{metric}`, only {}", golden.name, list(&metrics));
+            margins.insert(metric.clone(), *margin);
+        }
+        Ok(margins)
+    }
+}
+
+fn commit(project: &Project, name: &str) -> Result<Commit> {
+    let found = project.store.repo.revparse_single(name).and_then(|object| object.peel_to_commit());
+    let commit = found.ok().with_context(|| format!("`{name}` is no commit of this clone"))?;
+    let content = project.store.at(commit.tree_id()).content(&project.records.policy.outside_content());
+    project.store.check()?;
+    let label = if commit.id().to_string().starts_with(name) { short(name) } else { name };
+    Ok(Commit { name: label.to_owned(), id: commit.id(), content })
+}
