@@ -2,11 +2,12 @@
 
 use crate::exec::signature;
 use crate::output::{refusal, refuse_if};
-use crate::records::Records;
 use crate::records::escalation::Escalation;
+use crate::records::logs::SEALS_FILE;
 use crate::records::policy::POLICY_FILE;
 use crate::records::scalars::{EntryId, WpId};
 use crate::records::work_package::{Status, WorkPackage};
+use crate::records::{Kind, Records};
 use crate::repo::checkpoints::Checkpoints;
 use crate::repo::history::{Landed, Today, Walker};
 use crate::repo::local::Local;
@@ -159,9 +160,24 @@ impl Project {
         let mut seen = HashSet::new();
         let all =
             landed.chain(self.verdict.findings.iter().cloned()).chain(rules::examine(self.standing(), self.files()));
-        let findings = all.filter(|finding| seen.insert(json(finding))).collect();
+        let findings = all.filter(|finding| seen.insert(json(finding))).map(|one| self.with_undo(one)).collect();
         self.store.check()?;
         Ok(findings)
+    }
+
+    /// A seal that has never been committed can be taken back with nobody's leave.
+    fn with_undo(&self, mut finding: Finding) -> Finding {
+        let path = finding.file.as_ref().filter(|_| finding.code == "seal-broken").map(|path| path.to_string_lossy());
+        let Some(Kind::Golden(name)) = path.as_ref().and_then(|path| self.records.kind(path)) else { return finding };
+        let ledger = self.records.policy.paths.ledger(SEALS_FILE);
+        let mut committed = Records::new(self.records.policy.clone());
+        let head = self.store.repo.head().and_then(|head| head.peel_to_tree());
+        committed.put(&ledger, head.ok().and_then(|tree| self.store.at(tree.id()).text(&ledger)));
+        if committed.seals.of(name).next().is_none() {
+            finding.help =
+                format!("its seal is not committed yet: to take it back, remove the file and its [[seal]] in {ledger}");
+        }
+        finding
     }
 
     /// Refuses if the rules find an error whose code `matters`.
@@ -276,6 +292,10 @@ fn after_base(repo: &Repository, base: &str, heads: &[Oid]) -> Result<(Oid, Hash
 fn on_commit(commit: &str, mut finding: Finding) -> Finding {
     let commit = short(commit);
     finding.message = format!("commit {commit}: {}", finding.message);
+    if finding.code == "ledger-rewritten" {
+        let later = finding.help.split_once(", and ").map(|(_, later)| format!("; then {later}")).unwrap_or_default();
+        finding.help = format!("amend or drop that commit, since restoring it in another is a second rewrite{later}");
+    }
     let has_own_remedy = ["policy-weakened", "denylisted", "receipt", "principals-diverged"].contains(&&*finding.code);
     if finding.is_error() && !has_own_remedy {
         finding.help += &format!(

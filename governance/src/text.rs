@@ -9,6 +9,12 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// Whether two texts are equal, or `new` is `old` with letters in the place of bytes that were not UTF-8.
+pub fn is_same_or_recoded(old: &str, new: &str) -> bool {
+    let ascii = |text: &str| text.replace(|c: char| !c.is_ascii(), "");
+    old == new || (old.contains(char::REPLACEMENT_CHARACTER) && ascii(old) == ascii(new))
+}
+
 /// SHA-256 in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -66,6 +72,15 @@ pub fn mentions(text: &str, word: &str) -> bool {
     let inside = |c: char| c.is_alphanumeric() || c == '_';
     text.match_indices(&word)
         .any(|(at, _)| !text[..at].ends_with(inside) && !text[at + word.len()..].starts_with(inside))
+}
+
+/// The candidate that `typed` most resembles, if it is close enough to be a slip.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = candidates.into_iter().map(|candidate| (strsim::damerau_levenshtein(typed, candidate), candidate));
+    scored
+        .min()
+        .filter(|(distance, _)| (1..=typed.len().div_ceil(4)).contains(distance))
+        .map(|(_, candidate)| candidate)
 }
 
 /// The abbreviation of a commit id that findings print.

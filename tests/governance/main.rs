@@ -14,5 +14,6 @@ mod registers;
 mod release;
 mod repo;
 mod setup;
+mod slips;
 mod triggers;
 mod ways_round;

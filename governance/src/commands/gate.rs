@@ -1,5 +1,6 @@
 //! `gate`: every rule, then one tier, then one table.
 
+use super::advice;
 use crate::exec::tier::{self, Check, Results};
 use crate::output::{Report, table};
 use crate::project::Project;
@@ -58,11 +59,12 @@ impl Gate {
         if let Some(path) = &self.receipt {
             crate::repo::writer::replace(path, &crate::text::pretty_json(&run))?;
         }
+        findings.extend(advice::unseen_tests(&project, &run));
         findings.extend(remember(&mut project, run, self.wp)?);
         findings.extend(super::status::suspects(&project));
         let checks = rule_checks(&project, &findings).into_iter().chain(checks).collect();
         findings.extend(tier_findings);
-        name_work_package(&mut findings, self.wp.or_else(|| project.current_work_package()));
+        advice::complete(&project, &mut findings, self.wp);
         Ok(conclude(&self.tier, &project.range, checks, findings))
     }
 }
@@ -70,13 +72,6 @@ impl Gate {
 pub fn require_tier(policy: &Policy, tier: &str) -> Result<()> {
     ensure!(policy.tiers().contains(tier), "there is no tier `{tier}`; the tiers are {}", list(policy.tiers()));
     Ok(())
-}
-
-/// Completes the printed commands of triggers 2 and 4.
-pub fn name_work_package(findings: &mut [Finding], wp: Option<WpId>) {
-    for finding in findings.iter_mut().filter(|finding| ["denylisted", "sealed-moved"].contains(&&*finding.code)) {
-        finding.help.extend(wp.map(|wp| format!(" --wp {wp}")));
-    }
 }
 
 /// Files that a run leaves behind do not void its receipt. Files that changed under it do.

@@ -47,7 +47,9 @@ impl CheckMessage {
         // The hook is shared with branches from before the policy, and runs for the commit that adds it.
         let (repo, _) = discover()?;
         let governed = repo.revparse_single(&format!("HEAD:{POLICY_FILE}")).is_ok();
-        if !governed || repo.state() == git2::RepositoryState::Merge {
+        // A rebase folds these away, and the gate reports any that it did not.
+        let is_temporary = ["fixup! ", "squash! ", "amend! "].iter().any(|start| text.starts_with(start));
+        if !governed || is_temporary || repo.state() == git2::RepositoryState::Merge {
             return Ok(report);
         }
         let project = Project::open()?;

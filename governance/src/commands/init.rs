@@ -26,7 +26,16 @@ impl Init {
         let writer = Writer::lock(&root, &repo.path().join("plumb"))?;
         let mut findings = Vec::new();
         let text = match fs::read(root.join(POLICY_FILE)) {
-            Ok(bytes) => decode(&bytes),
+            Ok(bytes) => {
+                let text = decode(&bytes);
+                if Policy::parse(&text)?.steps.is_empty() {
+                    let found = steps(&root, &mut findings);
+                    let warning =
+                        Finding::warning("setup", "the policy has no step", format!("add this to it:{found}"));
+                    findings.extend((!found.is_empty()).then(|| warning.in_file(POLICY_FILE)));
+                }
+                text
+            }
             Err(_) => include_str!("policy_template.toml").replace("{steps}", &steps(&root, &mut findings)),
         };
         let paths = Policy::parse(&text)?.paths;
@@ -78,13 +87,14 @@ fn steps(root: &Path, findings: &mut Vec<Finding>) -> String {
             crate::exec::process::shell(&format!("{runner} --version"), root, &[], 60)
                 .is_ok_and(|run| run.failure.is_none())
         };
-        match ["python3 -m pytest", "pytest"].into_iter().find(runs) {
+        // `-m` puts the root on the path, where a flat repository keeps its modules. Bare `pytest` has to be told.
+        match ["python3 -m pytest", "python -m pytest", "PYTHONPATH=\".:$PYTHONPATH\" pytest"].into_iter().find(runs) {
             Some(runner) => steps.push(("pytest", format!("{runner} --junitxml=\"$PLUMB_JUNIT\""))),
             None => findings.push(
                 Finding::warning(
                     "setup",
                     "there are Python tests, but pytest is not installed",
-                    "add a [[step]] that runs them",
+                    "install it, and `init` prints the [[step]] to add",
                 )
                 .in_file(POLICY_FILE),
             ),

@@ -1,6 +1,8 @@
 //! One module for each command. A command returns a report, and prints nothing but progress.
 
 pub mod abba;
+pub mod advice;
+pub mod chain;
 pub mod compare;
 pub mod escalation;
 pub mod gate;

@@ -1,6 +1,6 @@
 //! A tier on a machine without git: the manifest that goes there, the gate that runs there, the receipt that returns.
 
-use super::gate::{conclude, name_work_package, remember, require_tier};
+use super::gate::{conclude, remember, require_tier};
 use crate::exec::sampling::Producers;
 use crate::exec::tier::{self, Check, Results};
 use crate::output::{Report, refusal, refuse_if};
@@ -88,7 +88,7 @@ fn import(mut project: Project, file: &Path) -> Result<Report> {
     let consistent =
         findings.is_empty() && expected.into_iter().all(|name| run.checks.get(name) == Some(&Outcome::Passed));
     ensure!(consistent || outcome != Outcome::Passed, "{} says `passed`, but its own results do not", file.display());
-    name_work_package(&mut findings, project.current_work_package());
+    super::advice::complete(&project, &mut findings, None);
     findings.extend(remember(&mut project, run, None)?);
     let report = Report::new(
         format!("Took in the receipt: tier {tier} {outcome}."),

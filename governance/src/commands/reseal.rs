@@ -41,7 +41,7 @@ impl Reseal {
             None if project.standing().is_pending(entry) => {
                 let cause =
                     if entry.front.resolution.is_some() { "has a resolution that does not hold" } else { "is pending" };
-                return Err(refuse(cause, &resolutions::how_to_resolve(entry)));
+                return Err(refuse(cause, &resolutions::how_to_resolve(entry, &project.verdict.lineage)));
             }
             None => return Err(refuse("was withdrawn", fresh)),
             Some(_) if seals::is_spent(records, entry) => {

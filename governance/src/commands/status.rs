@@ -11,6 +11,8 @@ use anyhow::Result;
 use plumbline_findings::{Finding, Severity};
 use serde_json::json;
 
+const SHOWN_READY: usize = 10;
+
 pub fn run() -> Result<Report> {
     let project = Project::open()?;
     let (standing, records) = (project.standing(), &project.records);
@@ -21,14 +23,7 @@ pub fn run() -> Result<Report> {
             .iter()
             .map(|entry| [entry.id.to_string(), escalation::state(&project, entry), entry.front.title.clone()]),
     );
-    let to_reseal: Vec<_> = (records.all_escalations())
-        .filter(|entry| {
-            standing
-                .resolution(entry)
-                .is_some_and(|resolution| !entry.front.request.changes(resolution.option).is_empty())
-        })
-        .filter(|entry| seals::sealed_changes(entry).all(|change| seals::subject(records, entry, change).is_ok()))
-        .collect();
+    let to_reseal: Vec<_> = records.all_escalations().filter(|entry| seals::awaits_reseal(standing, entry)).collect();
     rows.extend(to_reseal.iter().map(|entry| {
         [entry.id.to_string(), format!("{}, waits for `reseal`", standing.describe(entry)), entry.front.title.clone()]
     }));
@@ -46,8 +41,9 @@ pub fn run() -> Result<Report> {
         };
         rows.push([wp.id.to_string(), state, wp.front.title.clone()]);
     }
-    let next = wp::next(&project);
-    rows.extend(next.map(|wp| [wp.id.to_string(), "ready to open".into(), wp.front.title.clone()]));
+    let ready: Vec<_> = wp::ready(&project).collect();
+    let shown = ready.iter().take(SHOWN_READY);
+    rows.extend(shown.map(|wp| [wp.id.to_string(), "ready to open".into(), wp.front.title.clone()]));
 
     let unsigned: Vec<_> = records
         .all_escalations()
@@ -60,6 +56,9 @@ pub fn run() -> Result<Report> {
     } else {
         table(["Record", "State", "Title"], rows)
     };
+    if ready.len() > SHOWN_READY {
+        text += &format!("\n{} more are ready to open.", ready.len() - SHOWN_READY);
+    }
     if !unsigned.is_empty() {
         text += &format!("\n{} unsigned: only a signature shows who decided.", count(unsigned.len(), "resolution"));
     }
@@ -70,7 +69,8 @@ pub fn run() -> Result<Report> {
         "pending": pending.iter().map(|entry| escalation::summary(&project, entry)).collect::<Vec<_>>(),
         "to_reseal": to_reseal.iter().map(|entry| entry.id).collect::<Vec<_>>(),
         "work_packages": active.iter().map(|active| wp::summary(&project, active)).collect::<Vec<_>>(),
-        "next": next.map(|wp| wp.id),
+        "next": ready.first().map(|wp| wp.id),
+        "ready": ready.iter().map(|wp| wp.id).collect::<Vec<_>>(),
         "unsigned": unsigned,
         "errors": errors,
     });

@@ -41,7 +41,7 @@ pub fn failure(producer: &str, cause: &str) -> Finding {
     Finding::error(
         "producer-failed",
         format!("the producer `{producer}` {cause}"),
-        "a producer prints one JSON object of finite numbers and exits with 0",
+        "a producer runs at the repository's root, prints one JSON object of finite numbers and exits with 0",
     )
 }
 

@@ -5,7 +5,7 @@ use super::document::malformed;
 use super::policy::{DEFAULT_TIER, GPU_TIER};
 use super::scalars::{Date, Format, RowId};
 use crate::statistics::mean;
-use crate::text::{below, digest, file_name, line_at, pretty_json, rounded};
+use crate::text::{below, digest, file_name, line_at, list, pretty_json, rounded};
 use plumbline_findings::Finding;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -305,7 +305,7 @@ impl Spec {
         }
         self.tolerances.iter().find_map(|(metric, tolerance)| {
             let cause = match self.values.get(metric) {
-                None => "names no metric in `values`",
+                None => &format!("names no metric in `values`, which has {}", list(self.values.keys())),
                 Some(_) if tolerance.around(1.0) < 0.0 => "is negative",
                 Some(&value) if !tolerance.around(value).is_finite() => "is infinite",
                 Some(_) => return None,

@@ -3,7 +3,7 @@
 use super::document::malformed;
 use super::markdown::{Citation, Lines, Outline, inline, letters};
 use super::scalars::{Register, RowId};
-use crate::text::{list_with, one_line, pattern};
+use crate::text::{is_same_or_recoded, list_with, one_line, pattern};
 use plumbline_findings::Finding;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use std::collections::BTreeMap;
@@ -60,7 +60,9 @@ impl Row {
     pub fn is_kept_by(&self, later: &Row) -> bool {
         let mut history = self.id.register.columns()[1..].iter().map(|column| column.to_lowercase());
         self.source == later.source && self.cells == later.cells
-            || history.all(|column| EDITABLE.contains(&&*column) || self.cell(&column) == later.cell(&column))
+            || history.all(|column| {
+                EDITABLE.contains(&&*column) || is_same_or_recoded(self.cell(&column), later.cell(&column))
+            })
     }
 
     /// The ids in the row's Source or Supersedes field. Prose may follow them after a `;`.

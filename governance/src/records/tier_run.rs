@@ -50,6 +50,12 @@ impl TierRun {
         self.contents.iter().any(|own| own == content)
     }
 
+    /// The check, test or part of a test's name that `name` may be a slip for.
+    pub fn resembling(&self, name: &str) -> Option<&str> {
+        let parts = self.tests.keys().flat_map(|test| segments(test));
+        crate::text::nearest(segments(name).last()?, self.checks.keys().map(String::as_str).chain(parts))
+    }
+
     /// Whether the step, golden, test, or file or module of tests of this name ran and passed.
     pub fn passed(&self, name: &str) -> bool {
         let golden = name.strip_suffix(".json").and_then(|path| {

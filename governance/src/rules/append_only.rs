@@ -8,6 +8,7 @@ use crate::records::markdown::{FOLLOW_UPS, RESOLUTION, SECTIONS};
 use crate::records::register::Row;
 use crate::records::scalars::Register;
 use crate::records::work_package::WorkPackage;
+use crate::text::is_same_or_recoded;
 use plumbline_findings::Finding;
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -94,7 +95,9 @@ fn difference(old: &Escalation, new: &Escalation, pending: bool, is_merge: bool)
             RESOLUTION if pending => true,
             // Both sides may have appended.
             _ if is_merge => old.iter().all(|word| rest.any(|later| later == word)),
-            _ if pending || *name == FOLLOW_UPS => new.starts_with(&old),
+            _ if pending || *name == FOLLOW_UPS => {
+                old.len() <= new.len() && old.iter().zip(&new).all(|(old, new)| is_same_or_recoded(old, new))
+            }
             _ => new == old,
         }
     };

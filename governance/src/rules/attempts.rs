@@ -63,7 +63,9 @@ pub fn spent<'a>(
         .blockers(wp.id)
         .find(|entry| entry.front.trigger == Trigger::Iterations && entry.front.request.revisions.len() >= limit);
     let (revisions, help) = match pending {
-        Some(entry) => (entry.front.request.revisions.clone(), super::resolutions::how_to_resolve(entry)),
+        Some(entry) => {
+            (entry.front.request.revisions.clone(), super::resolutions::how_to_resolve(entry, standing.lineage))
+        }
         None => {
             let revisions = logs.find_map(|log| log.exhausted(standing, wp))?;
             let flags: String = revisions.iter().map(|revision| format!(" --revision {revision}")).collect();

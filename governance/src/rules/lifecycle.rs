@@ -101,9 +101,12 @@ pub fn closing(standing: Standing<'_>, wp: &WorkPackage) -> Vec<Finding> {
 }
 
 pub fn blocked<'a>(standing: Standing<'a>, wp: &'a WorkPackage) -> impl Iterator<Item = Finding> {
-    standing.blockers(wp.id).map(|entry| {
+    standing.blockers(wp.id).map(move |entry| {
         let message = format!("{} is blocked by {}, which is pending", wp.id, entry.id);
-        entry.locate(Finding::error("wp-blocked", message, super::resolutions::how_to_resolve(entry)), "status")
+        entry.locate(
+            Finding::error("wp-blocked", message, super::resolutions::how_to_resolve(entry, standing.lineage)),
+            "status",
+        )
     })
 }
 

@@ -20,6 +20,7 @@ pub mod references;
 pub mod release;
 pub mod resolutions;
 pub mod seals;
+pub mod slips;
 pub mod standing;
 pub mod test_names;
 pub mod weakening;
@@ -126,6 +127,7 @@ pub fn judge(change: &Change<'_, '_>, lineage: Lineage) -> Verdict {
         verdict.findings.extend(seals::judge(change));
         verdict.findings.extend(bands::judge(change));
         verdict.findings.extend(goldens::judge(change));
+        verdict.findings.extend(slips::judge(change));
         verdict.findings.extend(denylist::judge(change));
     }
     verdict
@@ -135,6 +137,7 @@ pub fn judge(change: &Change<'_, '_>, lineage: Lineage) -> Verdict {
 pub fn examine(standing: Standing<'_>, files: Snapshot<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = standing.records.faults.values().flatten().cloned().collect();
     findings.extend(references::examine(standing.records));
+    findings.extend(slips::examine(standing.records));
     findings.extend(resolutions::examine(standing));
     findings.extend(seals::examine(standing));
     findings.extend(citations::examine(standing, files));

@@ -1,5 +1,6 @@
 //! A resolution holds only if someone who could decide before it landed has signed exactly it.
 
+use super::lineage::Lineage;
 use super::standing::Standing;
 use super::{Change, Verdict};
 use crate::records::escalation::{Escalation, GoldenChange, Resolution, Status, Trigger};
@@ -72,14 +73,15 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
         let finding = Finding::error(
             "resolution-invalid",
             format!("the resolution of {} does not hold: {cause}", entry.id),
-            how_to_resolve(entry),
+            how_to_resolve(entry, lineage),
         );
         verdict.findings.push(entry.locate(finding, "resolution"));
     }
 }
 
-pub fn how_to_resolve(entry: &Escalation) -> String {
-    format!("it is for the principal to resolve it:\nplumb escalation resolve {} --option K --by NAME", entry.id)
+pub fn how_to_resolve(entry: &Escalation, lineage: &Lineage) -> String {
+    let key = if lineage.principals.is_empty() { "" } else { " --key FILE" };
+    format!("it is for the principal to resolve it:\nplumb escalation resolve {} --option K --by NAME{key}", entry.id)
 }
 
 /// Each entry is complete, and its prose agrees with its fields.
@@ -108,8 +110,12 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
         };
         let line = entry.outline().section(RESOLUTION).map_or(1, |section| section.line);
         findings.push(
-            Finding::error("resolution-invalid", format!("{} {cause}", entry.id), how_to_resolve(entry))
-                .at(&entry.path, line),
+            Finding::error(
+                "resolution-invalid",
+                format!("{} {cause}", entry.id),
+                how_to_resolve(entry, standing.lineage),
+            )
+            .at(&entry.path, line),
         );
     }
     findings

@@ -133,6 +133,12 @@ fn approves(standing: Standing<'_>, entry: &Escalation, seal: &Seal, previous: &
     exact && seal.approver.as_ref() == Some(&resolution.by) && (seal.signed != Some(true) || standing.is_signed(entry))
 }
 
+/// Whether the entry approves a change to goldens that are still as it found them.
+pub fn awaits_reseal(standing: Standing<'_>, entry: &Escalation) -> bool {
+    standing.resolution(entry).is_some_and(|resolution| !entry.front.request.changes(resolution.option).is_empty())
+        && sealed_changes(entry).all(|change| subject(standing.records, entry, change).is_ok())
+}
+
 /// Whether the entry has been applied.
 pub fn is_spent(records: &Records, entry: &Escalation) -> bool {
     let asked = |seal: &Seal| {

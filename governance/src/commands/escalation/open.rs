@@ -19,7 +19,7 @@ pub struct Open {
     /// 1 iterations spent, 2 denylisted source, 3 conflict, 4 sealed golden, 5 GPU-hours, policy or other
     #[arg(long, visible_alias = "kind")]
     trigger: Trigger,
-    /// The work package that the entry blocks
+    /// The work package that the entry blocks [default for triggers 1 to 5: the only open one]
     #[arg(long, value_name = "ID")]
     pub(super) wp: Option<WpId>,
     /// The question in a few words
@@ -72,8 +72,12 @@ pub struct Open {
 }
 
 impl Open {
-    pub fn run(self, project: &Project) -> Result<Report> {
+    pub fn run(mut self, project: &Project) -> Result<Report> {
         self.check_flags()?;
+        let named = self.wp;
+        if !matches!(self.trigger, Trigger::Policy | Trigger::Other) {
+            self.wp = named.or_else(|| project.current_work_package());
+        }
         self.wp.map(|id| project.work_package(id)).transpose()?;
         let mut draft = match self.trigger {
             Trigger::Iterations => evidence::iterations(&self, project)?,
@@ -94,15 +98,14 @@ impl Open {
             lines.extend(given.iter().map(|text| inline(text)));
         }
         if let Some(entry) = project.records.all_escalations().find(|entry| self.repeats(project, &draft, entry)) {
-            let text =
-                format!("{} asks this already, and is {}: {}", entry.id, super::state(project, entry), entry.path);
-            return Ok(Report::new(text, json!({ "id": entry.id, "path": entry.path, "opened": false })));
+            return Ok(asked_already(project, entry, named));
         }
         let (id, path) = project.records.next_escalation();
         let options: String =
             draft.options.iter().zip(1..).map(|(option, number)| format!("\n  {number}. {option}")).collect();
         project.write(vec![draft.file(project, self.trigger, self.wp)?])?;
-        let text = format!("Opened {id}: {path}{options}\nThe principal answers with:");
+        let blocks = self.wp.map(|wp| format!(", which blocks {wp}")).unwrap_or_default();
+        let text = format!("Opened {id}{blocks}: {path}{options}\nThe principal answers with:");
         let key = if project.verdict.signers.is_empty() { "" } else { " --key FILE" };
         let next = format!("escalation resolve {id} --option K --by NAME{key}");
         Ok(Report::new(text, json!({ "id": id, "path": path, "opened": true })).then(Some(next)))
@@ -144,8 +147,18 @@ impl Open {
             // Runs that do not repeat give another band each time, for the same question.
             && Request { as_bands: draft.request.as_bands.clone(), ..front.request.clone() } == draft.request
             && seeds_offered(&front.request) >= seeds_offered(&draft.request)
-            && (about_repository || front.wp == self.wp)
+            && (about_repository || front.wp == self.wp || (self.wp.is_none() && self.trigger != Trigger::Other))
     }
+}
+
+fn asked_already(project: &Project, entry: &Escalation, wp: Option<WpId>) -> Report {
+    let mut text = format!("{} asks this already, and is {}: {}", entry.id, super::state(project, entry), entry.path);
+    if let Some(wp) = wp.filter(|wp| entry.front.wp != Some(*wp) && project.standing().is_pending(entry)) {
+        text += &format!("\nIt does not block {wp}. To have it do so, withdraw it and ask again.");
+    }
+    let reseal = seals::awaits_reseal(project.standing(), entry).then(|| format!("reseal --escalation {}", entry.id));
+    text.extend(reseal.as_ref().map(|_| "\nApply it with:"));
+    Report::new(text, json!({ "id": entry.id, "path": entry.path, "opened": false })).then(reseal)
 }
 
 fn seeds_offered(request: &Request) -> Option<usize> {

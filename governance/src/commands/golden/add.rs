@@ -15,6 +15,7 @@ use crate::rules::readings::Printed;
 use crate::rules::references;
 use crate::text::pretty_json;
 use anyhow::Result;
+use plumbline_findings::Finding;
 
 #[derive(clap::Args)]
 #[command(mut_arg("producer", |producer| producer.required(true)))]
@@ -78,7 +79,7 @@ impl Add {
             environment: if self.no_measure { Default::default() } else { environment() },
             updates: Vec::new(),
         };
-        let parse = |spec: &Spec| Golden::parse(&name, &path, pretty_json(spec)).map_err(refusal);
+        let parse = |spec: &Spec| Golden::parse(&name, &path, pretty_json(spec)).map_err(unwritten);
         if self.no_measure {
             return write(project, "Wrote", &[&parse(&spec)?]);
         }
@@ -109,4 +110,10 @@ impl Add {
         }
         Ok(printed.metrics.clone().into_iter().filter(|(metric, _)| wanted(metric)).collect())
     }
+}
+
+/// The fault is in the flags, and not at a line of a file that was never written.
+fn unwritten(mut finding: Finding) -> anyhow::Error {
+    (finding.file, finding.line, finding.help) = (None, None, "correct the flags".into());
+    refusal(finding)
 }

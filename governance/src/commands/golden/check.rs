@@ -1,7 +1,7 @@
 //! `golden check`.
 
 use super::find;
-use crate::commands::gate::name_work_package;
+use crate::commands::advice;
 use crate::exec::sampling::Producers;
 use crate::output::{Report, table};
 use crate::project::Project;
@@ -47,7 +47,7 @@ pub fn run(project: &Project, names: &[String], tier: &str) -> Result<Report> {
         );
         results.push(json!({ "name": golden.name, "outcome": outcome, "metrics": readings }));
     }
-    name_work_package(&mut findings, project.current_work_package());
+    advice::complete(project, &mut findings, None);
     let text = table(["Golden", "Metric", "Value", "Measured", "From", "To", "Outcome"], rows);
     Ok(Report { passed: complete, ..Report::new(text, json!({ "goldens": results })) }.with(findings))
 }

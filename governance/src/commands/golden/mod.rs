@@ -104,7 +104,18 @@ pub fn find<'a>(records: &'a Records, name: &str) -> Result<&'a Golden> {
     refuse_if(records.faults.get(&records.policy.paths.golden(name)).into_iter().flatten().cloned())?;
     let mut found: Vec<_> = records.all_goldens().filter(|golden| golden.answers_to(name)).collect();
     found.sort_by_key(|golden| (golden.name != name, release_of(&golden.name).is_some(), golden.name.len()));
-    found.first().copied().ok_or_else(|| refusal(references::unknown(format!("the golden `{name}`"))))
+    found
+        .first()
+        .copied()
+        .ok_or_else(|| refusal(with_candidates(records, references::unknown(format!("the golden `{name}`")))))
+}
+
+/// Adds to the help which goldens there are.
+pub fn with_candidates(records: &Records, mut finding: Finding) -> Finding {
+    let live = records.all_goldens().filter(|golden| release_of(&golden.name).is_none());
+    let names = list(live.map(|golden| &golden.name).take(20));
+    finding.help.extend((!names.is_empty()).then(|| format!("; among the goldens are {names}")));
+    finding
 }
 
 /// Writes goldens. Each of a sealed kind gets a first seal: its own or, if it has had that, its last band's.
@@ -126,6 +137,9 @@ fn write(project: &Project, verb: &str, goldens: &[&Golden]) -> Result<Report> {
     }
     project.write(files)?;
     let mut text = format!("{verb} {}.", if paths.is_empty() { "nothing".into() } else { list(&paths) });
+    if !seals.is_empty() {
+        text += &format!(" Sealed in {}.", project.records.policy.paths.ledger(SEALS_FILE));
+    }
     let live = || goldens.iter().filter(|golden| release_of(&golden.name).is_none());
     for golden in live() {
         let old = project.records.goldens.get(&golden.name).map_or(&[][..], |old| &old.spec.bands);

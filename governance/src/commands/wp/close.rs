@@ -75,7 +75,7 @@ pub fn run(project: &Project, id: WpId) -> Result<Report> {
             .iter()
             .filter(|test| receipts.iter().all(|receipt| !receipt.tests.contains(test)) && !owed(test))
         {
-            let help = "have a step run it and write JUnit XML to $PLUMB_JUNIT, then run the gate";
+            let help = crate::commands::advice::test_help(project.local.runs.get(DEFAULT_TIER), test);
             obstacles.push(
                 wp.locate(Finding::error("wp-test", format!("the gate did not see `{test}` pass"), help), "tests"),
             );

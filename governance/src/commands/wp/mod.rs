@@ -83,7 +83,7 @@ impl Command {
                 Ok(Report::new(table(["WP", "Status", "Title", "Depends on", "Tags"], rows), json)
                     .with(super::status::unreadable(&project)))
             }
-            Self::Next => Ok(match next(&project) {
+            Self::Next => Ok(match ready(&project).next() {
                 Some(wp) => Report::new(format!("{} {}", wp.id, one_line(&wp.front.title)), summary(&project, wp)),
                 None => Report::new("No work package is ready.", json!({ "id": null })),
             }),
@@ -112,13 +112,14 @@ fn changed(id: WpId, path: &str, status: Status) -> Report {
     Report::new(format!("{id} is {status}: {path}"), json!({ "id": id, "status": status, "path": path }))
 }
 
-pub fn next(project: &Project) -> Option<&WorkPackage> {
+/// The planned work that a worker can start, lowest first.
+pub fn ready(project: &Project) -> impl Iterator<Item = &WorkPackage> {
     let standing = project.standing();
-    let mut planned = project
+    let planned = project
         .records
         .all_work_packages()
         .filter(|wp| wp.front.status == Status::Planned && !wp.front.has_tag(PRINCIPAL_TAG));
-    planned.find(|wp| {
+    planned.filter(move |wp| {
         standing.status(wp) == Status::Planned
             && lifecycle::unfinished(standing, wp, |dependency| standing.status(dependency)).is_empty()
     })

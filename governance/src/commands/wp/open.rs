@@ -6,10 +6,12 @@ use crate::commands::stated;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::document::compose;
+use crate::records::markdown::{DONE, SCOPE, inline};
 use crate::records::scalars::{Format, RowId, WpId};
 use crate::records::work_package::{Front, PRINCIPAL_TAG, Status, WorkPackage, template};
 use crate::rules::standing::Standing;
 use crate::rules::{lifecycle, references};
+use crate::text::{list, list_with, nearest};
 use anyhow::{Context, Result, ensure};
 use plumbline_findings::Finding;
 use serde_json::json;
@@ -32,10 +34,10 @@ struct Fields {
     /// A source, assumption or decision that the work rests on; may repeat
     #[arg(long = "cite", value_name = "ID", value_delimiter = ',')]
     cites: Vec<RowId>,
-    /// The text of Scope, for a new work package
+    /// The text of Scope, if that is still empty
     #[arg(long, value_name = "TEXT")]
     scope: Option<String>,
-    /// The text of Definition of done, for a new work package
+    /// The text of Definition of done, if that is still empty
     #[arg(long, value_name = "TEXT")]
     done: Option<String>,
 }
@@ -66,7 +68,13 @@ impl Fields {
 
     /// The file opened, with these fields added to those that it has.
     fn reopen(self, wp: &WorkPackage, reason: Option<String>, early: bool) -> Result<String> {
-        ensure!(self.scope.is_none() && self.done.is_none(), "{} exists: write its sections in {}", wp.id, wp.path);
+        let mut file = wp.text.clone();
+        for (name, text) in [(SCOPE, &self.scope), (DONE, &self.done)] {
+            let Some(text) = text else { continue };
+            ensure!(wp.outline().words(name).is_empty(), "{} has its {name} already: edit it in {}", wp.id, wp.path);
+            file = WorkPackage::parse(wp.id, &wp.path, file.clone())?.with_section(&file, name, |_| inline(text));
+        }
+        let wp = &WorkPackage::parse(wp.id, &wp.path, file)?;
         fn extended<T: Clone + PartialEq>(old: &[T], mut new: Vec<T>) -> Option<Vec<T>> {
             new.retain(|item| !old.contains(item));
             (!new.is_empty()).then(|| [old, &new].concat())
@@ -180,6 +188,22 @@ impl Open {
         }
         refuse_if(obstacles)?;
         project.write(files)?;
-        Ok(changed(id, &path, Status::Open))
+        let mut report = changed(id, &path, Status::Open);
+        report.text.extend(what_closing_needs(project, wp).iter().map(|line| format!("\n{line}")));
+        Ok(report)
     }
+}
+
+/// Said at the start, so that a mistyped number or tag shows before any work rests on it.
+fn what_closing_needs(project: &Project, wp: &WorkPackage) -> Vec<String> {
+    let policy = &project.records.policy;
+    let mut lines = Vec::from_iter(project.records.work_package(wp.id).is_none().then(|| "It was created.".to_owned()));
+    let empty: Vec<_> = [SCOPE, DONE].into_iter().filter(|name| wp.outline().words(name).is_empty()).collect();
+    lines.extend((!empty.is_empty()).then(|| format!("Fill in {}.", list_with(empty, " and "))));
+    lines.push(format!("Closing it takes a green gate for tier {}.", list(wp.front.required_tiers(policy))));
+    for tag in &wp.front.tags {
+        let meant = nearest(&tag.to_lowercase(), policy.tiers().into_iter().chain([PRINCIPAL_TAG]));
+        lines.extend(meant.map(|meant| format!("The tag `{tag}` requires nothing. Did you mean `{meant}`?")));
+    }
+    lines
 }

@@ -1,0 +1,73 @@
+//! Completes the help of a run's findings with what only the whole project knows.
+
+use crate::project::Project;
+use crate::records::escalation::Status;
+use crate::records::golden::{Golden, live_name};
+use crate::records::scalars::WpId;
+use crate::records::tier_run::{Outcome, TierRun};
+use crate::records::work_package::{self, WorkPackage};
+use crate::rules::seals;
+use plumbline_findings::Finding;
+
+/// Names the entry that already concerns a moved golden, and the work package in the commands of triggers 2 and 4.
+pub fn complete(project: &Project, findings: &mut [Finding], wp: Option<WpId>) {
+    let golden_of = |finding: &Finding| project.records.golden_at(&finding.file.as_ref()?.to_string_lossy());
+    let moved_seals: Vec<&Golden> =
+        findings.iter().filter(|finding| finding.code == "sealed-moved").filter_map(golden_of).collect();
+    for finding in findings {
+        match (&*finding.code, golden_of(finding)) {
+            ("sealed-moved", Some(golden)) => {
+                if let Some((lead, command)) = standing_entry(project, golden).zip(finding.help.lines().last()) {
+                    finding.help = format!("{lead}\nif it has moved again since, ask anew:\n{command}");
+                }
+            }
+            ("golden-moved", Some(live)) => {
+                if let Some(copy) = moved_seals.iter().find(|copy| live_name(&copy.name) == live.name) {
+                    finding.help = format!("mend the code, or have {} resealed, which moves this one too", copy.name);
+                }
+            }
+            _ => {}
+        }
+        if ["denylisted", "sealed-moved"].contains(&&*finding.code) {
+            finding.help.extend(wp.or_else(|| project.current_work_package()).map(|wp| format!(" --wp {wp}")));
+        }
+    }
+}
+
+/// Where the last entry about the golden as it is now stands.
+fn standing_entry(project: &Project, golden: &Golden) -> Option<String> {
+    let (standing, digest) = (project.standing(), golden.digest());
+    let entries = project.records.all_escalations().filter(|entry| {
+        entry.front.status != Status::Withdrawn
+            && seals::sealed_changes(entry).any(|change| change.name == golden.name && change.old_digest == digest)
+    });
+    let entry = entries.last()?;
+    let id = entry.id;
+    Some(match () {
+        () if standing.is_pending(entry) => format!("{id} asks about it, and waits for the principal"),
+        () if seals::awaits_reseal(standing, entry) => format!("{id} has approved it:\nplumb reseal --escalation {id}"),
+        () => format!("{id} approves no change that can be applied, so mend the code"),
+    })
+}
+
+/// A note for each named test of open work that a green run should have reported, and did not.
+pub fn unseen_tests(project: &Project, run: &TierRun) -> Vec<Finding> {
+    let needs_only_this = |wp: &&WorkPackage| {
+        wp.front.status == work_package::Status::Open && wp.front.required_tiers(&project.records.policy) == [&run.tier]
+    };
+    let open = project.records.all_work_packages().filter(|_| run.outcome == Outcome::Passed).filter(needs_only_this);
+    let unseen = open.flat_map(|wp| wp.front.tests.iter().filter(|test| !run.passed(test)).map(move |test| (wp, test)));
+    let note = |(wp, test): (&WorkPackage, &String)| {
+        let message = format!("{} names `{test}`, which this run did not see pass", wp.id);
+        wp.locate(Finding::note("wp-test", message, test_help(Some(run), test)), "tests")
+    };
+    unseen.map(note).collect()
+}
+
+pub fn test_help(run: Option<&TierRun>, test: &str) -> String {
+    match run.and_then(|run| run.resembling(test)) {
+        Some(name) => format!("did you mean `{name}`? Correct it before you commit: afterwards, that is a weakening"),
+        None if run.is_some_and(|run| !run.tests.is_empty()) => "write that test, or correct its name".into(),
+        None => "have a step run it and write JUnit XML to $PLUMB_JUNIT, then run the gate".into(),
+    }
+}
