@@ -9,6 +9,12 @@ pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// Whether two texts are equal, or `new` is `old` with letters in the place of bytes that were not UTF-8.
+pub fn is_same_or_recoded(old: &str, new: &str) -> bool {
+    let ascii = |text: &str| text.replace(|c: char| !c.is_ascii(), "");
+    old == new || (old.contains(char::REPLACEMENT_CHARACTER) && ascii(old) == ascii(new))
+}
+
 /// SHA-256 in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(bytes))
@@ -68,6 +74,15 @@ pub fn mentions(text: &str, word: &str) -> bool {
         .any(|(at, _)| !text[..at].ends_with(inside) && !text[at + word.len()..].starts_with(inside))
 }
 
+/// The candidate that `typed` most resembles, if it is close enough to be a slip.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = candidates.into_iter().map(|candidate| (strsim::damerau_levenshtein(typed, candidate), candidate));
+    scored
+        .min()
+        .filter(|(distance, _)| (1..=typed.len().div_ceil(4)).contains(distance))
+        .map(|(_, candidate)| candidate)
+}
+
 /// The abbreviation of a commit id that findings print.
 pub fn short(commit: &str) -> &str {
     commit.get(..10).unwrap_or(commit)
@@ -91,6 +106,21 @@ pub fn today() -> jiff::civil::Date {
 /// A computed number without the binary noise of its last digits.
 pub fn rounded(number: f64) -> f64 {
     format!("{number:.11e}").parse().unwrap_or(number)
+}
+
+/// A statistic as people read it: to six decimals, or to six digits if it is too small for those.
+pub fn decimals(number: f64) -> f64 {
+    let text = if number.abs() < 1e-3 { format!("{number:.5e}") } else { format!("{number:.6}") };
+    text.parse().unwrap_or(number)
+}
+
+/// "0.4 s", "12 min", "3.5 h".
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..120.0 => format!("{seconds:.1} s"),
+        ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
 }
 
 /// A regular expression that is compiled once.

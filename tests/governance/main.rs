@@ -1,6 +1,9 @@
 //! End-to-end tests of `plumb`, each on a throw-away repository.
 
+mod abba;
+mod bands;
 mod cases;
+mod compare;
 mod fixtures;
 mod lifecycle;
 mod manual;
@@ -11,5 +14,6 @@ mod registers;
 mod release;
 mod repo;
 mod setup;
+mod slips;
 mod triggers;
 mod ways_round;

@@ -7,6 +7,7 @@
 
 pub mod append_only;
 pub mod attempts;
+pub mod bands;
 pub mod budget;
 pub mod citations;
 pub mod commits;
@@ -14,10 +15,12 @@ pub mod denylist;
 pub mod goldens;
 pub mod lifecycle;
 pub mod lineage;
+pub mod readings;
 pub mod references;
 pub mod release;
 pub mod resolutions;
 pub mod seals;
+pub mod slips;
 pub mod standing;
 pub mod test_names;
 pub mod weakening;
@@ -122,7 +125,9 @@ pub fn judge(change: &Change<'_, '_>, lineage: Lineage) -> Verdict {
         commits::judge(change, &mut verdict);
         verdict.findings.extend(append_only::judge(change));
         verdict.findings.extend(seals::judge(change));
+        verdict.findings.extend(bands::judge(change));
         verdict.findings.extend(goldens::judge(change));
+        verdict.findings.extend(slips::judge(change));
         verdict.findings.extend(denylist::judge(change));
     }
     verdict
@@ -132,6 +137,7 @@ pub fn judge(change: &Change<'_, '_>, lineage: Lineage) -> Verdict {
 pub fn examine(standing: Standing<'_>, files: Snapshot<'_>) -> Vec<Finding> {
     let mut findings: Vec<Finding> = standing.records.faults.values().flatten().cloned().collect();
     findings.extend(references::examine(standing.records));
+    findings.extend(slips::examine(standing.records));
     findings.extend(resolutions::examine(standing));
     findings.extend(seals::examine(standing));
     findings.extend(citations::examine(standing, files));

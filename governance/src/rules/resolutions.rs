@@ -1,8 +1,9 @@
 //! A resolution holds only if someone who could decide before it landed has signed exactly it.
 
+use super::lineage::Lineage;
 use super::standing::Standing;
 use super::{Change, Verdict};
-use crate::records::escalation::{Escalation, Resolution, Status, Trigger};
+use crate::records::escalation::{Escalation, GoldenChange, Resolution, Status, Trigger};
 use crate::records::markdown::{DECISION, RESOLUTION, SYMPTOM, words};
 use crate::records::policy::POLICY_FILE;
 use plumbline_findings::Finding;
@@ -72,14 +73,15 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
         let finding = Finding::error(
             "resolution-invalid",
             format!("the resolution of {} does not hold: {cause}", entry.id),
-            how_to_resolve(entry),
+            how_to_resolve(entry, lineage),
         );
         verdict.findings.push(entry.locate(finding, "resolution"));
     }
 }
 
-pub fn how_to_resolve(entry: &Escalation) -> String {
-    format!("it is for the principal to resolve it:\nplumb escalation resolve {} --option K --by NAME", entry.id)
+pub fn how_to_resolve(entry: &Escalation, lineage: &Lineage) -> String {
+    let key = if lineage.principals.is_empty() { "" } else { " --key FILE" };
+    format!("it is for the principal to resolve it:\nplumb escalation resolve {} --option K --by NAME{key}", entry.id)
 }
 
 /// Each entry is complete, and its prose agrees with its fields.
@@ -108,8 +110,12 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
         };
         let line = entry.outline().section(RESOLUTION).map_or(1, |section| section.line);
         findings.push(
-            Finding::error("resolution-invalid", format!("{} {cause}", entry.id), how_to_resolve(entry))
-                .at(&entry.path, line),
+            Finding::error(
+                "resolution-invalid",
+                format!("{} {cause}", entry.id),
+                how_to_resolve(entry, standing.lineage),
+            )
+            .at(&entry.path, line),
         );
     }
     findings
@@ -128,8 +134,11 @@ fn claims_resolution(entry: &Escalation) -> bool {
 /// The key at fault, and what is wrong.
 fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
     let (front, request) = (&entry.front, &entry.front.request);
+    fn subjects(changes: &[GoldenChange]) -> impl Iterator<Item = (&String, &String)> {
+        changes.iter().map(|change| (&change.name, &change.old_digest))
+    }
     let misplaced = [
-        (!request.goldens.is_empty(), Trigger::Sealed),
+        (!request.goldens.is_empty() || !request.as_bands.is_empty(), Trigger::Sealed),
         (request.gpu_hours.is_some(), Trigger::Budget),
         (!request.weakenings.is_empty(), Trigger::Policy),
         (request.release.is_some() || request.authorize, Trigger::Other),
@@ -140,6 +149,9 @@ fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
         }
         _ if front.trigger == Trigger::Conflict && request.passages.len() != 2 => {
             ("trigger", "must name the two `passages` that conflict")
+        }
+        _ if !request.as_bands.is_empty() && !subjects(&request.as_bands).eq(subjects(&request.goldens)) => {
+            ("request", "must offer a band for the very goldens that it asks about")
         }
         _ if request.gpu_hours.is_some_and(|hours| !hours.is_finite() || hours <= 0.0) => {
             ("gpu_hours", "must ask for a finite, positive number of hours")
