@@ -8,6 +8,7 @@
 mod classes;
 mod config;
 mod documents;
+pub(crate) mod export;
 mod foreign;
 mod kinds;
 mod layout;
@@ -16,6 +17,7 @@ mod numbers;
 mod report;
 mod skeleton;
 mod source;
+mod survey;
 mod text;
 mod vet;
 
@@ -27,6 +29,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use skeleton::Skeleton;
+pub use survey::{ClassCounts, Counts, Sizes, SplitCounts, Survey, Twin, contact_sheet, survey};
 
 /// Reads a data set as the kind that its labels most likely are: [`read_for`] with no wish.
 pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {

@@ -1,5 +1,6 @@
-//! Drawing detections on images.
+//! Drawing detections and labels on images.
 
+use crate::dataset::Object;
 use crate::geometry::{Detection, Keypoint, Mask, Point, Rect};
 use crate::image::Image;
 use noto_sans_mono_bitmap::{FontWeight, RasterHeight, RasterizedChar, get_raster, get_raster_width};
@@ -31,6 +32,21 @@ const LONGEST_NAME: usize = 32;
 /// Where captions would cover each other, the higher score keeps its own, and none may hide another
 /// detection. The font has Latin letters only, so any other name is marked with its class's index, as in `#3 0.87`.
 pub fn detections(image: &mut Image, found: &[Detection], classes: &[String], limbs: &[[usize; 2]]) {
+    marks(image, found, limbs, |detection| caption(detection, classes));
+}
+
+/// Draws labelled objects as [`detections`] does, with only the class in each caption.
+pub fn labels(image: &mut Image, objects: &[Object], classes: &[String], limbs: &[[usize; 2]]) {
+    let drawn = |object: &Object| Detection {
+        mask: object.outline.as_ref().map(|outline| Mask::of_outline(outline, image.width, image.height)),
+        keypoints: object.keypoints.clone(),
+        ..Detection::new(object.shape, object.class, 1.0)
+    };
+    let found: Vec<Detection> = objects.iter().map(drawn).collect();
+    marks(image, &found, limbs, |detection| shown_name(detection.class, classes));
+}
+
+fn marks(image: &mut Image, found: &[Detection], limbs: &[[usize; 2]], caption: impl Fn(&Detection) -> String) {
     let frame = Rect::of_size(image.width, image.height);
     let visible = |detection: &&Detection| {
         let finite = detection.shape.corners().as_flattened().iter().all(|value| value.is_finite());
@@ -62,7 +78,7 @@ pub fn detections(image: &mut Image, found: &[Detection], classes: &[String], li
     let mut placed: Vec<Rect> = Vec::new();
     let envelopes: Vec<Rect> = found.iter().map(|detection| detection.shape.envelope()).collect();
     for (detection, own) in found.into_iter().zip(&envelopes) {
-        let text = caption(detection, classes);
+        let text = caption(detection);
         let glyphs: Vec<_> = text.chars().filter_map(|character| glyph(character, font)).collect();
         // Half a character of margin on either side.
         let width = ((glyphs.len() + 1) * get_raster_width(FontWeight::Regular, font)) as f64;
@@ -96,14 +112,17 @@ fn skeleton(image: &mut Image, keypoints: &[Keypoint], limbs: &[[usize; 2]], rad
 }
 
 fn caption(detection: &Detection, classes: &[String]) -> String {
-    let Detection { class, score, .. } = *detection;
+    format!("{} {:.2}", shown_name(detection.class, classes), detection.score)
+}
+
+fn shown_name(class: usize, classes: &[String]) -> String {
     let name = classes.get(class).map_or("", |name| name.trim());
     let drawable = name.chars().filter(|&character| glyph(character, RasterHeight::Size16).is_some());
     let shown: String = drawable.take(LONGEST_NAME).collect();
     match shown.trim() {
-        "" => format!("#{class} {score:.2}"),
-        shown if shown == name => format!("{name} {score:.2}"),
-        shown => format!("#{class} {shown} {score:.2}"),
+        "" => format!("#{class}"),
+        shown if shown == name => name.to_owned(),
+        shown => format!("#{class} {shown}"),
     }
 }
 

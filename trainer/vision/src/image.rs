@@ -1,10 +1,17 @@
 //! Reading and writing images as 8-bit RGB.
 
+mod bands;
+mod depth;
+
 use crate::files;
+use bands::Bands;
+use depth::Samples;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
-use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader, Limits};
+use image::{
+    DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat, ImageReader, Limits, RgbImage, imageops,
+};
 use plumbline_findings::Finding;
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -16,6 +23,10 @@ const MAX_PIXELS: u64 = 500_000_000;
 const JPEG_QUALITY: u8 = 92;
 const EXTENSIONS: [&str; 9] = ["jpg", "jpeg", "jfif", "mpo", "png", "bmp", "tif", "tiff", "webp"];
 pub(crate) const FORMATS: &str = "JPEG, PNG, BMP, TIFF or WebP";
+
+/// How [`Image::read`] makes 8 bits of more, in words for a model's metadata.
+pub const DEPTH_RULE: &str = "whole numbers: white is 2^n - 1 for the least n of 8, 10, 12, ... that holds the image's \
+    values, not counting the type's greatest; floating point: white is 1, or the greatest value if that is more";
 
 /// An image in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,14 +42,42 @@ pub struct Image {
 impl Image {
     /// Decodes a file of up to 500 million pixels, whose content, not its name, tells the format.
     ///
-    /// The EXIF orientation is applied and alpha is dropped. 16-bit samples are scaled from 0..=65535,
-    /// and floating-point ones from 0..=1.
+    /// The EXIF orientation is applied, alpha is dropped, and of many bands the first three are kept. Deep
+    /// samples are scaled as [`DEPTH_RULE`] says.
     pub fn read(path: &Path) -> Result<Image, Finding> {
-        let (decoder, orientation) = open(path)?;
-        let mut decoded = DynamicImage::from_decoder(decoder).map_err(|error| undecodable(path, error))?;
+        let (source, orientation) = open(path)?;
+        let (width, height) = source.size();
+        let rgb = match source {
+            Source::Picture(decoder) => {
+                rgb_of(DynamicImage::from_decoder(decoder).map_err(|error| undecodable(path, error))?)
+            }
+            Source::Bands(bands) => bands.rgb().map_err(|error| undecodable(path, error))?,
+        };
+        let decoded = RgbImage::from_raw(width, height, rgb).ok_or_else(|| undecodable(path, "pixels are missing"))?;
+        let mut decoded = DynamicImage::from(decoded);
         decoded.apply_orientation(orientation);
-        let decoded = decoded.into_rgb8();
-        Ok(Image { width: decoded.width(), height: decoded.height(), rgb: decoded.into_raw() })
+        Ok(Self::of(decoded.into_rgb8()))
+    }
+
+    fn of(image: RgbImage) -> Self {
+        Self { width: image.width(), height: image.height(), rgb: image.into_raw() }
+    }
+
+    pub(crate) fn scaled(self, scale: f64) -> Self {
+        let [width, height] = [self.width, self.height].map(|side| ((f64::from(side) * scale).round() as u32).max(1));
+        let whole = RgbImage::from_raw(self.width, self.height, self.rgb).unwrap_or_default();
+        Self::of(match scale < 0.5 {
+            true => imageops::thumbnail(&whole, width, height),
+            false => imageops::resize(&whole, width, height, imageops::FilterType::Triangle),
+        })
+    }
+
+    /// `part` must fit.
+    pub(crate) fn paste(&mut self, part: &Image, left: u32, top: u32) {
+        let rows = self.rgb.chunks_mut(3 * self.width as usize).skip(top as usize);
+        for (row, pixels) in rows.zip(part.rgb.chunks(3 * part.width as usize)) {
+            row[3 * left as usize..][..pixels.len()].copy_from_slice(pixels);
+        }
     }
 
     /// Writes a PNG or a JPEG, as the extension says, into a folder that exists.
@@ -102,21 +141,27 @@ pub(crate) struct Header {
     pub turned: bool,
     /// Whether samples have more than 8 bits.
     pub deep: bool,
+    /// Whether it has bands beyond the three that are kept.
+    pub many_bands: bool,
     /// Whether it is a JPEG without its end, which decodes with the missing rows grey.
     pub cut_short: bool,
 }
 
 pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
     use Orientation::{NoTransforms, Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
-    let (decoder, orientation) = open(path)?;
-    let (width, height) = match (decoder.dimensions(), orientation) {
+    let (source, orientation) = open(path)?;
+    let (width, height) = match (source.size(), orientation) {
         ((width, height), Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH) => (height, width),
         (size, _) => size,
     };
-    let colour = decoder.color_type();
-    let deep = colour.bytes_per_pixel() > colour.channel_count();
+    let (deep, many_bands) = match &source {
+        Source::Picture(decoder) => {
+            (decoder.color_type().bytes_per_pixel() > decoder.color_type().channel_count(), false)
+        }
+        Source::Bands(bands) => (bands.deep, bands.count > 3),
+    };
     let cut_short = is_cut_short(path).map_err(|error| files::unreadable(path, &error))?;
-    Ok(Header { width, height, turned: orientation != NoTransforms, deep, cut_short })
+    Ok(Header { width, height, turned: orientation != NoTransforms, deep, many_bands, cut_short })
 }
 
 fn is_cut_short(path: &Path) -> io::Result<bool> {
@@ -140,7 +185,28 @@ fn is_cut_short(path: &Path) -> io::Result<bool> {
     Ok(!rest.windows(2).rev().any(|pair| pair == END_OF_IMAGE))
 }
 
-fn open(path: &Path) -> Result<(impl ImageDecoder, Orientation), Finding> {
+enum Source {
+    Picture(Box<dyn ImageDecoder>),
+    Bands(Box<Bands>),
+}
+
+impl Source {
+    fn size(&self) -> (u32, u32) {
+        match self {
+            Self::Picture(decoder) => decoder.dimensions(),
+            Self::Bands(bands) => bands.size,
+        }
+    }
+}
+
+fn rgb_of(decoded: DynamicImage) -> Vec<u8> {
+    let Some(deep) = decoded.as_flat_samples_u16() else { return decoded.into_rgb8().into_raw() };
+    let (channels, bands) = (usize::from(deep.layout.channels), if decoded.color().has_color() { 3 } else { 1 });
+    let sample = |pixel: usize, band: usize| deep.samples[pixel * channels + band].into();
+    depth::to_rgb(deep.samples.len() / channels, bands, Samples::Whole(u16::MAX.into()), sample)
+}
+
+fn open(path: &Path) -> Result<(Source, Orientation), Finding> {
     let mut reader = File::open(path)
         .and_then(|file| ImageReader::new(BufReader::new(file)).with_guessed_format())
         .map_err(|error| files::unreadable(path, &error))?;
@@ -148,17 +214,24 @@ fn open(path: &Path) -> Result<(impl ImageDecoder, Orientation), Finding> {
     // The widest pixel has 16 bytes, and the TIFF decoder holds a second copy.
     limits.max_alloc = Some(32 * MAX_PIXELS);
     reader.limits(limits);
-    let mut decoder = reader.into_decoder().map_err(|error| undecodable(path, error))?;
-    let (width, height) = decoder.dimensions();
+    let bands = (reader.format() == Some(ImageFormat::Tiff)).then(|| Bands::open(File::open(path).ok()?)).flatten();
+    let mut source = match bands {
+        Some(bands) => Source::Bands(Box::new(bands)),
+        None => Source::Picture(Box::new(reader.into_decoder().map_err(|error| undecodable(path, error))?)),
+    };
+    let (width, height) = source.size();
     if !(1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
         let message = format!("the image has {width} × {height} pixels, and 1 to {MAX_PIXELS} can be read");
         return Err(Finding::error("image-size", message, "cut it into tiles or scale it down").in_file(path));
     }
-    let orientation = decoder.orientation().map_err(|error| undecodable(path, error))?;
-    Ok((decoder, orientation))
+    let orientation = match &mut source {
+        Source::Picture(decoder) => decoder.orientation().map_err(|error| undecodable(path, error))?,
+        Source::Bands(bands) => bands.orientation,
+    };
+    Ok((source, orientation))
 }
 
-fn undecodable(path: &Path, error: image::ImageError) -> Finding {
+fn undecodable(path: &Path, error: impl std::fmt::Display) -> Finding {
     let help = format!("remove the file, or save it again as {FORMATS}");
     Finding::error("image-unreadable", format!("cannot decode the image: {}", error.to_string().trim()), help)
         .in_file(path)

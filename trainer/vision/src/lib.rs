@@ -1,4 +1,4 @@
-//! Geometry, label formats, images and metrics for Plumbline's trainer. Nothing here links libtorch.
+//! Geometry, label formats, images, tiling and metrics for Plumbline's trainer. Nothing here links libtorch.
 //!
 //! Coordinates are continuous pixels: x runs right, y runs down, and pixel `i` covers `[i, i + 1)`.
 //! Angles are radians from +x towards +y, which is clockwise on screen.
@@ -22,3 +22,4 @@ pub mod geometry;
 pub mod image;
 pub mod metrics;
 pub mod scenes;
+pub mod tiling;

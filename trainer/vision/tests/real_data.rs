@@ -122,6 +122,10 @@ fn check_for(folder: &Path, wanted: Option<Kind>, kind: Kind, counts: &[(&str, u
 fn published_sets_read_unedited(data: &Path) {
     let ssdd = check(&data.join("ssdd-obb"), Kind::Oriented, &[("train", 348, 772), ("test", 116, 249)]);
     assert_eq!(ssdd.classes, ["ship"]);
+    let stem = |twin: &dataset::Twin| Path::new(&twin.image).file_stem().unwrap().display().to_string();
+    let twins =
+        Vec::from_iter(dataset::survey(&ssdd).0.identical.iter().map(|twins| Vec::from_iter(twins.iter().map(stem))));
+    assert_eq!(twins, [["000502", "000501"], ["000598", "000618"], ["001122", "001121"]]);
 
     let dota = check(&data.join("dota-samples"), Kind::Oriented, &[("train", 2, 600)]);
     assert_eq!(dota.classes, ["harbor", "large-vehicle", "ship", "small-vehicle"]);

@@ -39,9 +39,13 @@ pub(super) fn image(file: &Path, header: &Header, report: &mut Report) {
         report.add(Finding::warning("image-truncated", message, "copy it again, or remove it").in_file(file));
     }
     if header.deep {
-        let message = "images of more than 8 bits, scaled down from their type's whole range";
-        let help = "if their values fill only part of that range, stretch them first, or they will be dark";
-        report.tally(Finding::warning("image-depth", message, help).in_file(file));
+        let message = "images of more than 8 bits, each scaled down from the bits that it uses";
+        let help = "for one scale over all images, or for more contrast, convert them first";
+        report.tally(Finding::note("image-depth", message, help).in_file(file));
+    }
+    if header.many_bands {
+        let message = "images of more than three bands, of which the first three are read as red, green and blue";
+        report.tally(Finding::warning("image-bands", message, "to use others, put them first").in_file(file));
     }
 }
 

@@ -76,6 +76,15 @@ impl Mask {
         shared
     }
 
+    /// The same pixels in a larger image, in which this one's top left corner is at `corner`.
+    pub(crate) fn placed(&self, corner: [u32; 2], [width, height]: [u32; 2]) -> Self {
+        let ends = |(x, rows): (u32, Range<u32>)| {
+            [rows.start, rows.end].map(|y| number(corner[0] + x, height.min(corner[1] + y), height))
+        };
+        let inside = self.columns().filter(|(x, _)| corner[0] + x < width);
+        Self::of_changes(width, height, inside.flat_map(ends).collect())
+    }
+
     /// Each stretch of a column: its x and its rows.
     pub(crate) fn columns(&self) -> impl Iterator<Item = (u32, Range<u32>)> {
         let height = self.height;

@@ -122,3 +122,26 @@ fn sources_are_listed_once_in_order_without_hidden_files() {
     assert_eq!(list(&[folder.join("absent")]).unwrap_err().code, "path-missing");
     assert_eq!(list(&[folder.join("raw"), folder.join("notes")]).unwrap_err().code, "no-images");
 }
+
+#[test]
+fn a_deep_image_is_scaled_from_the_bits_that_it_uses() {
+    let folder = Folder::with(&[]);
+    for bits in [8, 10, 12, 14, 16] {
+        let white = (1u32 << bits) - 1;
+        let samples = [0, white / 5, white * 4 / 5, 65535].map(|value| (value as u16).to_ne_bytes()).concat();
+        let image = Image::read(&folder.put("a.png", png(&samples, 4, 1, ExtendedColorType::L16, 1))).unwrap();
+        assert_eq!(image.rgb, [0, 51, 204, 255].map(|value| [value; 3]).concat(), "{bits}");
+    }
+}
+
+#[test]
+fn a_tiff_of_many_bands_or_of_floats_is_read() {
+    let folder = Folder::with(&[("a.txt", "0 0.5 0.5 1 1")]);
+    assert_eq!(Image::read(&folder.put("a.tif", tiff(1, [9, 8, 7, 6]))).unwrap().rgb, [9, 8, 7]);
+    assert_eq!(folder.findings(Warning), ["image-bands a.tif"]);
+    for (samples, wanted) in [([0.2, 0.8, f32::NAN], [51, 204, 0]), ([-9999.0, 10.0, 50.0], [0, 51, 255])] {
+        let mut encoder = ::tiff::encoder::TiffEncoder::new(fs::File::create(folder.join("a.tif")).unwrap()).unwrap();
+        encoder.write_image::<::tiff::encoder::colortype::Gray32Float>(3, 1, &samples).unwrap();
+        assert_eq!(Image::read(&folder.join("a.tif")).unwrap().rgb, wanted.map(|value| [value; 3]).concat());
+    }
+}

@@ -11,3 +11,5 @@ mod masks;
 mod metrics;
 mod scenes;
 mod support;
+mod survey;
+mod tiling;

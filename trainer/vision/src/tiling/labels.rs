@@ -1,0 +1,68 @@
+//! What becomes of an object in a tile.
+
+use super::Tile;
+use crate::dataset::Object;
+use crate::geometry::{Keypoint, Outline, Point, Rect, Region, RotatedBox, Shape};
+use std::sync::Arc;
+
+/// The share of an object that a tile must hold for it to count as whole.
+const WHOLE: f64 = 0.7;
+/// In square pixels. Rounding leaves as much of an object that only touches a tile.
+const SLIVER: f64 = 1e-2;
+
+pub(super) struct Cutter<'a> {
+    object: &'a Object,
+    /// Of its outline, counted once it is needed.
+    pixels: Option<u64>,
+}
+
+impl<'a> Cutter<'a> {
+    pub fn of(object: &'a Object) -> Self {
+        Self { object, pixels: None }
+    }
+
+    pub fn in_tile(&mut self, tile: &Tile) -> Option<Object> {
+        let window = Rect::of_size(tile.width, tile.height);
+        let object = self.object.map(|[x, y]| [x - f64::from(tile.x), y - f64::from(tile.y)]);
+        if window.holds(&object.shape.envelope()) {
+            return Some(object);
+        }
+        let outline = object.outline.as_ref().map(|outline| outline.clipped_to(&window));
+        let share = self.share_of_pixels(outline.as_ref()).unwrap_or_else(|| {
+            let region = Region::of(&object.shape);
+            region.intersection(&Region::of(&Shape::Upright(window))) / region.area
+        });
+        if share >= WHOLE {
+            return Some(object);
+        }
+        let shape = match (&outline, object.shape) {
+            (Some(outline), _) => Shape::Upright(outline.envelope()?),
+            (None, Shape::Upright(rect)) => Shape::Upright(rect.clamped_to(&window)),
+            (None, Shape::Quad(corners)) => Shape::Quad(RotatedBox::fit(&corners).clipped_to(&window)?.0.corners()),
+        };
+        let inside =
+            |point: Keypoint| if window.holds(&Rect::around(&[point.at])) { point } else { Keypoint::default() };
+        (share > 0.0 && Region::of(&shape).area > SLIVER).then(|| Object {
+            shape,
+            difficult: true,
+            area: object.area.map(|area| area * share),
+            outline: outline.map(Arc::new),
+            keypoints: object.keypoints.into_iter().map(inside).collect(),
+            ..object
+        })
+    }
+
+    /// `None` without an outline, or with one too thin to cover a pixel's centre.
+    fn share_of_pixels(&mut self, inside: Option<&Outline>) -> Option<f64> {
+        let whole = self.object.outline.as_ref()?;
+        let whole = *self.pixels.get_or_insert_with(|| pixels(whole));
+        (whole > 0).then_some(pixels(inside?) as f64 / whole as f64)
+    }
+}
+
+fn pixels(outline: &Outline) -> u64 {
+    let Some(envelope) = outline.envelope() else { return 0 };
+    let moved = outline.map(|[x, y]: Point| [x - envelope.x1.floor(), y - envelope.y1.floor()]);
+    let [width, height] = [envelope.width(), envelope.height()].map(|side| (side as u32).saturating_add(2));
+    crate::geometry::Mask::of_outline(&moved, width, height).area()
+}
