@@ -17,7 +17,10 @@ fn weights_carry_over_to_other_classes_and_another_task() {
     sandbox.write("masks/data.yaml", "names: [circle, blob, square, wedge]\n");
     let line = format!("{FIT} --data masks --out second --epochs 1 --seed 1 --weights first/last.safetensors");
     let said = sandbox.succeed(&format!("{line} --optim.lr 0 --model.freeze backbone")).stderr;
-    assert!(said.contains("outputs of 2 of 4 classes; new: coefficients, fusion, prototypes, semantic\n"), "{said}");
+    assert!(
+        said.contains("outputs of 2 of 4 classes; new: coefficients, fusion, prototypes, semantic outputs\n"),
+        "{said}"
+    );
 
     let pair = |name: &str| {
         [("first", "average"), ("second", "live")].map(|(run, part)| tensor(&sandbox, run, &format!("{part}.{name}")))

@@ -1,6 +1,7 @@
 //! `val` and `predict`, on a detector that has learnt its four training scenes.
 
 use crate::sandbox::Sandbox;
+use plumbline_vision::image::Image;
 use serde_json::Value;
 
 const WEIGHTS: &str = "--weights run/last.safetensors";
@@ -63,7 +64,41 @@ fn check_learns(task: &str) -> Sandbox {
 
 #[test]
 fn an_upright_detector_learns() {
-    check_learns("detect");
+    let sandbox = check_learns("detect");
+    tiles_merge_to_the_detections_of_their_scenes(&sandbox);
+
+    sandbox.succeed(&format!("predict {WEIGHTS} few/train/images --out yolo --conf 0.01 --format yolo"));
+    let rows = sandbox.text("yolo/labels/train_000000.txt");
+    let fields: Vec<f64> = rows.lines().next().unwrap().split(' ').map(|field| field.parse().unwrap()).collect();
+    let best = &sandbox.json("found/predictions.json")["images"][0]["detections"][0];
+    let edges = numbers(&best["box"]);
+    assert!(best["class"].as_f64() == Some(fields[0]) && best["score"] == fields[5]);
+    assert!((192.0 * (fields[1] - fields[3] / 2.0) - edges[0]).abs() < 0.02);
+    assert!((192.0 * (fields[2] + fields[4] / 2.0) - edges[3]).abs() < 0.02);
+}
+
+/// The four scenes, one above the other in a single image.
+fn tiles_merge_to_the_detections_of_their_scenes(sandbox: &Sandbox) {
+    let scene =
+        |number: usize| Image::read(&sandbox.path(format!("few/train/images/train_00000{number}.png"))).unwrap();
+    sandbox.write("tall/labelTxt/tall.txt", "10 10 50 10 50 50 10 50 square 0\n");
+    sandbox.write("tall/images/tall.png", "");
+    let tall = Image { width: 192, height: 4 * 192, rgb: (0..4).flat_map(|number| scene(number).rgb).collect() };
+    tall.write(&sandbox.path("tall/images/tall.png")).unwrap();
+    sandbox
+        .succeed(&format!("predict {WEIGHTS} tall/images --out merged --conf 0.01 --tile 192 --overlap 0 --batch 3"));
+
+    let (merged, apart) = (sandbox.json("merged/predictions.json"), sandbox.json("found/predictions.json"));
+    let merged = merged["images"][0]["detections"].as_array().unwrap();
+    for number in 0..4 {
+        let edges = numbers(&apart["images"][number]["detections"][0]["box"]);
+        let expected = [0, 1, 2, 3].map(|edge| edges[edge] + (edge % 2 * number * 192) as f64);
+        assert!(
+            merged.iter().any(|found| numbers(&found["box"]).iter().zip(expected).all(|(a, b)| (a - b).abs() < 0.05))
+        );
+    }
+    let scored = sandbox.succeed(&format!("val {WEIGHTS} --data tall --split train --tile 192")).stdout;
+    assert!(scored.starts_with("1 images from train: COCO box AP, without NMS, tiles merged"), "{scored}");
 }
 
 #[test]
@@ -93,6 +128,9 @@ fn mistakes_in_inference_lose_nothing() {
     sandbox.refuse(&format!("val {WEIGHTS} --data scenes --split test"), "no-split", &["train, val"]);
     sandbox.refuse(&format!("predict {WEIGHTS} scenes --out scenes/found"), "out-in-data", &[]);
     sandbox.refuse(&format!("predict {WEIGHTS} scenes/val scenes/gone --out found"), "path-missing", &["gone"]);
+
+    sandbox.refuse(&format!("export {WEIGHTS} --out run/last.safetensors"), "out-name", &[".onnx"]);
+    sandbox.refuse(&format!("predict {WEIGHTS} scenes/val --out found --tile 64 --overlap 64"), "tile-size", &[]);
 
     sandbox.write("broken.jpg", "no image");
     sandbox.refuse(&format!("predict {WEIGHTS} broken.jpg scenes/val --out found"), "images-skipped", &["broken.jpg"]);

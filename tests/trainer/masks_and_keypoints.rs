@@ -85,7 +85,7 @@ fn cocos_ids_go_in_and_come_back_out() {
 fn keypoints_without_flip_pairs_are_never_flipped() {
     let sandbox = Sandbox::of(Kind::Keypoints);
     sandbox.write("scenes/data.yaml", "names: [kite]\nkpt_shape: [7, 3]\n");
-    assert!(sandbox.succeed(&format!("{FIT} --out run --epochs 1")).stderr.contains("note[no-flip]"));
+    assert!(sandbox.succeed(&format!("{FIT} --out run --epochs 1")).stderr.contains("note[skeleton-unpaired]"));
     assert!(sandbox.text("run/config.toml").contains("\nflip = 0.0\n"));
     for flags in ["--data.flip 0.5", "--preset overhead"] {
         sandbox.refuse(&format!("{FIT} {flags}"), "setting-value", &["flip_idx"]);

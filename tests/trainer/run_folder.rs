@@ -4,13 +4,24 @@ use crate::sandbox::{FIT, Sandbox};
 use serde_json::json;
 
 #[test]
-fn a_fit_writes_its_five_files_and_nothing_into_the_data() {
+fn a_fit_writes_its_files_and_nothing_into_the_data() {
     let sandbox = Sandbox::new();
     let data = sandbox.files("scenes");
     let ran = sandbox.succeed(&format!("{FIT} --epochs 2"));
     assert!(data == sandbox.files("scenes"));
     let names: Vec<_> = sandbox.files("runs/scenes").into_keys().collect();
-    assert_eq!(names, ["best.safetensors", "config.toml", "last.safetensors", "metrics.jsonl", "summary.json"]);
+    assert_eq!(
+        names,
+        [
+            "best.safetensors",
+            "config.toml",
+            "events.out.tfevents.0.plumbline",
+            "last.safetensors",
+            "metrics.jsonl",
+            "report.html",
+            "summary.json"
+        ]
+    );
     for shown in ["loss", "img/s", "data wait", "left", "mAP50"] {
         assert!(ran.stderr.contains(shown), "{}", ran.stderr);
     }

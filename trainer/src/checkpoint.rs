@@ -4,6 +4,7 @@ use crate::config::Config;
 use crate::fit::Progress;
 use crate::model::{Layout, Network};
 use crate::optim::State;
+use crate::predict::values;
 use crate::task::{Subject, TaskName};
 use crate::{Error, Result, files};
 use plumbline_findings::Finding;
@@ -82,6 +83,11 @@ impl Snapshot {
 }
 
 impl Tensors {
+    pub fn insert(&mut self, name: &str, tensor: &Tensor) {
+        let shape = tensor.size().iter().map(|&side| side as usize).collect();
+        self.0.insert(name.to_owned(), (shape, bytemuck::cast_slice(&values::<f32>(tensor)).to_vec()));
+    }
+
     pub fn average_only(&self) -> Self {
         Self(
             self.0
@@ -103,20 +109,25 @@ impl Tensors {
     }
 
     pub fn write(&self, path: &Path, config: &str, subject: &Subject, progress: Option<Progress>) -> Result<()> {
-        let failed = |cause: &dyn Display| Error::io("encode the checkpoint", path, cause);
         let header =
             Header { config: config.to_owned(), subject: subject.clone(), tensors_sha256: self.sha256(), progress };
-        let header = serde_json::to_string(&header).map_err(|cause| failed(&cause))?;
+        let header = serde_json::to_string(&header).map_err(|cause| Error::io("encode the checkpoint", path, cause))?;
         let metadata = [
             (FORMAT_KEY, FORMAT.to_string()),
             (HEADER_DIGEST_KEY, hex::encode(Sha256::digest(&header))),
             (HEADER_KEY, header),
         ];
         let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value)));
+        self.write_with(path, Some(metadata))
+    }
+
+    pub fn write_with(&self, path: &Path, metadata: Option<HashMap<String, String>>) -> Result<()> {
         let views = self.0.iter().map(|(name, (shape, bytes))| {
             (name, TensorView::new(Dtype::F32, shape.clone(), bytes).expect("the bytes were sized by the shape"))
         });
-        files::write_atomically(path, &safetensors::serialize(views, Some(metadata)).map_err(|cause| failed(&cause))?)
+        let bytes =
+            safetensors::serialize(views, metadata).map_err(|cause| Error::io("encode the tensors", path, cause))?;
+        files::write_atomically(path, &bytes)
     }
 }
 

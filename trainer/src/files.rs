@@ -1,12 +1,34 @@
 //! Paths, and writing files so that a kill leaves the old contents or the new.
 
 use crate::{Error, Result};
+use plumbline_findings::Finding;
+use plumbline_vision::dataset::Dataset;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|cause| Error::io("create the folder", folder, cause))
+}
+
+/// Creates the folder of a file that the user named. The extension guards their other files against a slip.
+pub fn ready_for<'a>(path: &'a Path, extension: &str) -> Result<&'a Path> {
+    if !path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) {
+        let help = format!("name a file that ends in .{extension}");
+        return Err(Finding::error("out-name", format!("this is no name for a .{extension} file"), help)
+            .in_file(path)
+            .into());
+    }
+    path.parent().map_or(Ok(()), create_folder).map(|()| path)
+}
+
+/// Data sets are only ever read.
+pub fn refuse_writing_into(dataset: &Dataset, data_path: &Path, out: &Path) -> Result<()> {
+    let out = resolved(out);
+    let mut folders = dataset.folders.iter().map(PathBuf::as_path).chain([data_path]).map(resolved);
+    let Some(folder) = folders.find(|folder| out.starts_with(folder)) else { return Ok(()) };
+    let message = format!("the output would lie inside the data set, in {}", folder.display());
+    Err(Finding::error("out-in-data", message, "choose an --out elsewhere").in_file(out).into())
 }
 
 /// The draft's name is fixed, so that the next write reclaims what a kill left behind.

@@ -30,6 +30,10 @@ mod evaluate;
 
 mod predict;
 
+mod export;
+
+mod report;
+
 // What those share.
 mod checkpoint;
 mod cli;
@@ -37,6 +41,7 @@ mod device;
 mod error;
 mod files;
 mod kernels;
+mod onnx;
 mod task;
 #[cfg(test)]
 mod testing;

@@ -17,7 +17,7 @@ INLINE float alignment_at(const float *logits, i64 classes, i64 cell, float fit,
 // A block for each object: writes its `count` best candidates to picks (objects, count), best first, and claims them
 // in claims (batch, anchors), which starts as zero. A maximum of integers does not depend on who comes first.
 KERNEL(assign_pick, const float *logits, const float *distances, const float *angles, const float *labels, u64 *picks,
-       u64 *claims, i64 capacity, i64 side, i64 classes, i64 count) {
+       u64 *claims, i64 capacity, i64 side, i64 classes, i64 angle_channels, i64 count) {
   const Object object = ((const Object *)labels)[BLOCK];
   if (!(object.present > 0)) return;
   const i64 image_start = BLOCK / capacity * anchor_count(side);
@@ -38,7 +38,7 @@ KERNEL(assign_pick, const float *logits, const float *distances, const float *an
         Anchor at = {(column + 0.5f) * stride, (row + 0.5f) * stride, (float)stride};
         float dx = at.x - object.cx, dy = at.y - object.cy;
         if (!(fabsf(dx * cos + dy * sin) <= along && fabsf(dy * cos - dx * sin) <= across)) continue;
-        float fit = overlap(distances, angles, image_start + anchor, at, object);
+        float fit = overlap(distances, angles, angle_channels, image_start + anchor, at, object);
         u64 entry = ranked(alignment_at(logits, classes, image_start + anchor, fit, object), anchor);
         int rank = count;
         for (; rank > 0 && best[rank - 1][thread] < entry; rank--) {
@@ -62,7 +62,7 @@ KERNEL(assign_pick, const float *logits, const float *distances, const float *an
 // slot_of (batch, anchors), start as -1.
 KERNEL(assign_keep, const float *logits, const float *distances, const float *angles, const float *labels,
        const u64 *picks, const u64 *claims, float *quality, i64 *anchor_of, i64 *slot_of, i64 objects, i64 capacity,
-       i64 side, i64 classes, i64 count, i64 most_kept, i64 span) {
+       i64 side, i64 classes, i64 angle_channels, i64 count, i64 most_kept, i64 span) {
   EACH_THREAD(thread) EACH_IN_SPAN(index, thread, span, objects) {
     const Object object = ((const Object *)labels)[index];
     if (!(object.present > 0)) continue;
@@ -74,7 +74,7 @@ KERNEL(assign_keep, const float *logits, const float *distances, const float *an
       int anchor = index_in(picks[index * count + rank]);
       i64 cell = image_start + anchor;
       if (index_in(claims[cell]) != index % capacity) continue;
-      float fit = overlap(distances, angles, cell, anchor_at(anchor, side), object);
+      float fit = overlap(distances, angles, angle_channels, cell, anchor_at(anchor, side), object);
       top_overlap = larger(fit, top_overlap);
       anchor_of[index * most_kept + kept] = anchor, slot_of[cell] = index % capacity * most_kept + kept;
       cells[kept] = cell, alignments[kept++] = alignment_at(logits, classes, cell, fit, object);

@@ -34,6 +34,19 @@ INLINE float iou(Box box, const Object &object) {
   return shared / (own + ((object.x2 - object.x1) * (object.y2 - object.y1) + 1e-9f) - shared);
 }
 
+template <class T> struct Sides {
+  T w, h, angle;
+};
+
+// With one angle channel, `first` is the angle of a box `wide` by `high`. With three, the box is the symmetric matrix
+// with those on its diagonal and `first` strides off it: the sides are its eigenvalues.
+template <class T> INLINE Sides<T> turned(const T &wide, const T &high, const T &first, float stride, i64 angle_channels) {
+  if (angle_channels == 1) return {wide, high, first};
+  T mean = (wide + high) / 2, excess = (wide - high) / 2, shear = first * stride;
+  T reach = root_of(squared(excess) + squared(shear) + 1e-12f);
+  return {mean + reach, mean - reach, direction(shear, excess) / 2};
+}
+
 template <class T> INLINE T offset_term(const T &dx, const T &dy, const T &angle, const T &w, const T &h) {
   T cos = cosine(angle), sin = sine(angle);
   return squared(h * (dx * cos + dy * sin)) + squared(w * (dy * cos - dx * sin));
@@ -53,10 +66,12 @@ template <class T> INLINE T bhattacharyya(const T &dx, const T &dy, const T &w, 
 }
 
 // ProbIoU of the turned box if there are `angles`, else the IoU of the upright ones.
-INLINE float overlap(const float *distances, const float *angles, i64 cell, Anchor at, const Object &object) {
+INLINE float overlap(const float *distances, const float *angles, i64 angle_channels, i64 cell, Anchor at,
+                     const Object &object) {
   Box box = decode(distances + cell * 4, at);
   if (!angles) return iou(box, object);
-  float distance = bhattacharyya((box.x1 + box.x2) / 2 - object.cx, (box.y1 + box.y2) / 2 - object.cy, box.x2 - box.x1,
-                                 box.y2 - box.y1, angles[cell], object);
+  Sides<float> sides = turned(box.x2 - box.x1, box.y2 - box.y1, angles[cell * angle_channels], at.stride, angle_channels);
+  float distance = bhattacharyya((box.x1 + box.x2) / 2 - object.cx, (box.y1 + box.y2) / 2 - object.cy, sides.w, sides.h,
+                                 sides.angle, object);
   return expf(-distance) / (1 + sqrtf(-expm1f(-distance)));
 }

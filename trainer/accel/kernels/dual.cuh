@@ -35,6 +35,7 @@ INLINE Dual squared(const Dual &a) { return chain(a.value * a.value, 2 * a.value
 INLINE Dual magnitude(const Dual &a) { return chain(fabsf(a.value), (a.value > 0) - (a.value < 0), a); }
 INLINE Dual sine(const Dual &a) { return chain(sinf(a.value), cosf(a.value), a); }
 INLINE Dual cosine(const Dual &a) { return chain(cosf(a.value), -sinf(a.value), a); }
+INLINE Dual root_of(const Dual &a) { return chain(sqrtf(a.value), 0.5f / sqrtf(a.value), a); }
 INLINE Dual log_one_plus(const Dual &a) { return chain(log1pf(a.value), 1 / (1 + a.value), a); }
 
 // So that a formula can be written once, for numbers with and without derivatives.
@@ -42,6 +43,8 @@ INLINE float most(float a, float b) { return a < b ? b : a; }
 INLINE float squared(float a) { return a * a; }
 INLINE float sine(float a) { return sinf(a); }
 INLINE float cosine(float a) { return cosf(a); }
+INLINE float root_of(float a) { return sqrtf(a); }
+INLINE float direction(float y, float x) { return atan2f(y, x); }
 INLINE float log_one_plus(float a) { return log1pf(a); }
 
 // atan2(y, x), with no slope at the origin.

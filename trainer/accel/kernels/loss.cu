@@ -23,19 +23,42 @@ INLINE void upright_terms(const Edges &box, const Object &object, float stride, 
               magnitude(box.y2 - object.y2)) / stride;
 }
 
+INLINE Dual hellinger(const Edges &box, const Sides<Dual> &sides, const Object &object) {
+  Dual dx = (box.x1 + box.x2) / 2 - object.cx, dy = (box.y1 + box.y2) / 2 - object.cy;
+  Dual distance = bhattacharyya(dx, dy, sides.w, sides.h, sides.angle, object);
+  // The root's slope is infinite at zero.
+  float inner = -expm1f(-distance.value), root = sqrtf(inner < 1e-20f ? 1e-20f : inner);
+  return inner <= 0 ? Dual(0) : chain(root, inner < 1e-20f ? 0 : (1 - inner) / (2 * root), distance);
+}
+
+INLINE float squareness(const Object &object) {
+  return expf(squared(logf(most(object.w, 1e-4f) / most(object.h, 1e-4f))) / -9);
+}
+
 // The Hellinger distance, L1 on the centre and the sides, and the angle term.
 INLINE void oriented_terms(const Edges &box, const Dual &angle, const Object &object, float stride, bool nearest_sides,
                            Dual *terms) {
   Dual w = box.x2 - box.x1, h = box.y2 - box.y1, turn = angle - object.angle;
   Dual dx = (box.x1 + box.x2) / 2 - object.cx, dy = (box.y1 + box.y2) / 2 - object.cy;
-  Dual distance = bhattacharyya(dx, dy, w, h, angle, object);
-  // The root's slope is infinite at zero.
-  float inner = -expm1f(-distance.value), root = sqrtf(inner < 1e-20f ? 1e-20f : inner);
-  if (!(inner <= 0)) terms[1] = chain(root, inner < 1e-20f ? 0 : (1 - inner) / (2 * root), distance);
+  terms[1] = hellinger(box, {w, h, angle}, object);
   bool crossed = nearest_sides ? cosf(2 * turn.value) < 0 : w.value < h.value;
   terms[2] = (magnitude(dx) + magnitude(dy) + magnitude((crossed ? h : w) - object.w) + magnitude((crossed ? w : h) - object.h)) / stride;
-  float elongation = logf(most(object.w, 1e-4f) / most(object.h, 1e-4f));
-  terms[3] = squared(sine(turn * 2)) * expf(elongation * elongation / -9);
+  terms[3] = squared(sine(turn * 2)) * squareness(object);
+}
+
+// The same for the continuous form. `by_phase` gets the angle term's gradient by the last two of the three `angles`.
+INLINE void continuous_terms(const Edges &box, const float *angles, const Object &object, float stride, Dual *terms,
+                             float *by_phase) {
+  Dual shear = input(angles[0], 4);
+  terms[1] = hellinger(box, turned(box.x2 - box.x1, box.y2 - box.y1, shear, stride, 3), object);
+  float mean = (object.w + object.h) / 2, reach = (object.w - object.h) / 2, excess = reach * cosf(2 * object.angle);
+  float across = (mean + excess) / 2, down = (mean - excess) / 2;
+  terms[2] = (magnitude(box.x1 - (object.cx - across)) + magnitude(box.y1 - (object.cy - down)) +
+              magnitude(box.x2 - (object.cx + across)) + magnitude(box.y2 - (object.cy + down)) +
+              magnitude(shear * stride - reach * sinf(2 * object.angle)) * 2) / stride;
+  float weight = 2 * squareness(object), miss[2] = {angles[1] - cosf(4 * object.angle), angles[2] - sinf(4 * object.angle)};
+  terms[3] = (squared(miss[0]) + squared(miss[1])) * weight;
+  by_phase[0] = 2 * miss[0] * weight, by_phase[1] = 2 * miss[1] * weight;
 }
 
 // A block takes `span` of the (batch, anchors) cells. `angles` is null for upright boxes. `weights` holds each term's
@@ -45,7 +68,7 @@ INLINE void oriented_terms(const Edges &box, const Dual &angle, const Object &ob
 KERNEL(loss_terms, const float *logits, const float *distances, const float *angles, const float *labels, const u64 *claims,
        const float *quality, const float *weights, const float *class_weights, const float *seed, float *by_logits,
        float *by_distances, float *by_angles, float *partial, i64 cells, i64 capacity, i64 side, i64 classes,
-       i64 nearest_sides, i64 span) {
+       i64 angle_channels, i64 nearest_sides, i64 span) {
   SHARED float sums[TERMS][MOST_THREADS];
   const int anchors = anchor_count(side), term_count = angles ? 4 : 3;
   const Object *objects = (const Object *)labels;
@@ -62,6 +85,7 @@ KERNEL(loss_terms, const float *logits, const float *distances, const float *ang
   }
   EACH_THREAD(thread) EACH_IN_SPAN(cell, thread, span, cells) {
     Dual total;
+    float by_phase[2] = {0, 0};
     if (const float target = quality[cell]; target != 0) {
       const Object object = objects[cell / anchors * capacity + index_in(claims[cell])];
       i64 own = cell * classes + (i64)clamped(object.label, 0.0f, classes - 1.0f);
@@ -74,7 +98,8 @@ KERNEL(loss_terms, const float *logits, const float *distances, const float *ang
       Edges box = {at.x - input(reach[0], 0) * at.stride, at.y - input(reach[1], 1) * at.stride,
                    at.x + input(reach[2], 2) * at.stride, at.y + input(reach[3], 3) * at.stride};
       Dual terms[TERMS];
-      if (angles) oriented_terms(box, input(angles[cell], 4), object, at.stride, nearest_sides, terms);
+      if (angle_channels == 3) continuous_terms(box, angles + cell * 3, object, at.stride, terms, by_phase);
+      else if (angles) oriented_terms(box, input(angles[cell], 4), object, at.stride, nearest_sides, terms);
       else upright_terms(box, object, at.stride, terms);
       UNROLL for (int term = 1; term < TERMS; term++) {
         if (term == term_count) break;
@@ -83,7 +108,10 @@ KERNEL(loss_terms, const float *logits, const float *distances, const float *ang
       }
     }
     UNROLL for (int i = 0; i < 4; i++) by_distances[cell * 4 + i] = total.by[i];
-    if (angles) by_angles[cell] = total.by[4];
+    if (angles) by_angles[cell * angle_channels] = total.by[4];
+    if (angle_channels == 3) {
+      UNROLL for (int i = 0; i < 2; i++) by_angles[cell * 3 + 1 + i] = by_phase[i] * quality[cell] * weights[3] * *seed;
+    }
   }
   EACH_THREAD(thread) for (int term = thread; term < term_count; term += THREADS) {
     double sum = 0;

@@ -45,7 +45,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     fit::train(Fit::new(config, &run), &run)?;
     let weights = run.join("last.safetensors");
     predict::run(&predict::Arguments {
-        inference: Inference { weights, device: arguments.device, batch: 8, nms: false, max_detections: 300 },
+        inference: Inference {
+            weights,
+            device: arguments.device,
+            batch: 8,
+            nms: false,
+            max_detections: 300,
+            tile: None,
+            overlap: None,
+        },
         sources: vec![scenes.join("val/images")],
         out,
         format: Format::Json,

@@ -44,7 +44,7 @@ pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
     train(fit, &out).map(drop)
 }
 
-fn dataset_name(data: &Path) -> String {
+pub fn dataset_name(data: &Path) -> String {
     let data = resolved(data);
     let folder = if data.is_file() { data.parent() } else { Some(&*data) };
     folder.and_then(Path::file_name).map_or("run".into(), |name| name.to_string_lossy().into_owned())
@@ -97,5 +97,6 @@ pub fn train(fit: Fit<'_>, out: &Path) -> Result<Summary> {
         "weights: {} (best.safetensors beside it is epoch {best_epoch})",
         out.join("last.safetensors").display()
     ));
+    print(format!("report: {}", out.join("report.html").display()));
     Ok(summary)
 }

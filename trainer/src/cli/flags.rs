@@ -10,7 +10,7 @@ pub const AFTER_HELP: &str =
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The data set's folder, YAML or JSON file
+    /// The data set's folder or file
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: Option<PathBuf>,
     /// detect, obb, segment or pose [default: what the labels are]

@@ -1,17 +1,20 @@
 //! The command line. Only this module prints or chooses an exit status.
 
 mod bench;
+mod check;
 mod demo;
 mod doctor;
+mod export;
 mod fit;
 mod flags;
 mod gpu_check;
 mod inference;
 mod predict;
 mod progress;
+mod tile;
 mod val;
 
-use crate::config::Config;
+use crate::config::{Config, Setting};
 use crate::error::{catching, silence_caught_panics};
 use clap::{Parser, Subcommand};
 use std::fmt::Display;
@@ -28,9 +31,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Check(check::Arguments),
+    Tile(tile::Arguments),
     Fit(fit::Arguments),
     Val(val::Arguments),
     Predict(predict::Arguments),
+    Export(export::Arguments),
     /// Check this machine: libtorch, the GPUs, and a few steps on each
     Doctor,
     /// Print every setting with its default and description, as a file for --config
@@ -51,6 +57,9 @@ pub fn main() -> ExitCode {
         Command::Fit(arguments) => fit::run(arguments, settings),
         Command::Val(arguments) => val::run(&arguments),
         Command::Predict(arguments) => predict::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Tile(arguments) => tile::run(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
         Command::Doctor => doctor::run(),
         Command::Settings => {
             print(Config::default().to_toml(true).trim_end());
@@ -82,10 +91,19 @@ fn tell(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+/// Parses a flag's value as the setting of that type would.
+fn setting<T: Setting>(text: &str) -> Result<T, String> {
+    T::parse(text).map_err(|expected| format!("use {expected}"))
+}
+
+fn table<'a>(
+    header: impl IntoIterator<Item = &'a str>,
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
+) -> String {
     // Cells hold class names, which must not steer the terminal.
-    let inert = |row: [String; N]| row.map(|cell| cell.replace(char::is_control, "\u{fffd}"));
+    let inert = |cell: String| cell.replace(char::is_control, "\u{fffd}");
+    let rows = rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(inert)));
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows.into_iter().map(inert));
+    table.load_style(comfy_table::presets::NOTHING).set_header(Vec::from_iter(header)).add_rows(rows);
     table.trim_fmt()
 }

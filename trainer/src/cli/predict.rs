@@ -1,15 +1,16 @@
 use super::inference::{Inference, Loaded};
 use super::{print, tell};
 use crate::Result;
-use crate::data::{letterboxed, prefetch, read_dataset};
+use crate::data::read_dataset;
 use crate::error::catching;
 use crate::files::{self, resolved};
-use crate::predict::{Detector, Format, Writer};
+use crate::predict::{Format, Writer};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::{self, Image};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// Detect objects in images
 #[derive(clap::Args)]
@@ -42,7 +43,7 @@ fn score(text: &str) -> std::result::Result<f64, &'static str> {
 
 /// An unreadable image is reported, the others are still done, and the command then fails.
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let Loaded { checkpoint, mut detector, workers } = arguments.inference.load(arguments.conf)?;
+    let Loaded { checkpoint, mut detector, pace } = arguments.inference.load(arguments.conf)?;
     let images = image::list(&arguments.sources)?;
     refuse_writing_among(&images, &arguments.sources, &arguments.out)?;
     let subject = &checkpoint.header.subject;
@@ -58,9 +59,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     writer.start()?;
 
     let (mut done, mut detections, mut capped, mut names) = (0, 0, 0, HashSet::new());
-    let record = |path: &Path, mut image: Image, found: Vec<Detection>| {
+    let record = |index: usize, image: Arc<Image>, found: Vec<Detection>| {
+        let (path, mut image) = (&images[index], Arc::unwrap_or_clone(image));
         (done, detections) = (done + 1, detections + found.len());
-        capped += usize::from(found.len() == arguments.inference.max_detections);
+        capped += usize::from(pace.tiling.is_none() && found.len() == arguments.inference.max_detections);
         writer.add(path, [image.width, image.height], &found)?;
         if arguments.pictures {
             plumbline_vision::draw::detections(&mut image, &found, &subject.classes, limbs);
@@ -68,8 +70,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
         Ok(())
     };
-    let batch = arguments.inference.batch;
-    catching(|| detect_all(&mut detector, &images, batch, workers, record)).map_err(|error| error.at_batch(batch))?;
+    let load = |index: usize| Ok(Image::read(&images[index]).map(Arc::new).map_err(tell).ok());
+    catching(|| detector.detect_each(images.len(), pace, load, record)).map_err(|error| error.at_batch(pace.batch))?;
     let place = if let [file] = writer.files() { file.clone() } else { arguments.out.clone() };
     writer.finish()?;
 
@@ -87,31 +89,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         return Err(Finding::error("images-skipped", message, "see the findings above").into());
     }
     Ok(())
-}
-
-fn detect_all(
-    detector: &mut Detector,
-    paths: &[PathBuf],
-    batch: usize,
-    workers: usize,
-    mut record: impl FnMut(&Path, Image, Vec<Detection>) -> Result<()>,
-) -> Result<()> {
-    let side = detector.side;
-    std::thread::scope(|scope| {
-        let load =
-            |index: usize| Image::read(&paths[index]).map(|image| (letterboxed(&image, side), (&paths[index], image)));
-        let mut readable =
-            prefetch(scope, 0..paths.len(), workers, batch, load).filter_map(|image| image.map_err(tell).ok());
-        loop {
-            let (inputs, originals): (Vec<_>, Vec<_>) = readable.by_ref().take(batch).unzip();
-            if inputs.is_empty() {
-                return Ok(());
-            }
-            for ((path, image), found) in originals.into_iter().zip(detector.detect(&inputs)?) {
-                record(path, image, found)?;
-            }
-        }
-    })
 }
 
 /// `NAME.jpg`, numbered if an earlier image had that name.

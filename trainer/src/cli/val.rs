@@ -1,12 +1,13 @@
 use super::inference::{Inference, Loaded};
 use super::{print, table, tell};
-use crate::Result;
 use crate::data::{Sources, Splits, read_dataset};
 use crate::error::catching;
 use crate::evaluate::{caveats, evaluate};
 use crate::fit::metrics_of;
 use crate::predict::Selection;
+use crate::report::Report;
 use crate::task::{Measure, Subject, TaskName};
+use crate::{Result, files};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Item};
 use serde_json::json;
@@ -17,7 +18,7 @@ use std::path::PathBuf;
 pub struct Arguments {
     #[command(flatten)]
     inference: Inference,
-    /// The data set's folder, YAML or JSON file
+    /// The data set's folder or file
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: PathBuf,
     /// train, val or test [default: the one that a fit validates on]
@@ -26,11 +27,14 @@ pub struct Arguments {
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
+    /// Also write a page with curves, a confusion matrix and the best and worst images
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let inference = &arguments.inference;
-    let Loaded { checkpoint, mut detector, workers } =
+    let Loaded { checkpoint, mut detector, pace } =
         inference.load(Selection::for_scoring(inference.nms).least_score)?;
     let (dataset, mut findings) = read_dataset(&arguments.data, checkpoint.config.model.task)?;
     let subject = &checkpoint.header.subject;
@@ -47,13 +51,28 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
     };
     let classes = match_classes(&subject.classes, &dataset.classes, &mut items, &mut findings)?;
-    findings.iter().chain(&caveats(&detector, &items)).for_each(tell);
+    findings.iter().chain(&caveats(&detector, &items).filter(|_| pace.tiling.is_none())).for_each(tell);
 
     let (images, sources) = (items.len(), Sources::uncached(items));
-    let measures = catching(|| evaluate(&mut detector, &sources, classes.len(), inference.batch, workers));
-    let measures = measures.map_err(|error| error.at_batch(inference.batch))?;
-    let protocol =
-        |measure: &Measure| format!("{}, {} NMS", measure.protocol, if inference.nms { "with" } else { "without" });
+    let evaluation = catching(|| evaluate(&mut detector, &sources, classes.len(), pace));
+    let evaluation = evaluation.map_err(|error| error.at_batch(inference.batch))?;
+    if let Some(file) = &arguments.report {
+        let report = Report {
+            title: &inference.weights.display().to_string(),
+            evaluation: &evaluation,
+            split: &split,
+            sources: &sources,
+            subject: &Subject { classes: classes.clone(), ..subject.clone() },
+            config: &checkpoint.config,
+            epochs: checkpoint.header.progress.as_ref().map_or(&[], |progress| &progress.epochs),
+        };
+        report.write(files::ready_for(file, "html")?)?;
+    }
+    let measures = evaluation.measures;
+    let merged = if pace.tiling.is_some() { ", tiles merged to whole images" } else { "" };
+    let protocol = |measure: &Measure| {
+        format!("{}, {} NMS{merged}", measure.protocol, if inference.nms { "with" } else { "without" })
+    };
     if arguments.json {
         let mut report = json!({"format": 1, "split": split, "images": images, "metrics": metrics_of(&measures)});
         for measure @ Measure { prefix, scores, .. } in &measures {

@@ -12,6 +12,7 @@ pub(crate) use value::choice;
 
 use crate::Result;
 use crate::model::Scale;
+use crate::predict::Pace;
 use plumbline_findings::Finding;
 use preset::Preset;
 
@@ -70,6 +71,10 @@ impl Config {
 
     pub(crate) fn side(&self) -> usize {
         self.data.size.0
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        Pace { batch: self.trainer.batch, workers: self.data.workers.unwrap_or(0), tiling: None }
     }
 
     pub(crate) fn close_mosaic(&self) -> usize {

@@ -91,7 +91,7 @@ macro_rules! settings {
 
 settings! {
     data: DataSettings {
-        /// The data set's folder, YAML or JSON file. In a settings file it is relative to that file.
+        /// The data set's folder or file. In a settings file it is relative to that file.
         path: PathBuf = PathBuf::new();
         /// The side of the square input in pixels: a multiple of 32, from 64 to 8192.
         size: Side = Side(640);
@@ -154,6 +154,8 @@ settings! {
         freeze: Option<String> = None;
         /// Start boxes one stride from their anchor on each side, and not at nothing.
         box_prior: bool = true;
+        /// Oriented boxes: predict the shape as a symmetric matrix, which has no jump at any angle, and not the angle itself.
+        continuous_angle: bool = true;
         /// Keep the one-to-one branch's gradient out of the neck and the backbone.
         detach_one_to_one: bool = false;
         /// Keypoints: also predict whether each point is to be seen.
@@ -173,8 +175,8 @@ settings! {
         /// The weight of the overlap term: CIoU, or the Hellinger distance for oriented boxes.
         box_gain: f64 = 7.5, in 0.0..=1e6;
         /// The weight of the L1 term, which is measured in strides.
-        l1_gain: f64 = 6.0, in 0.0..=1e6;
-        /// The weight of the angle term. Near 1, long boxes settle a quarter turn off.
+        l1_gain: f64 = 1.5, in 0.0..=1e6;
+        /// The weight of the angle term. Without `continuous_angle`, near 1 long boxes settle a quarter turn off.
         angle_gain: f64 = 0.25, in 0.0..=1e6;
         /// The weight of the instance masks' term.
         mask_gain: f64 = 2.5, in 0.0..=1e6;
@@ -188,7 +190,7 @@ settings! {
         visibility_gain: f64 = 1.0, in 0.0..=1e6;
         /// Oriented boxes: rank anchors by the ProbIoU of the turned boxes, and not by the IoU of upright ones.
         turned_overlap: bool = true;
-        /// Oriented boxes: L1 pairs the sides that lie nearest in direction, and not the longer with the longer.
+        /// Without `continuous_angle`: L1 pairs the sides that lie nearest in direction, and not longer with longer.
         nearest_sides: bool = true;
     }
     optim: OptimSettings {

@@ -81,8 +81,7 @@ pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Tim
     let mut detector =
         Detector::new(&config, &task, &step.work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
     let [validation_ms] = clock.medians(1, |clock| {
-        let workers = config.data.workers.unwrap_or(0);
-        evaluate(&mut detector, &data.validation, data.subject.classes.len(), batch, workers).map(|_| [clock.lap()])
+        evaluate(&mut detector, &data.validation, data.subject.classes.len(), config.pace()).map(|_| [clock.lap()])
     })?;
     drop((detector, step));
 

@@ -3,6 +3,7 @@
 use super::records::{Progress, Summary};
 use crate::checkpoint::Snapshot;
 use crate::config::Config;
+use crate::report::tensorboard;
 use crate::task::Subject;
 use crate::{Error, Result, files};
 use plumbline_findings::Finding;
@@ -15,7 +16,10 @@ pub const LAST: &str = "last.safetensors";
 const BEST: &str = "best.safetensors";
 const METRICS: &str = "metrics.jsonl";
 const SUMMARY: &str = "summary.json";
-const ALL: [&str; 5] = [LAST, BEST, SUMMARY, METRICS, CONFIG];
+pub const REPORT: &str = "report.html";
+/// TensorBoard reads the files with `tfevents` in their names.
+const EVENTS: &str = "events.out.tfevents.0.plumbline";
+const ALL: [&str; 7] = [LAST, BEST, SUMMARY, METRICS, CONFIG, REPORT, EVENTS];
 
 pub fn refuse_existing_run(path: &Path) -> Result<()> {
     let Some(name) = ALL.iter().find(|name| path.join(name).exists()) else { return Ok(()) };
@@ -79,6 +83,7 @@ impl RunFolder {
             let lines: String =
                 progress.epochs.iter().map(|epoch| serde_json::json!(epoch).to_string() + "\n").collect();
             files::write_atomically(&path.join(METRICS), lines.as_bytes())?;
+            tensorboard::update(&path.join(EVENTS), &progress.epochs)?;
             tensors.write(&path.join(LAST), &config, &subject, Some(progress))
         }));
         Ok(())

@@ -15,6 +15,7 @@ use crate::device::Hardware;
 use crate::error::catching;
 use crate::objective::Objective;
 use crate::predict::{Detector, Selection};
+use crate::report::Report;
 use crate::step::{Step, Work, choose_capture};
 use crate::{Result, evaluate, files};
 use folder::RunFolder;
@@ -148,6 +149,7 @@ impl<'a> Fit<'a> {
             data: &data,
             step,
             detector,
+            last_evaluation: None,
             folder,
             progress,
             clock,
@@ -178,6 +180,16 @@ impl<'a> Fit<'a> {
             environment(&run, &hardware),
         );
         run.folder.write_summary(&summary)?;
+        let report = Report {
+            title: &out.display().to_string(),
+            evaluation: &run.evaluation()?,
+            split: &data.validation_name,
+            sources: &data.validation,
+            subject: &data.subject,
+            config: &config,
+            epochs: &run.progress.epochs,
+        };
+        report.write(&out.join(folder::REPORT))?;
         Ok(summary)
     }
 }

@@ -4,7 +4,7 @@ use crate::checkpoint::Checkpoint;
 use crate::config::Config;
 use crate::data::{self, Budget, Resident, Sources, Splits};
 use crate::device::{self, Hardware};
-use crate::files::resolved;
+use crate::files::{refuse_writing_into, resolved};
 use crate::model::Network;
 use crate::task::{Subject, TaskName, task_of};
 use crate::{Error, Result};
@@ -56,7 +56,7 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
     let (dataset, mut findings) = data::read_dataset(&config.data.path, config.model.task)?;
     config.data.path = resolved(&config.data.path);
     refuse_writing_into(&dataset, &config.data.path, out)?;
-    fit_to_labels(config, &dataset, &mut findings)?;
+    fit_to_labels(config, &dataset)?;
     let subject = Subject::of(&dataset);
     let network = Network::new(&config.model, task_of(config, &subject).heads());
     check_freeze(config, &network, &mut findings)?;
@@ -88,9 +88,8 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
 }
 
 /// Settles the settings that depend on what the labels are, and refuses those that they rule out.
-fn fit_to_labels(config: &mut Config, dataset: &Dataset, findings: &mut Vec<Finding>) -> Result<()> {
-    let labelled_as = TaskName::ALL.into_iter().find(|task| task.kind() == dataset.kind).unwrap_or(TaskName::Detect);
-    let task = *config.model.task.get_or_insert(labelled_as);
+fn fit_to_labels(config: &mut Config, dataset: &Dataset) -> Result<()> {
+    let task = *config.model.task.get_or_insert(TaskName::of(dataset.kind));
     config.loss.class_weights.check(&dataset.classes)?;
 
     let refuse = |message: &str, help: &str| Err(Finding::error("setting-value", message, help).into());
@@ -99,13 +98,6 @@ fn fit_to_labels(config: &mut Config, dataset: &Dataset, findings: &mut Vec<Find
     }
     if task == TaskName::Pose && dataset.skeleton.as_ref().is_some_and(|skeleton| skeleton.mirror.is_none()) {
         let help = "give `flip_idx` in the YAML file, or put left and right in the points' names";
-        if config.data.flip.is_none() {
-            findings.push(Finding::note(
-                "no-flip",
-                "the keypoints have no flip pairs, so images are not flipped",
-                help,
-            ));
-        }
         if config.data.flip.get_or_insert(0.0).max(config.data.flip_vertical) > 0.0 {
             return refuse("a flip would confuse left and right: the keypoints have no flip pairs", help);
         }
@@ -145,12 +137,4 @@ fn check_host_memory(config: &Config, hardware: &Hardware, network: &Network, im
     );
     // Half of the memory is left for the backward pass's temporaries and the image cache.
     Err(Error::out_of_memory(message, (memory / 2 / per_image) as usize))
-}
-
-fn refuse_writing_into(dataset: &Dataset, data_path: &Path, out: &Path) -> Result<()> {
-    let out = resolved(out);
-    let mut folders = dataset.folders.iter().map(|folder| resolved(folder)).chain([data_path.to_owned()]);
-    let Some(folder) = folders.find(|folder| out.starts_with(folder)) else { return Ok(()) };
-    let message = format!("the run folder would lie inside the data set, in {}", folder.display());
-    Err(Finding::error("out-in-data", message, "choose an --out elsewhere").in_file(out).into())
 }

@@ -49,6 +49,8 @@ pub struct Epoch {
     pub images_per_s: f64,
     /// The share of the training time that was spent waiting for the loader.
     pub data_wait: f64,
+    /// When it ended, in seconds since 1970.
+    pub unix_s: u64,
     /// `map50`, `map50_95` and the protocol's other figures, of the averaged weights without NMS.
     /// Those are of the boxes; the masks' and keypoints' have `mask_` or `pose_` before them.
     pub metrics: BTreeMap<String, f64>,

@@ -7,13 +7,13 @@ use crate::Result;
 use crate::checkpoint::{Checkpoint, Snapshot};
 use crate::config::Config;
 use crate::data::{self, Position, Sample};
-use crate::evaluate::evaluate;
+use crate::evaluate::{Evaluation, evaluate};
 use crate::optim::{schedule, store};
 use crate::predict::Detector;
 use crate::step::{Controls, Losses, Step};
 use plumbline_findings::Finding;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 use tch::Tensor;
 
 /// Reading the losses waits for the device.
@@ -25,6 +25,7 @@ pub struct Run<'a, 'objective> {
     pub data: &'a Data,
     pub step: Step<'objective>,
     pub detector: Detector,
+    pub last_evaluation: Option<Evaluation>,
     pub folder: RunFolder,
     pub progress: Progress,
     /// Since when `progress.fit_s` has not been brought up to date.
@@ -144,6 +145,7 @@ impl Run<'_, '_> {
             step_ms: 1000.0 * train_s / steps as f64,
             images_per_s: images as f64 / train_s,
             data_wait: wait_s / train_s,
+            unix_s: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             metrics: Default::default(),
         }
     }
@@ -155,15 +157,25 @@ impl Run<'_, '_> {
                 format!("{} updates have been skipped as not finite{}", self.progress.steps.skipped, culprits(&losses));
             (self.listener)(Event::Finding(&Finding::warning("skipped", message, "if it goes on, lower --optim.lr")));
         }
-        let (batch, workers) = (self.config.trainer.batch, self.config.data.workers.unwrap_or(0));
-        let scores =
-            evaluate(&mut self.detector, &self.data.validation, self.data.subject.classes.len(), batch, workers)?;
-        let epoch = Epoch { metrics: records::metrics_of(&scores), ..self.epoch_so_far(&losses) };
+        let evaluation = self.validate()?;
+        let epoch = Epoch { metrics: records::metrics_of(&evaluation.measures), ..self.epoch_so_far(&losses) };
+        self.last_evaluation = Some(evaluation);
         (self.listener)(Event::Validated(&epoch));
         self.progress.epochs.push(epoch);
         self.progress.current = PartialEpoch::default();
         self.step.work.tally.clear();
         self.save(self.progress.best_epoch() == self.progress.epochs.len())
+    }
+
+    /// The last epoch's evaluation, if it has not been taken yet, or else a new one.
+    pub fn evaluation(&mut self) -> Result<Evaluation> {
+        self.last_evaluation.take().map_or_else(|| self.validate(), Ok)
+    }
+
+    fn validate(&mut self) -> Result<Evaluation> {
+        // Masks take memory, so two evaluations are never held at once.
+        self.last_evaluation = None;
+        evaluate(&mut self.detector, &self.data.validation, self.data.subject.classes.len(), self.config.pace())
     }
 
     fn save(&mut self, is_best: bool) -> Result<()> {

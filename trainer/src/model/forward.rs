@@ -165,7 +165,7 @@ mod tests {
         let weights = Weights::new(&network, &parameters, &statistics, Kind::Float, Phase::Training);
         let outputs = network.forward(&weights, &images());
         let shapes: Vec<_> = outputs.iter().map(Tensor::size).collect();
-        assert_eq!(shapes, [3, 4, 1, 3, 4, 1].map(|channels| vec![2, 84, channels]));
+        assert_eq!(shapes, [3, 4, 3, 3, 4, 3].map(|channels| vec![2, 84, channels]));
         for logits in [&outputs[0], &outputs[3]] {
             let probability = logits.sigmoid().mean(Kind::Float).double_value(&[]);
             assert!((0.008..0.014).contains(&probability), "{probability}");

@@ -28,7 +28,11 @@ pub enum Stem {
     Class,
     /// The distances from the anchor to the left, top, right and bottom sides, in strides. They may be negative.
     Box,
-    /// The turn of that box about its own centre, in radians, clockwise on screen. Oriented boxes only.
+    /// Oriented boxes only. With `model.continuous_angle`, three channels. The first is a shear in strides: the sides
+    /// and their direction are the eigenvalues and an eigenvector of the symmetric matrix with that box's width and
+    /// height on its diagonal, and the shear off it. The others are the cosine and sine of four times the angle.
+    ///
+    /// Without, one channel: the turn of that box about its own centre, in radians, clockwise on screen.
     Angle,
     /// A mask's logits are the prototypes weighted by the tanh of these 32. Masks only.
     Coefficients,
@@ -57,7 +61,8 @@ pub struct Heads {
     pub stems: &'static [Stem],
     pub shared: &'static [Stem],
     pub classes: usize,
-    pub keypoint_channels: usize,
+    /// Of the task's own stem.
+    pub own_channels: usize,
 }
 
 /// Every class starts at a probability of 0.01, or the background's loss kills the first steps.
@@ -105,9 +110,9 @@ impl Heads {
             Stem::Class => ("class", 3, self.classes as i64, class_prior()),
             // A box starts two strides wide. From nothing it would overlap nothing, and so get no weight in the loss.
             Stem::Box => ("box", 3, 4, box_prior.then_some(1.0)),
-            Stem::Angle => ("angle", 2, 1, None),
-            Stem::Coefficients => ("coefficients", 3, PROTOTYPES, None),
-            Stem::Keypoints => ("keypoints", 3, self.keypoint_channels as i64, None),
+            Stem::Angle => ("angle", 2, self.own_channels as i64, None),
+            Stem::Coefficients => ("coefficients", 3, self.own_channels as i64, None),
+            Stem::Keypoints => ("keypoints", 3, self.own_channels as i64, None),
             shared => unreachable!("{shared:?} belongs to no branch"),
         };
         let maps = [3, 4, 5].map(|level| {

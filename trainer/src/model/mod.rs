@@ -12,6 +12,7 @@ mod forward;
 mod fused;
 mod heads;
 mod layout;
+mod to_onnx;
 
 pub use detector::{STRIDES, Scale, anchors};
 pub use engine::{Engine, Pass};

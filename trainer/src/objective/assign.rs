@@ -44,8 +44,8 @@ pub struct Assigner<'a> {
     /// (batch, anchors, classes)
     pub logits: Tensor,
     pub predicted: UprightBoxes,
-    /// (batch, anchors). With them the overlap is the ProbIoU of the turned boxes.
-    pub angles: Option<Tensor>,
+    /// With them the overlap is their ProbIoU.
+    pub turned: Option<RotatedBoxes>,
     pub anchors: &'a Tensor,
     pub slice_elements: i64,
 }
@@ -103,12 +103,9 @@ impl Assigner<'_> {
 
     /// Each object's best candidates, and as (batch, objects, anchors) their alignment, all else excluded.
     fn pick(&self, objects: &Targets) -> (Picks, Tensor) {
-        let predicted = self.predicted.unsqueeze(1);
-        let overlap = match &self.angles {
-            Some(angles) => {
-                RotatedBoxes::turned(&predicted, angles.unsqueeze(1)).prob_iou(&objects.rotated().unsqueeze(2))
-            }
-            None => predicted.iou(&objects.upright().unsqueeze(2), 1e-9),
+        let overlap = match &self.turned {
+            Some(turned) => turned.unsqueeze(1).prob_iou(&objects.rotated().unsqueeze(2)),
+            None => self.predicted.unsqueeze(1).iou(&objects.upright().unsqueeze(2), 1e-9),
         };
         let classes = objects.classes().unsqueeze(2).expand_as(&overlap);
         let confidence = self.logits.transpose(1, 2).gather(1, &classes, false).sigmoid();

@@ -1,8 +1,8 @@
 //! The built-in loss of one branch, computed on every anchor and masked.
 
-use super::Targets;
 use super::assign::{Assigner, Assignment, SLICE_ELEMENTS};
 use super::upright::UprightBoxes;
+use super::{RotatedBoxes, Targets};
 use crate::config::LossSettings;
 use crate::model::{Branch, Stem};
 use crate::task::Rules;
@@ -23,7 +23,7 @@ pub struct Criterion {
 /// Each anchor's prediction beside its object's label. Background anchors hold harmless filler.
 pub struct Matched {
     pub predicted: UprightBoxes,
-    /// (batch, anchors), for oriented boxes.
+    /// The stem of oriented boxes.
     pub angles: Option<Tensor>,
     /// With a row for each anchor.
     pub target: Targets,
@@ -59,9 +59,9 @@ impl Criterion {
     pub(super) fn assign(&self, branch: Branch, stems: &[Tensor], targets: &Targets) -> Assignment {
         let predicted = UprightBoxes::decode(&stems[1].detach(), &self.anchors);
         let logits = stems[0].detach();
-        let angles =
-            self.angles(stems).filter(|_| self.settings.turned_overlap).map(|stem| stem.detach().squeeze_dim(2));
-        Assigner { branch, logits, predicted, angles, anchors: &self.anchors, slice_elements: self.slice_elements }
+        let angles = self.angles(stems).filter(|_| self.settings.turned_overlap);
+        let turned = angles.map(|stem| RotatedBoxes::decode(&predicted, &stem.detach(), &self.anchors.select(1, 2)));
+        Assigner { branch, logits, predicted, turned, anchors: &self.anchors, slice_elements: self.slice_elements }
             .assign(targets)
     }
 
@@ -82,7 +82,7 @@ impl Criterion {
         let harmless = |stem: &Tensor| stem.masked_fill(&background.unsqueeze(2), 1.0);
         let matched = Matched {
             predicted: UprightBoxes::decode(&harmless(&stems[1]), &self.anchors),
-            angles: self.angles(stems).map(|stem| harmless(stem).squeeze_dim(2)),
+            angles: self.angles(stems).map(harmless),
             target,
             stride: self.anchors.select(1, 2),
             nearest_sides: self.settings.nearest_sides,

@@ -17,9 +17,32 @@ pub struct RotatedBoxes {
 
 impl RotatedBoxes {
     /// Upright boxes, each turned about its own centre. The sides keep their sign.
-    pub fn turned(boxes: &UprightBoxes, angle: Tensor) -> Self {
+    fn turned(boxes: &UprightBoxes, angle: Tensor) -> Self {
         let UprightBoxes { x1, y1, x2, y2 } = boxes;
         Self { cx: (x1 + x2) / 2.0, cy: (y1 + y2) / 2.0, w: x2 - x1, h: y2 - y1, angle }
+    }
+
+    /// From decoded boxes, the angle stem (…, 1 or 3) and the anchors' strides: see [`Stem::Angle`](crate::Stem::Angle).
+    pub fn decode(boxes: &UprightBoxes, angles: &Tensor, stride: &Tensor) -> Self {
+        let turned = Self::turned(boxes, angles.select(-1, 0));
+        if angles.size().last() == Some(&1) {
+            return turned;
+        }
+        let (mean, excess, shear) =
+            ((&turned.w + &turned.h) / 2.0, (&turned.w - &turned.h) / 2.0, &turned.angle * stride);
+        // The root's slope is infinite at zero.
+        let reach = (excess.square() + shear.square() + 1e-12).sqrt();
+        Self { w: &mean + &reach, h: mean - reach, angle: shear.atan2(&excess) / 2.0, ..turned }
+    }
+
+    /// The inverse, for the continuous form: the boxes to be decoded, and the shear in pixels.
+    pub fn encode(&self) -> (UprightBoxes, Tensor) {
+        let (mean, reach, doubled) = ((&self.w + &self.h) / 2.0, (&self.w - &self.h) / 2.0, &self.angle * 2.0);
+        let excess = &reach * doubled.cos();
+        let (across, down) = ((&mean + &excess) / 2.0, (mean - excess) / 2.0);
+        let boxes =
+            UprightBoxes { x1: &self.cx - &across, y1: &self.cy - &down, x2: &self.cx + across, y2: &self.cy + down };
+        (boxes, reach * doubled.sin())
     }
 
     /// The Hellinger distance between the boxes as Gaussians: 1 − ProbIoU (Llerena et al., arXiv 2106.06072).
@@ -44,10 +67,21 @@ impl RotatedBoxes {
 
     /// sin² of twice the angle's error, weighted towards squares, whose angle the overlap cannot see.
     pub fn angle_loss(&self, target: &Self) -> Tensor {
+        target.squareness() * ((&self.angle - &target.angle) * 2.0).sin().square()
+    }
+
+    /// The same for the continuous form, whose stem (…, 3) ends with the cosine and sine of four times the angle.
+    pub fn phase_loss(&self, angles: &Tensor) -> Tensor {
+        let quadrupled = &self.angle * 4.0;
+        let miss =
+            (angles.select(-1, 1) - quadrupled.cos()).square() + (angles.select(-1, 2) - quadrupled.sin()).square();
+        self.squareness() * miss * 2.0
+    }
+
+    fn squareness(&self) -> Tensor {
         const ASPECT_SPREAD: f64 = 3.0;
-        let (w, h) = target.sides();
-        let squareness = ((w / h).log().square() / -(ASPECT_SPREAD * ASPECT_SPREAD)).exp();
-        squareness * ((&self.angle - &target.angle) * 2.0).sin().square()
+        let (w, h) = self.sides();
+        ((w / h).log().square() / -(ASPECT_SPREAD * ASPECT_SPREAD)).exp()
     }
 
     /// Written as sums of positive terms: the form with determinants cancels in fp32 on long thin boxes.

@@ -1,9 +1,9 @@
 //! Detections as files. `docs/trainer/commands.md` shows the formats.
 
 use crate::task::Subject;
-use crate::{Error, Result};
+use crate::{Error, Result, files};
 use plumbline_findings::Finding;
-use plumbline_vision::geometry::{Detection, Mask, RotatedBox, Shape};
+use plumbline_vision::geometry::{Detection, Mask, Outline, Point, RotatedBox, Shape};
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -19,6 +19,8 @@ pub enum Format {
     Coco,
     /// Task1_<class>.txt, as DOTA's scorers read them
     Dota,
+    /// labels/<image>.txt, as YOLO labels with the score last
+    Yolo,
 }
 
 /// Appends image by image, so memory does not grow with their number.
@@ -27,7 +29,7 @@ pub struct Writer<'a> {
     subject: &'a Subject,
     /// COCO's id of an image, by its file name.
     pub image_ids: HashMap<OsString, u64>,
-    /// One for JSON and COCO; one for each class for DOTA.
+    /// One for JSON and COCO, and one for each class for DOTA. YOLO's is the folder.
     files: Vec<PathBuf>,
     entries: usize,
 }
@@ -69,6 +71,21 @@ fn points(detection: &Detection) -> Option<Vec<[f64; 3]>> {
     (!detection.keypoints.is_empty()).then(|| points.collect())
 }
 
+/// `None` for an empty mask, which has no polygon.
+fn yolo_row(detection: &Detection, size: [u32; 2]) -> Option<String> {
+    let shares = |point: Point| [0, 1].map(|axis| point[axis] / f64::from(size[axis]));
+    let mut fields: Vec<_> = match (&detection.mask, detection.shape) {
+        (Some(mask), _) => Outline::of_mask(mask).as_one_polygon().into_iter().flat_map(shares).collect(),
+        (None, Shape::Quad(corners)) => corners.map(shares).concat(),
+        (None, Shape::Upright(rect)) => {
+            [[(rect.x1 + rect.x2) / 2.0, (rect.y1 + rect.y2) / 2.0], [rect.width(), rect.height()]].map(shares).concat()
+        }
+    };
+    fields.extend(detection.keypoints.iter().flat_map(|point| shares(point.at).into_iter().chain([point.visibility])));
+    let numbers: String = fields.iter().chain([&detection.score]).map(|number| format!(" {number:.6}")).collect();
+    (!fields.is_empty()).then(|| format!("{}{numbers}\n", detection.class))
+}
+
 /// Fails if two of `named` (name, what it stands for) share a name.
 fn distinct(named: impl Iterator<Item = (String, String)>) -> Result<()> {
     let mut seen = HashMap::new();
@@ -92,9 +109,9 @@ impl<'a> Writer<'a> {
         let classes = &subject.classes;
         let files = match format {
             Format::Json => vec![folder.join("predictions.json")],
-            Format::Coco => {
+            Format::Coco | Format::Yolo => {
                 distinct(images.iter().map(|image| (stem(image), image.display().to_string())))?;
-                vec![folder.join("results.json")]
+                vec![folder.join(if format == Format::Coco { "results.json" } else { "labels" })]
             }
             Format::Dota => {
                 distinct(classes.iter().map(|class| (one_word(class), class.clone())))?;
@@ -110,6 +127,9 @@ impl<'a> Writer<'a> {
     }
 
     pub fn start(&self) -> Result<()> {
+        if self.format == Format::Yolo {
+            return files::create_folder(&self.files[0]);
+        }
         for file in &self.files {
             File::create(file).map_err(|cause| Error::io("create the file", file, cause))?;
         }
@@ -118,11 +138,16 @@ impl<'a> Writer<'a> {
                 self.append(0, &format!("{{\"format\":1,\"classes\":{},\"images\":[", json!(self.subject.classes)))
             }
             Format::Coco => self.append(0, "["),
-            Format::Dota => Ok(()),
+            Format::Dota | Format::Yolo => Ok(()),
         }
     }
 
     pub fn add(&mut self, image: &Path, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
+        if self.format == Format::Yolo {
+            let file = self.files[0].join(stem(image) + ".txt");
+            let rows: String = found.iter().filter_map(|detection| yolo_row(detection, [width, height])).collect();
+            return std::fs::write(&file, rows).map_err(|cause| Error::io("write the file", &file, cause));
+        }
         if self.format == Format::Coco {
             return self.append_entries(found.iter().map(|detection| self.as_coco(image, detection)).collect());
         }
@@ -144,7 +169,7 @@ impl<'a> Writer<'a> {
         match self.format {
             Format::Json => self.append(0, "\n]}\n"),
             Format::Coco => self.append(0, "\n]\n"),
-            Format::Dota => Ok(()),
+            Format::Dota | Format::Yolo => Ok(()),
         }
     }
 

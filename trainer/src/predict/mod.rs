@@ -3,6 +3,7 @@
 mod formats;
 mod forward;
 mod select;
+mod stream;
 
 pub use formats::{Format, Writer};
 
@@ -16,8 +17,9 @@ use crate::task::{Rules, task_of};
 use forward::Forward;
 use plumbline_accel::Recorder;
 use plumbline_vision::geometry::Detection;
-pub use select::Selection;
 use select::Selector;
+pub use select::{Selection, values};
+pub use stream::Pace;
 use tch::{Device, Tensor};
 
 /// One branch of a network, with averaged weights.
@@ -48,7 +50,7 @@ impl Detector {
             side: config.side(),
             selection,
             forward: Forward::new(engine, config.side(), hardware.device, replays.then(Recorder::cuda).transpose()?),
-            anchors: select::values(&model::anchors(config.side(), Device::Cpu)),
+            anchors: values(&model::anchors(config.side(), Device::Cpu)),
         })
     }
 
@@ -62,7 +64,7 @@ impl Detector {
     }
 
     /// For each letterboxed image, its detections by falling score, in the original's pixels.
-    pub fn detect(&mut self, images: &[(Vec<u8>, Letterbox)]) -> Result<Vec<Vec<Detection>>> {
+    fn detect(&mut self, images: &[(Vec<u8>, Letterbox)]) -> Result<Vec<Vec<Detection>>> {
         let outputs = self.forward.run(&images.iter().map(|(pixels, _)| &pixels[..]).collect::<Vec<_>>())?;
         let selector = Selector { task: &*self.task, anchors: &self.anchors, selection: self.selection };
         Ok(selector.select(&outputs, &images.iter().map(|(_, letterbox)| *letterbox).collect::<Vec<_>>()))

@@ -88,7 +88,7 @@ impl Selector<'_> {
             return None;
         }
         let in_source = Rect::around(&upright.corners().map(|corner| letterbox.to_source(corner)));
-        let shape = match self.task.decode(in_source, &row[6..]) {
+        let shape = match self.task.decode(in_source, &row[6..], stride * in_source.width() / upright.width()) {
             Shape::Upright(rect) => Shape::Upright(rect.clamped_to(&letterbox.source)),
             oriented => oriented,
         };
@@ -108,13 +108,18 @@ mod tests {
     use super::*;
     use crate::model::anchors;
     use crate::task::TaskName;
-    use crate::testing::rules;
+    use crate::task::{Subject, task_of};
+    use crate::testing::config;
     use plumbline_vision::geometry::RotatedBox;
     use tch::kind::FLOAT_CPU;
 
+    fn published(task: TaskName) -> crate::task::Rules {
+        task_of(&config(&[("task", &task.to_string()), ("model.continuous_angle", "false")]), &Subject::synthetic())
+    }
+
     /// Detections in a 128 × 64 image at size 64, where only these anchors (index, class, logit, distances, angle) fire.
     fn selected(task: TaskName, nms: bool, firing: &[(i64, i64, f64, [f32; 4], f64)]) -> Vec<Detection> {
-        let (task, selection) = (rules(task, 64), Selection { nms, least_score: 0.25, most_detections: 300 });
+        let (task, selection) = (published(task), Selection { nms, least_score: 0.25, most_detections: 300 });
         let selector = Selector { task: &*task, anchors: &values(&anchors(64, Device::Cpu)), selection };
         let outputs = [(2, -9.0), (4, 1.0), (if task.extra().is_some() { 20 } else { 1 }, 0.0)]
             .map(|(width, value)| Tensor::full([1, 84, width], value, FLOAT_CPU));

@@ -4,6 +4,8 @@ mod obb;
 mod pose;
 mod segment;
 
+pub use obb::{LEAST_SIDE, SHEAR_SAY};
+
 use crate::config::{Config, LossSettings, choice};
 use crate::data::{Label, Letterbox};
 use crate::model::{Heads, Stem};
@@ -22,6 +24,10 @@ choice! {
 
 impl TaskName {
     pub const ALL: [Self; 4] = [Self::Detect, Self::Obb, Self::Segment, Self::Pose];
+
+    pub fn of(kind: Kind) -> Self {
+        Self::ALL.into_iter().find(|task| task.kind() == kind).unwrap_or(Self::Detect)
+    }
 
     /// The labels that it learns from.
     pub fn kind(self) -> Kind {
@@ -64,7 +70,7 @@ pub fn task_of(config: &Config, subject: &Subject) -> Rules {
     let classes = subject.classes.len();
     match config.model.task.unwrap_or(TaskName::Detect) {
         TaskName::Detect => Arc::new(Detect { classes }),
-        TaskName::Obb => Arc::new(obb::Obb { classes }),
+        TaskName::Obb => Arc::new(obb::Obb { classes, continuous: config.model.continuous_angle }),
         TaskName::Segment => Arc::new(segment::Segment::new(config, classes)),
         TaskName::Pose => Arc::new(pose::Pose::new(config, subject)),
     }
@@ -118,8 +124,8 @@ pub trait Task: Send + Sync {
         None
     }
 
-    /// One anchor's shape, from its decoded box and the values of the task's own stem.
-    fn decode(&self, upright: Rect, _own: &[f32]) -> Shape {
+    /// One anchor's shape, from its decoded box, the values of the task's own stem, and its stride in the box's unit.
+    fn decode(&self, upright: Rect, _own: &[f32], _stride: f64) -> Shape {
         Shape::Upright(upright)
     }
 
@@ -143,7 +149,7 @@ struct Detect {
 
 impl Task for Detect {
     fn heads(&self) -> Heads {
-        Heads { stems: &[Stem::Class, Stem::Box], shared: &[], classes: self.classes, keypoint_channels: 0 }
+        Heads { stems: &[Stem::Class, Stem::Box], shared: &[], classes: self.classes, own_channels: 0 }
     }
 }
 

@@ -10,8 +10,15 @@ use plumbline_vision::geometry::{Rect, RotatedBox, Shape};
 use plumbline_vision::metrics::{self, Scored, Truth};
 use tch::Tensor;
 
+/// How much the shear counts beside the phase in deciding a box's direction. They are equal for sides of 3 to 2.
+pub const SHEAR_SAY: f64 = 25.0;
+/// In strides.
+pub const LEAST_SIDE: f64 = 0.05;
+
 pub struct Obb {
     pub classes: usize,
+    /// See [`Stem::Angle`].
+    pub continuous: bool,
 }
 
 impl Task for Obb {
@@ -20,7 +27,7 @@ impl Task for Obb {
             stems: &[Stem::Class, Stem::Box, Stem::Angle],
             shared: &[],
             classes: self.classes,
-            keypoint_channels: 0,
+            own_channels: if self.continuous { 3 } else { 1 },
         }
     }
 
@@ -34,8 +41,15 @@ impl Task for Obb {
 
     fn shape_losses(&self, matched: &Matched) -> Vec<Tensor> {
         let angles = matched.angles.as_ref().expect("the task has an angle stem");
-        let predicted = RotatedBoxes::turned(&matched.predicted, angles.shallow_clone());
+        let predicted = RotatedBoxes::decode(&matched.predicted, angles, &matched.stride);
         let target = matched.target.rotated();
+        if self.continuous {
+            let (boxes, shear) = target.encode();
+            // The shear stands in the matrix twice.
+            let l1 = l1_in_strides(matched.predicted.edges(), boxes.edges(), &matched.stride)
+                + (angles.select(2, 0) - shear / &matched.stride).abs() * 2.0;
+            return vec![predicted.hellinger(&target), l1, target.phase_loss(angles)];
+        }
         // Only L1 must pair the sides: the other two terms do not change with a swap and a quarter turn.
         // Pairing by length lets a network settle on one long side, and miss the objects that lie across it.
         let crossed = if matched.nearest_sides {
@@ -53,10 +67,11 @@ impl Task for Obb {
         vec![predicted.hellinger(&target), l1, predicted.angle_loss(&target)]
     }
 
-    fn decode(&self, upright: Rect, own: &[f32]) -> Shape {
+    fn decode(&self, upright: Rect, own: &[f32], stride: f64) -> Shape {
         let Rect { x1, y1, x2, y2 } = upright;
         let turned =
             RotatedBox { cx: (x1 + x2) / 2.0, cy: (y1 + y2) / 2.0, w: x2 - x1, h: y2 - y1, angle: own[0].into() };
+        let turned = if self.continuous { from_matrix(turned, own, stride) } else { turned };
         Shape::Quad(turned.canonical().corners())
     }
 
@@ -72,5 +87,40 @@ impl Task for Obb {
             protocol: "rotated mAP by exact polygon IoU",
             scores: metrics::rotated(images, classes),
         }]
+    }
+}
+
+/// The matrix gives the direction of a long box, and says nothing of a square's; the phase fills that in. Both are
+/// vectors at four times the angle, which a quarter turn leaves alone, so they can be added.
+fn from_matrix(upright: RotatedBox, own: &[f32], stride: f64) -> RotatedBox {
+    let (mean, excess, shear) =
+        ((upright.w + upright.h) / 2.0, (upright.w - upright.h) / 2.0, f64::from(own[0]) * stride);
+    let say = SHEAR_SAY / (mean * mean);
+    let cos = say * (excess * excess - shear * shear) + f64::from(own[1]);
+    let angle = (say * 2.0 * excess * shear + f64::from(own[2])).atan2(cos) / 4.0;
+    let reach = excess * (2.0 * angle).cos() + shear * (2.0 * angle).sin();
+    let [w, h] = [mean + reach, mean - reach].map(|side| side.max(LEAST_SIDE * stride));
+    RotatedBox { w, h, angle, ..upright }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_continuous_form_gives_back_long_boxes_and_squares_at_any_angle() {
+        for (degrees, long) in (-90..270).step_by(15).flat_map(|degrees| [10.0, 11.0, 60.0].map(|long| (degrees, long)))
+        {
+            let angle = f64::from(degrees).to_radians();
+            let [cx, cy, w, h, turn] = [50.0, 40.0, long, 10.0, angle].map(Tensor::from);
+            let (boxes, shear) = RotatedBoxes { cx, cy, w, h, angle: turn }.encode();
+            let [x1, y1, x2, y2] = boxes.edges().map(|edge| edge.double_value(&[]));
+            // A long box needs no phase.
+            let phase = [(4.0 * angle).cos(), (4.0 * angle).sin()].map(|part| if long > 20.0 { 0.0 } else { part });
+            let own = [shear.double_value(&[]) / 8.0, phase[0], phase[1]].map(|value| value as f32);
+            let found = Obb { classes: 1, continuous: true }.decode(Rect { x1, y1, x2, y2 }, &own, 8.0);
+            let expected = Shape::Quad(RotatedBox { cx: 50.0, cy: 40.0, w: long, h: 10.0, angle }.corners());
+            assert!(found.iou(&expected) > 0.9999, "{degrees}° {long}");
+        }
     }
 }

@@ -31,9 +31,9 @@ impl Pose {
 
 impl Task for Pose {
     fn heads(&self) -> Heads {
-        let (stems, keypoint_channels) =
+        let (stems, own_channels) =
             (&[Stem::Class, Stem::Box, Stem::Keypoints], self.loss.sigmas.len() * self.channels_of_a_point());
-        Heads { stems, shared: &[Stem::Flow], classes: self.classes, keypoint_channels }
+        Heads { stems, shared: &[Stem::Flow], classes: self.classes, own_channels }
     }
 
     fn label(&self, object: &Object) -> Label {

@@ -22,7 +22,7 @@ impl Segment {
 impl Task for Segment {
     fn heads(&self) -> Heads {
         let (stems, shared) = (&[Stem::Class, Stem::Box, Stem::Coefficients], &[Stem::Prototypes, Stem::Semantic]);
-        Heads { stems, shared, classes: self.0.classes, keypoint_channels: 0 }
+        Heads { stems, shared, classes: self.0.classes, own_channels: PROTOTYPES as usize }
     }
 
     fn finish(&self, label: &mut Label, _mirrored: bool) {

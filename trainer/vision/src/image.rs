@@ -63,7 +63,9 @@ impl Image {
         Self { width: image.width(), height: image.height(), rgb: image.into_raw() }
     }
 
-    pub(crate) fn scaled(self, scale: f64) -> Self {
+    /// Resized by this factor, with anti-aliasing.
+    #[must_use]
+    pub fn scaled(self, scale: f64) -> Self {
         let [width, height] = [self.width, self.height].map(|side| ((f64::from(side) * scale).round() as u32).max(1));
         let whole = RgbImage::from_raw(self.width, self.height, self.rgb).unwrap_or_default();
         Self::of(match scale < 0.5 {

@@ -9,7 +9,7 @@ pub struct BranchLoss<'a> {
     pub logits: &'a Tensor,
     /// (batch, anchors, 4)
     pub distances: &'a Tensor,
-    /// (batch, anchors, 1), or `None` for upright boxes.
+    /// (batch, anchors, 1) for a raw angle, or 3 for the continuous form; `None` for upright boxes.
     pub angles: Option<&'a Tensor>,
     /// (batch, objects, 11): present, class, x1, y1, x2, y2, cx, cy, w, h, angle.
     pub labels: &'a Tensor,
@@ -21,7 +21,7 @@ pub struct BranchLoss<'a> {
     pub most_kept: i64,
     /// With angles: whether anchors are ranked by the turned boxes' ProbIoU, or by the upright boxes' IoU.
     pub turned_overlap: bool,
-    /// With angles: whether L1 pairs the sides that lie nearest in direction, or the longer ones.
+    /// With a raw angle: whether L1 pairs the sides that lie nearest in direction, or the longer ones.
     pub nearest_sides: bool,
     /// For the class, overlap and L1 terms, and with angles the angle term.
     pub gains: &'a Tensor,
@@ -65,7 +65,10 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
     assert!((1..=picks).contains(&most_kept));
     class_weights.inspect(|weights| assert_dense(weights, &[classes]));
     assert!((1..1 << 24).contains(&classes), "class ids are fp32");
-    for (stem, channels) in [(logits, classes), (distances, 4)].into_iter().chain(angles.map(|angles| (angles, 1))) {
+    let angle_channels = angles.map_or(0, |angles| if angles.size()[2] == 1 { 1 } else { 3 });
+    for (stem, channels) in
+        [(logits, classes), (distances, 4)].into_iter().chain(angles.map(|angles| (angles, angle_channels)))
+    {
         assert_dense(stem, &[batch, anchors, channels]);
     }
     assert_dense(labels, &[batch, capacity, 11]);
@@ -78,10 +81,26 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
     let [anchor_of, slot_of] = [&[batch, capacity, most_kept][..], &[batch, anchors]]
         .map(|size| Tensor::full(size, -1, (Kind::Int64, device)));
     let turns = angles.filter(|_| turned_overlap);
-    let pick = arguments![logits, distances, turns, labels, &picked, &claims, capacity, side, classes, picks];
+    let pick =
+        arguments![logits, distances, turns, labels, &picked, &claims, capacity, side, classes, angle_channels, picks];
     let keep = arguments![
-        logits, distances, turns, labels, &picked, &claims, &quality, &anchor_of, &slot_of, objects, capacity, side,
-        classes, picks, most_kept, 32
+        logits,
+        distances,
+        turns,
+        labels,
+        &picked,
+        &claims,
+        &quality,
+        &anchor_of,
+        &slot_of,
+        objects,
+        capacity,
+        side,
+        classes,
+        angle_channels,
+        picks,
+        most_kept,
+        32
     ];
     // SAFETY: the shapes were checked above. The kernels clamp every index that they derive from a label.
     unsafe {
@@ -99,7 +118,8 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
     #[rustfmt::skip]
     let arguments = arguments![
         logits, distances, angles, labels, &claims, &quality, &weights, class_weights, seed,
-        &slopes[0], &slopes[1], slopes.get(2), &partial, cells, capacity, side, classes, nearest_sides, MOST_THREADS,
+        &slopes[0], &slopes[1], slopes.get(2), &partial, cells, capacity, side, classes, angle_channels,
+        nearest_sides, MOST_THREADS,
     ];
     // SAFETY: as above. Only an anchor that has been claimed has a class target.
     unsafe { launch(Module::Loss, c"loss_terms", blocks(cells, MOST_THREADS), grid.threads(MOST_THREADS), &arguments) }

@@ -38,7 +38,8 @@ fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, tur
             let prob_ious = turned.then(|| {
                 let reach = stems[1].get(image).detach() * &strides;
                 let (back, on) = (reach.narrow(1, 0, 2), reach.narrow(1, 2, 2));
-                let boxes = Tensor::cat(&[&centres + (&on - &back) / 2.0, on + back, stems[2].get(image).detach()], 1);
+                let shapes = sides_and_angle(&(&on + &back), &stems[2].get(image).detach(), &strides);
+                let boxes = Tensor::cat(&[&centres + (on - back) / 2.0, shapes], 1);
                 Vec::<f64>::try_from(1f64 - hellinger(&boxes, &Tensor::from_slice(&row[6..]).unsqueeze(0))).unwrap()
             });
             let mut candidates = Vec::new();
@@ -110,6 +111,22 @@ fn terms(
         TaskName::Detect | TaskName::Segment | TaskName::Pose => {
             vec![7.5 * ciou_loss(&low, &high, &target), 6.0 * l1(Tensor::cat(&[&low, &high], 1), 2)]
         }
+        TaskName::Obb if stems[2].size()[2] == 3 => {
+            let (own, angle) = (gathered(&stems[2]), target.narrow(1, 10, 1));
+            let predicted = Tensor::cat(&[(&low + &high) / 2.0, sides_and_angle(&(&high - &low), &own, &stride)], 1);
+            let turn = Tensor::cat(&[angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view([-1, 2, 2]);
+            let matrix = turn.matmul(&target.narrow(1, 8, 2).diag_embed(0, 1, 2)).matmul(&turn.transpose(1, 2));
+            let (centre, half) = (target.narrow(1, 6, 2), matrix.diagonal(0, 1, 2) / 2.0);
+            let shear = own.narrow(1, 0, 1) * &stride - matrix.select(1, 0).narrow(1, 1, 1);
+            let errors = Tensor::cat(&[&low - (&centre - &half), &high - (centre + half), shear * 2.0], 1);
+            let phase = own.narrow(1, 1, 2) - Tensor::cat(&[(&angle * 4.0).cos(), (angle * 4.0).sin()], 1);
+            let weight = (-(target.select(1, 8) / target.select(1, 9)).log().square() / 9.0).exp();
+            vec![
+                7.5 * hellinger(&predicted, &target.narrow(1, 6, 5)),
+                6.0 * (errors.abs() / &stride).sum_dim_intlist(1, false, None),
+                0.5 * weight * phase.square().sum_dim_intlist(1, false, None),
+            ]
+        }
         TaskName::Obb => {
             let raw_angle = gathered(&stems[2]).select(1, 0);
             let sides = &high - &low;
@@ -130,6 +147,18 @@ fn terms(
     let mut sums = vec![0.5 * class_loss];
     sums.extend(shape_losses.into_iter().map(|loss: Tensor| (loss * &quality).sum(None)));
     Tensor::stack(&sums, 0) / quality.sum(None).double_value(&[]).max(1.0)
+}
+
+/// (boxes, 3) from the decoded width and height and the angle stem. The continuous form goes by libtorch's eigenvectors.
+fn sides_and_angle(sides: &Tensor, own: &Tensor, stride: &Tensor) -> Tensor {
+    if own.size()[1] == 1 {
+        return Tensor::cat(&[sides, own], 1);
+    }
+    let shear = own.narrow(1, 0, 1) * stride;
+    let matrix = Tensor::cat(&[&sides.narrow(1, 0, 1), &shear, &shear, &sides.narrow(1, 1, 1)], 1).view([-1, 2, 2]);
+    let (values, vectors) = matrix.linalg_eigh("L");
+    let first = vectors.select(2, 0);
+    Tensor::cat(&[values, first.narrow(1, 1, 1).atan2(&first.narrow(1, 0, 1))], 1)
 }
 
 fn ciou_loss(low: &Tensor, high: &Tensor, target: &Tensor) -> Tensor {

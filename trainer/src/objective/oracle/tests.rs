@@ -16,10 +16,13 @@ const ANCHORS: i64 = 189;
 const BRANCHES: [Branch; 2] = [Branch::OneToMany, Branch::OneToOne];
 
 fn criterion(task: TaskName, side: usize, kind: Kind) -> Criterion {
-    let (mut config, subject) = (
-        config(&[("preset", "published"), ("model.visibility", "true"), ("loss.oks_gain", "24")]),
-        Subject::synthetic(),
-    );
+    criterion_with(task, side, kind, false)
+}
+
+fn criterion_with(task: TaskName, side: usize, kind: Kind, continuous: bool) -> Criterion {
+    let mut config = config(&[("preset", "published"), ("model.visibility", "true"), ("loss.oks_gain", "24")]);
+    let subject = Subject::synthetic();
+    config.model.continuous_angle = continuous;
     config.set("task", &task.to_string()).and(config.set("size", &side.to_string())).unwrap();
     Criterion::new(task_of(&config, &subject), anchors(side, Device::Cpu).to_kind(kind), &config.loss, &subject.classes)
 }
@@ -70,7 +73,14 @@ fn gradient(loss: Tensor, outputs: &[Tensor]) -> Vec<Tensor> {
 }
 
 /// `own_rules` stands for both `loss.turned_overlap` and `loss.nearest_sides`.
-fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usize; 3], kind: Kind, tolerance: f64) {
+fn check_against_oracle(
+    task: TaskName,
+    [own_rules, continuous]: [bool; 2],
+    seed: u64,
+    counts: [usize; 3],
+    kind: Kind,
+    tolerance: f64,
+) {
     let images: Vec<_> = (0..3).map(|image| labels(task, seed * 3 + image as u64, counts[image], SIDE)).collect();
     let heads = rules(task, SIDE).heads();
     let outputs = |kind| {
@@ -78,6 +88,14 @@ fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usi
         [2 * seed, 2 * seed + 1]
             .into_iter()
             .flat_map(|seed| stems(task, seed, 3, ANCHORS, kind))
+            .zip(100 * seed..)
+            .map(|(stem, seed)| match stem.size()[2] {
+                1 if continuous => uniform(seed, &[3, ANCHORS, 3], -0.8..0.8)
+                    .to_kind(Kind::Float)
+                    .to_kind(kind)
+                    .set_requires_grad(true),
+                _ => stem,
+            })
             .chain(shared)
             .collect::<Vec<_>>()
     };
@@ -100,7 +118,7 @@ fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usi
     let expected = &per_branch[0] * 0.625 + &per_branch[1] * 0.375;
 
     let outputs = outputs(kind);
-    let mut criterion = criterion(task, SIDE, kind);
+    let mut criterion = criterion_with(task, SIDE, kind, continuous);
     (criterion.settings.turned_overlap, criterion.settings.nearest_sides) = (own_rules, own_rules);
     // Five objects a slice, so that conflicts cross slices.
     criterion.slice_elements = 5 * 3 * ANCHORS;
@@ -126,7 +144,8 @@ fn check_against_oracle(task: TaskName, own_rules: bool, seed: u64, counts: [usi
 
 #[test]
 fn dense_and_fused_losses_and_gradients_match_the_oracle() {
-    for (task, own_rules) in TaskName::ALL.map(|task| (task, false)).into_iter().chain([(TaskName::Obb, true)]) {
+    let oriented = [[true, false], [true, true]].map(|rules| (TaskName::Obb, rules));
+    for (task, own_rules) in TaskName::ALL.map(|task| (task, [false; 2])).into_iter().chain(oriented) {
         for (seed, counts) in [[1, 0, 3], [12, 40, 7], [0, 0, 0], [33, 2, 150]].into_iter().enumerate() {
             check_against_oracle(task, own_rules, seed as u64, counts, Kind::Double, 1e-9);
             check_against_oracle(task, own_rules, seed as u64, counts, Kind::Float, 1e-4);

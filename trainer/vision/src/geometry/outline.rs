@@ -29,6 +29,20 @@ impl Outline {
         Self::of_parts([join(&edges)].into_iter())
     }
 
+    /// All rings in one, joined by edges that run there and back. Under the even-odd rule it has the same area,
+    /// unless parts overlap.
+    pub fn as_one_polygon(&self) -> Vec<Point> {
+        let mut polygon: Vec<Point> = Vec::new();
+        for ring in self.parts.iter().flatten() {
+            polygon.extend(ring.iter().chain(&ring[..1]));
+            if polygon.last() != polygon.first() {
+                polygon.push(polygon[0]);
+            }
+        }
+        polygon.pop();
+        polygon
+    }
+
     /// The vertices of all its rings.
     pub fn vertices(&self) -> impl Iterator<Item = Point> {
         self.parts.iter().flatten().flatten().copied()

@@ -1,0 +1,141 @@
+"""What plumb-train writes, read by the tools that it is written for. PLUMB_TRAIN names the program."""
+
+import contextlib
+import io
+import json
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from PIL import Image, ImageDraw
+from predict_onnx import detect, letterboxed
+from pycocotools import mask as run_lengths
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from safetensors.numpy import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+SIZE = 96
+# None is square, and one is enlarged.
+IMAGE_SIZES = [(200, 131), (77, 150), (80, 45), (163, 160)]
+NAMES = ["<script>", "船"]
+WEIGHTS = "--weights run/last.safetensors"
+
+
+def write_data(folder: Path) -> list[Path]:
+    """Two triangles an image, labelled with boxes, polygons and keypoints under sparse ids."""
+    (folder / "train").mkdir(parents=True)
+    random = np.random.default_rng(0)
+    images: list[dict[str, object]] = []
+    annotations: list[dict[str, object]] = []
+    for number, size in enumerate(IMAGE_SIZES):
+        image = Image.new("RGB", size, (30, 40, 50))
+        for kind, colour in enumerate(["red", "yellow"]):
+            shares = np.array([[0.05, 0.15], [0.42, 0.3], [0.1, 0.8]]) + [kind / 2, 0] + random.uniform(0, 0.07, (3, 2))
+            corners = (shares * size).round()
+            ImageDraw.Draw(image).polygon(corners.ravel().tolist(), colour)
+            low, sides = corners.min(0), np.ptp(corners, 0)
+            annotations.append(
+                {"id": len(annotations) + 1, "image_id": 10 * number + 5, "category_id": 7 * kind + 3, "iscrowd": 0}
+                | {"bbox": [*low, *sides], "area": sides.prod() / 2, "segmentation": [corners.ravel().tolist()]}
+                | {"keypoints": [value for x, y in corners for value in (x, y, 2)], "num_keypoints": 3}
+            )
+        image.save(folder / "train" / f"scene{number}.png")
+        images.append({"id": 10 * number + 5, "file_name": f"scene{number}.png", "width": size[0], "height": size[1]})
+    categories = [{"id": 7 * kind + 3, "name": name, "keypoints": ["a", "b", "c"]} for kind, name in enumerate(NAMES)]
+    labels = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
+    (folder / "train" / "_annotations.coco.json").write_text(json.dumps(labels))
+    return sorted(folder.glob("train/*.png"))
+
+
+class Interop(unittest.TestCase):
+    def setUp(self) -> None:
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.images = write_data(self.folder / "data")
+
+    def run_trainer(self, line: str) -> str:
+        command = [os.environ["PLUMB_TRAIN"], *line.split()]
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+        ran = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, check=False)
+        self.assertEqual(ran.returncode, 0, ran.stderr)
+        return ran.stdout
+
+    def check(self, task: str, coco_kinds: dict[str, str]) -> None:
+        recipe = "--epochs 40 --batch 3 --data.mosaic 0 --data.zoom 0.1 --data.flip 0"
+        self.run_trainer(f"fit --data data --out run --task {task} --size {SIZE} {recipe}")
+        self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
+        onnx.checker.check_model(self.folder / "model.onnx", full_check=True)
+        model = onnxruntime.InferenceSession(self.folder / "model.onnx")
+        for batch in (1, 3):
+            self.check_raw_outputs(model, batch)
+            self.check_detections(model, batch)
+        self.check_events()
+        for kind, prefix in coco_kinds.items():
+            self.check_coco_results(kind, prefix)
+
+    def check_raw_outputs(self, model: onnxruntime.InferenceSession, batch: int) -> None:
+        ours = load_file(self.folder / "model.probe.safetensors")
+        images = ours.pop("images")[:batch]
+        # The rule in the metadata gives our pixels, but for a rare tie in rounding.
+        theirs = np.stack([letterboxed(path, SIZE)[0] for path in self.images[:batch]])
+        np.testing.assert_allclose(theirs, images, atol=1.01 / 255)
+        self.assertLess(np.abs(theirs - images).mean(), 1e-4)
+        self.assertGreaterEqual(len(ours), 2)
+        for name, found in zip(ours, model.run(list(ours), {"images": images}), strict=True):
+            np.testing.assert_allclose(found, ours[name][:batch], atol=1e-3, rtol=0, err_msg=name)
+
+    def check_detections(self, model: onnxruntime.InferenceSession, batch: int) -> None:
+        self.run_trainer(f"predict {WEIGHTS} data/train --out found --conf 0 --max-detections 3")
+        predictions = json.loads((self.folder / "found/predictions.json").read_text())["images"]
+        for image, theirs in zip(predictions[:batch], detect(model, self.images[:batch], 0), strict=True):
+            self.assertGreaterEqual(len(image["detections"]), 2)
+            for ours in image["detections"]:
+                box = np.array(ours.get("rotated_box", ours["box"]))
+                twin = theirs[int(np.argmin([np.abs(found.box - box).max() for found in theirs[:6]]))]
+                self.assertEqual(twin.name, ours["name"])
+                self.assertAlmostEqual(twin.score, ours["score"], delta=5e-3)
+                np.testing.assert_allclose(twin.box, box, atol=0.2)
+                if "keypoints" in ours:
+                    np.testing.assert_allclose(np.array(twin.keypoints), ours["keypoints"], atol=0.2)
+                if "mask" in ours:
+                    mask = run_lengths.decode(ours["mask"]).astype(bool)
+                    self.assertLessEqual((mask != twin.mask).sum(), 0.03 * mask.sum())
+
+    def check_events(self) -> None:
+        events = EventAccumulator(str(self.folder / "run")).Reload()
+        epochs = [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
+        for group, name in [("loss", "total"), ("metrics", "map50")]:
+            scalars = events.Scalars(f"{group}/{name}")
+            self.assertEqual([scalar.step for scalar in scalars], list(range(1, 41)))
+            expected = [epoch[group][name] for epoch in epochs]
+            np.testing.assert_allclose([scalar.value for scalar in scalars], expected, rtol=1e-6)
+
+    def check_coco_results(self, kind: str, prefix: str) -> None:
+        self.run_trainer(f"predict {WEIGHTS} data/train --out found --conf 0 --format coco --data data")
+        ours = json.loads(self.run_trainer(f"val {WEIGHTS} --data data --split train --json"))["metrics"]
+        with contextlib.redirect_stdout(io.StringIO()):
+            truth = COCO(self.folder / "data/train/_annotations.coco.json")
+            scorer = COCOeval(truth, truth.loadRes(str(self.folder / "found/results.json")), kind)
+            scorer.params.kpt_oks_sigmas = np.full(3, 0.072)
+            scorer.evaluate()
+            scorer.accumulate()
+            scorer.summarize()
+        self.assertGreater(scorer.stats[1], 0.02, kind)
+        np.testing.assert_allclose(scorer.stats[:2], [ours[f"{prefix}map50_95"], ours[f"{prefix}map50"]], atol=5e-3)
+
+    def test_detect(self) -> None:
+        self.check("detect", {"bbox": ""})
+
+    def test_obb(self) -> None:
+        self.check("obb", {})
+
+    def test_segment(self) -> None:
+        self.check("segment", {"segm": "mask_"})
+
+    def test_pose(self) -> None:
+        self.check("pose", {"keypoints": "pose_"})

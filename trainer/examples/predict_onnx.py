@@ -1,0 +1,110 @@
+"""Runs an exported model on an image, with nothing of Plumbline but the file.
+
+    pip install numpy onnxruntime pillow
+    python3 predict_onnx.py MODEL.onnx IMAGE
+
+It reads 8-bit images; the metadata's `preprocessing` has the rule for deeper ones.
+"""
+
+import json
+import math
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+Floats = NDArray[np.floating]
+
+
+@dataclass
+class Letterbox:
+    """input = scale * original + pad. Pairs are x, y."""
+
+    original: tuple[int, int]
+    scale: float
+    pad: Floats
+
+
+@dataclass
+class Detection:
+    """In the original image's pixels."""
+
+    name: str
+    score: float
+    # x1, y1, x2, y2; or for oriented boxes cx, cy, w, h, angle.
+    box: Floats
+    mask: NDArray[np.bool_] | None = None
+    # (points, 3): x, y, visibility.
+    keypoints: Floats | None = None
+
+
+def sample(values: Floats, at: Floats, axis: int) -> Floats:
+    """Interpolates along one axis, where element i has its centre at i + 0.5."""
+    index = np.clip(at - 0.5, 0, values.shape[axis] - 1)
+    low, high = (values.take(edge(index).astype(int), axis) for edge in (np.floor, np.ceil))
+    share = (index % 1).reshape([-1] + [1] * (values.ndim - 1 - axis))
+    blended: Floats = low + (high - low) * share
+    return blended
+
+
+def letterboxed(path: Path, size: int) -> tuple[Floats, Letterbox]:
+    """(3, size, size) in 0..1."""
+    image = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+    scale = size / max(image.size)
+    pad = np.array([(size - math.floor(scale * length + 0.5)) // 2 for length in image.size], float)
+    x, y = ((np.arange(size) + 0.5 - offset) / scale for offset in pad)
+    pixels = np.floor(sample(sample(np.asarray(image, float), y, 0), x, 1) + 0.5)
+    pixels[(y < 0) | (y >= image.height)] = 114
+    pixels[:, (x < 0) | (x >= image.width)] = 114
+    return (pixels.transpose(2, 0, 1) / 255).astype(np.float32), Letterbox(image.size, scale, pad)
+
+
+def mask_of(row: Floats, prototypes: Floats, size: int, letterbox: Letterbox) -> NDArray[np.bool_]:
+    """Mixes the prototypes, resizes to the input, crops to the box, and thresholds last."""
+    coarse = 1 / (1 + np.exp(-np.tensordot(row[6:], prototypes, 1)))
+    x, y = (
+        np.floor((np.arange(length) + 0.5) * letterbox.scale + pad) + 0.5
+        for length, pad in zip(letterbox.original, letterbox.pad, strict=True)
+    )
+    in_box = np.outer((row[1] <= y) & (y < min(row[3], size)), (row[0] <= x) & (x < min(row[2], size)))
+    mask: NDArray[np.bool_] = in_box & (sample(sample(coarse, y / 4, 0), x / 4, 1) > 0.5)
+    return mask
+
+
+def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: float) -> list[list[Detection]]:
+    """For each image, its detections by falling score."""
+    about = {key: json.loads(text) for key, text in model.get_modelmeta().custom_metadata_map.items()}
+    inputs, letterboxes = zip(*(letterboxed(path, about["size"]) for path in paths), strict=True)
+    outputs = model.run(None, {"images": np.stack(inputs)})
+    score = about["columns"].index("score")
+
+    def decode(row: Floats, image: int) -> Detection:
+        letterbox = letterboxes[image]
+        found = Detection(about["classes"][int(row[score + 1])], float(row[score]), row[:score].copy())
+        if about["task"] == "obb":
+            found.box[:4] = (row[:4] - [*letterbox.pad, 0, 0]) / letterbox.scale
+        else:
+            corners = (row[:4].reshape(2, 2) - letterbox.pad) / letterbox.scale
+            found.box = corners.clip(0, letterbox.original).ravel()
+        if about["task"] == "segment":
+            found.mask = mask_of(row, outputs[1][image], about["size"], letterbox)
+        if about["task"] == "pose":
+            found.keypoints = (row[6:].reshape(-1, 3) - [*letterbox.pad, 0]) / [letterbox.scale, letterbox.scale, 1]
+        return found
+
+    # A row of zeros is no detection.
+    return [
+        [decode(row, image) for row in rows if row[score] >= least_score and row[score] > 0]
+        for image, rows in enumerate(outputs[0])
+    ]
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    for detection in detect(onnxruntime.InferenceSession(sys.argv[1]), [Path(sys.argv[2])], 0.25)[0]:
+        print(detection.name, f"{detection.score:.3f}", *(f"{value:.2f}" for value in detection.box))

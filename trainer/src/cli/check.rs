@@ -1,0 +1,114 @@
+use super::{print, setting, table, tell};
+use crate::task::TaskName;
+use crate::{Result, files};
+use plumbline_findings::{Finding, Severity};
+use plumbline_vision::dataset::{self, Counts, Dataset, Survey};
+use serde_json::json;
+use std::path::{Path, PathBuf};
+
+const SHEET_IMAGES: usize = 16;
+
+/// List everything that is wrong with a data set, count what it holds, and draw some of it
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The data set's folder or file
+    #[arg(long, value_name = "DIR_OR_FILE")]
+    data: PathBuf,
+    /// detect, obb, segment or pose [default: what the labels are]
+    #[arg(long, value_parser = setting::<TaskName>)]
+    task: Option<TaskName>,
+    /// Where the contact sheet goes [default: runs/NAME-labels.jpg, and with --json none]
+    #[arg(long, value_name = "FILE.jpg")]
+    out: Option<PathBuf>,
+    /// Print JSON, with the findings, instead of tables
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    let (dataset, mut findings) = dataset::read_for(&arguments.data, arguments.task.map(TaskName::kind));
+    let (survey, more) = dataset.as_ref().map(dataset::survey).unzip();
+    findings.extend(more.into_iter().flatten());
+    let drawable = dataset
+        .as_ref()
+        .zip(survey.as_ref())
+        .filter(|(_, survey)| survey.total.objects > 0 && survey.images_missing == 0);
+    let sheet = drawable.map_or(Ok(None), |(dataset, _)| draw_sheet(dataset, arguments)).unwrap_or_else(|error| {
+        // The counts are still wanted, and the default place may be no place to write.
+        let excuse = |finding: &Finding| {
+            Finding::warning("no-sheet", format!("there is no contact sheet: {}", finding.message), &finding.help)
+        };
+        findings.extend(
+            error
+                .findings()
+                .iter()
+                .map(|finding| if arguments.out.is_some() { finding.clone() } else { excuse(finding) }),
+        );
+        None
+    });
+
+    let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    if arguments.json {
+        let mut report = survey.map_or(json!({"images": 0, "objects": 0}), |survey| json!(survey));
+        let task = dataset.map(|dataset| TaskName::of(dataset.kind).to_string());
+        let sheet = sheet.map(|sheet| sheet.display().to_string());
+        for (key, value) in [
+            ("format", json!(1)),
+            ("ok", json!(errors == 0)),
+            ("task", json!(task)),
+            ("sheet", json!(sheet)),
+            ("findings", json!(findings)),
+        ] {
+            report[key] = value;
+        }
+        print(format!("{report:#}"));
+    } else {
+        findings.iter().for_each(tell);
+        survey.iter().for_each(print_survey);
+        sheet.iter().for_each(|sheet| print(format!("contact sheet: {}", sheet.display())));
+        print(format!("errors: {errors}, warnings: {warnings}"));
+    }
+    let refusal =
+        Finding::error("check", "this data set cannot be trained on as it is", "correct each error that is listed");
+    if errors == 0 { Ok(()) } else { Err(refusal.in_file(&arguments.data).into()) }
+}
+
+fn draw_sheet(dataset: &Dataset, arguments: &Arguments) -> Result<Option<PathBuf>> {
+    let default = || Path::new("runs").join(format!("{}-labels.jpg", super::fit::dataset_name(&arguments.data)));
+    let Some(file) = arguments.out.clone().or_else(|| (!arguments.json).then(default)) else { return Ok(None) };
+    files::refuse_writing_into(dataset, &arguments.data, &file)?;
+    let sheet = dataset::contact_sheet(dataset, SHEET_IMAGES)?;
+    file.parent().map_or(Ok(()), files::create_folder)?;
+    sheet.write(&file)?;
+    Ok(Some(file))
+}
+
+fn print_survey(survey: &Survey) {
+    print(format!("task: {}\n", TaskName::of(survey.kind)));
+    let row = |name: &str, numbers: &[usize]| {
+        [name.to_owned()].into_iter().chain(numbers.iter().map(usize::to_string)).collect::<Vec<_>>()
+    };
+    let counts = |name, Counts { images, objects, backgrounds }| row(name, &[images, objects, backgrounds]);
+    let splits = survey.splits.iter().map(|split| counts(&split.name, split.counts));
+    print(table(["split", "images", "objects", "backgrounds"], splits.chain([counts("all", survey.total)])) + "\n");
+
+    let header =
+        ["class", "images", "objects"].into_iter().chain(survey.splits.iter().map(|split| split.name.as_str()));
+    let classes = survey
+        .classes
+        .iter()
+        .map(|class| row(&class.name, &[&[class.images, class.objects], &class.by_split[..]].concat()));
+    print(table(header, classes) + "\n");
+
+    if let Some(sizes) = survey.sizes {
+        let row = |name: &str, values: [f64; 5]| {
+            [name.to_owned()].into_iter().chain(values.map(|value| format!("{value:.0}")))
+        };
+        let rows = [row("pixels", sizes.pixels), row("at --size 640", sizes.shares.map(|share| 640.0 * share))];
+        print(table(["object size", "least", "5%", "median", "95%", "greatest"], rows) + "\n");
+    }
+    let Survey { most_objects, crowds, difficult, identical, .. } = survey;
+    print(format!("most objects in an image: {most_objects}; crowds: {crowds}; difficult: {difficult}"));
+    print(format!("sets of identical images: {}", identical.len()));
+}

@@ -1,0 +1,71 @@
+//! Many images through a detector, whole or in tiles, with few of them in memory.
+
+use super::Detector;
+use crate::Result;
+use crate::data::{letterboxed, prefetch};
+use plumbline_vision::geometry::Detection;
+use plumbline_vision::image::Image;
+use plumbline_vision::tiling::Tiling;
+use std::sync::Arc;
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// Images or tiles in one pass.
+    pub batch: usize,
+    /// Threads that load.
+    pub workers: usize,
+    pub tiling: Option<Tiling>,
+}
+
+impl Detector {
+    /// Loads images 0 to `count`, and passes each with its detections to `record`, in order. `load` may skip one.
+    pub fn detect_each(
+        &mut self,
+        count: usize,
+        pace: Pace,
+        load: impl Fn(usize) -> Result<Option<Arc<Image>>> + Sync,
+        mut record: impl FnMut(usize, Arc<Image>, Vec<Detection>) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(tiling) = pace.tiling {
+            // One at a time, since one may take a gigabyte.
+            return (0..count).try_for_each(|index| {
+                let Some(image) = load(index)? else { return Ok(()) };
+                let found = self.detect_in_tiles(&image, tiling, pace)?;
+                record(index, image, found)
+            });
+        }
+        let side = self.side;
+        std::thread::scope(|scope| {
+            let prepare = |index| Ok(load(index)?.map(|image| (letterboxed(&image, side), (index, image))));
+            let mut prepared =
+                prefetch(scope, 0..count, pace.workers, pace.batch, prepare).filter_map(Result::transpose);
+            loop {
+                let (inputs, originals): (Vec<_>, Vec<_>) =
+                    prepared.by_ref().take(pace.batch).collect::<Result<_>>()?;
+                if inputs.is_empty() {
+                    return Ok(());
+                }
+                for ((index, image), found) in originals.into_iter().zip(self.detect(&inputs)?) {
+                    record(index, image, found)?;
+                }
+            }
+        })
+    }
+
+    fn detect_in_tiles(&mut self, image: &Image, tiling: Tiling, pace: Pace) -> Result<Vec<Detection>> {
+        let (tiles, side, mut all) = (tiling.tiles(image.width, image.height), self.side, Vec::new());
+        std::thread::scope(|scope| -> Result<()> {
+            let prepare = |index: usize| letterboxed(&tiles[index].crop(image), side);
+            let mut inputs = prefetch(scope, 0..tiles.len(), pace.workers, pace.batch, prepare);
+            for batch in tiles.chunks(pace.batch) {
+                let found = self.detect(&inputs.by_ref().take(batch.len()).collect::<Vec<_>>())?;
+                for (tile, found) in batch.iter().zip(found) {
+                    all.extend(found.into_iter().filter_map(|detection| tile.keep(detection)));
+                }
+            }
+            Ok(())
+        })?;
+        all.sort_by(|a, b| b.score.total_cmp(&a.score));
+        Ok(all)
+    }
+}

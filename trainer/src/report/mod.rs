@@ -1,0 +1,139 @@
+//! Seeing a run: one self-contained HTML page, and TensorBoard's events.
+
+mod analysis;
+mod chart;
+mod tables;
+pub mod tensorboard;
+
+use crate::config::Config;
+use crate::data::Sources;
+use crate::evaluate::Evaluation;
+use crate::fit::Epoch;
+use crate::task::Subject;
+use crate::{Error, Result, files};
+use analysis::{Analysis, Counts, LEAST_SCORE};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use chart::{Line, chart};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use plumbline_vision::draw;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+const PICTURES_OF_EACH: usize = 4;
+const LONGEST_PICTURE_SIDE: f64 = 640.0;
+
+pub struct Report<'a> {
+    pub title: &'a str,
+    pub evaluation: &'a Evaluation,
+    /// Where the evaluated images are from.
+    pub split: &'a str,
+    pub sources: &'a Sources,
+    pub subject: &'a Subject,
+    pub config: &'a Config,
+    pub epochs: &'a [Epoch],
+}
+
+impl Report<'_> {
+    pub fn write(&self, path: &Path) -> Result<()> {
+        let (Evaluation { images, measures }, names) = (self.evaluation, &self.subject.classes);
+        let analysis = Analysis::of(images);
+        let curve = analysis.curve();
+        let line = |name: &str, [x, y]: [usize; 2]| Line {
+            name: name.into(),
+            points: curve.iter().map(|point| [point[x], point[y]]).collect(),
+        };
+
+        // By F1, and among equals by how much there was to get right or wrong.
+        let rank = |&Counts { right, wrong, missed }: &Counts| {
+            (right as f64 / (2 * right + wrong + missed) as f64, right as f64 - (wrong + missed) as f64)
+        };
+        let mut order: Vec<_> =
+            analysis.by_image.iter().enumerate().filter(|(_, counts)| **counts != Counts::default()).collect();
+        order.sort_by(|a, b| rank(b.1).partial_cmp(&rank(a.1)).expect("no count is empty"));
+        let (better, worse) = order.split_at(order.len() / 2);
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (self.title) }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body {
+                    h1 { (self.title) }
+                    p { "Scored on " (images.len()) " images from " (self.split) "." }
+                    @for measure in measures {
+                        p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", measure.scores.map50, measure.scores.map50_95)) } " (" (measure.protocol) ")" }
+                    }
+                    @if !self.epochs.is_empty() {
+                        h2 { "Training" }
+                        div.grid { (self.curves()) }
+                    }
+                    h2 { "Precision and recall" }
+                    p { "From here on, a detection is right if its box overlaps a label's by an IoU of 0.5. Counts are of scores from " (LEAST_SCORE) " on." }
+                    div.grid {
+                        (chart("Precision against recall", "recall", &[line("all classes together", [2, 1])]))
+                        (chart("What each --conf gives", "lowest score kept", &[line("precision", [0, 1]), line("recall", [0, 2])]))
+                    }
+                    h2 { "Classes" }
+                    (tables::classes(names, measures, &analysis))
+                    h2 { "Confusion" }
+                    (tables::confusion(names, &analysis))
+                    h2 { "Worst images" }
+                    p { "Detections are coloured, and labels dashed." }
+                    div.grid { @for &(index, counts) in worse.iter().rev().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
+                    h2 { "Best images" }
+                    div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
+                    h2 { "Settings" }
+                    details { summary { "config.toml" } pre.scroll { (self.config.to_toml(false)) } }
+                }
+            }
+        };
+        files::write_atomically(path, page.into_string().as_bytes())
+    }
+
+    fn curves(&self) -> Markup {
+        let by_epoch = |title, figures: &dyn Fn(&Epoch) -> Vec<(String, f64)>| {
+            let mut lines = BTreeMap::<_, Vec<_>>::new();
+            for epoch in self.epochs {
+                figures(epoch)
+                    .into_iter()
+                    .for_each(|(name, value)| lines.entry(name).or_default().push([epoch.epoch as f64, value]));
+            }
+            chart(title, "epoch", &lines.into_iter().map(|(name, points)| Line { name, points }).collect::<Vec<_>>())
+        };
+        html! {
+            (by_epoch("Validation", &|epoch| epoch.metrics.clone().into_iter().filter(|(name, _)| name.contains("map50")).collect()))
+            (by_epoch("Loss, gains applied", &|epoch| epoch.loss.clone().into_iter().collect()))
+            (by_epoch("Learning rate", &|epoch| vec![("lr".into(), epoch.lr)]))
+            (by_epoch("Speed", &|epoch| vec![("images a second".into(), epoch.images_per_s)]))
+        }
+    }
+
+    fn picture(&self, index: usize, &Counts { right, wrong, missed }: &Counts) -> Result<Markup> {
+        let (item, scored) = (&self.sources.items[index], &self.evaluation.images[index]);
+        let found: Vec<_> = scored.detections.iter().filter(|found| found.score >= LEAST_SCORE).cloned().collect();
+        let mut image = Arc::unwrap_or_clone(self.sources.image(index)?);
+        let limbs = self.subject.skeleton.as_ref().map_or(&[][..], |skeleton| &skeleton.limbs);
+        draw::detections(&mut image, &found, &self.subject.classes, limbs);
+        let scratch = files::scratch()?;
+        let file = scratch.path().join("picture.jpg");
+        image.scaled((LONGEST_PICTURE_SIDE / f64::from(item.width.max(item.height))).min(1.0)).write(&file)?;
+        let bytes = std::fs::read(&file).map_err(|cause| Error::io("read the picture", &file, cause))?;
+        Ok(html! {
+            figure {
+                svg.picture viewBox=(format!("0 0 {} {}", item.width, item.height)) {
+                    image width=(item.width) height=(item.height) href={ "data:image/jpeg;base64," (BASE64_STANDARD.encode(bytes)) } {}
+                    @for truth in &scored.truths {
+                        polygon points=(truth.shape.corners().map(|[x, y]| format!("{x:.1},{y:.1} ")).concat()) {
+                            title { (self.subject.classes[truth.class]) }
+                        }
+                    }
+                }
+                figcaption { (item.image.file_name().unwrap_or_default().to_string_lossy()) br; (right) " right, " (wrong) " wrong, " (missed) " missed" }
+            }
+        })
+    }
+}
