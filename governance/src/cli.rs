@@ -1,8 +1,8 @@
 //! The command line.
 
 use crate::commands::{
-    abba, compare, escalation, gate, golden, hook, init, principal, receipt, registers, release, renumber, reseal, run,
-    status, why, wp,
+    abba, compare, escalation, gate, golden, hook, import, init, principal, receipt, registers, release, renumber,
+    report, reseal, run, status, why, wp,
 };
 use crate::output::{Printer, Refusal, Report};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -29,12 +29,16 @@ struct Cli {
 enum Command {
     /// Write a policy that fits the repository, and empty ledgers
     Init(init::Init),
+    /// Take in the roadmap, escalation log, registers and goldens that a team has kept by hand
+    Import(import::Import),
     /// Decide whether a change may land
     Gate(gate::Gate),
     /// Show what needs attention
     Status,
     /// Show what a record rests on, and what rests on it
     Why(why::Why),
+    /// Write the whole state as one HTML file
+    Report(report::Page),
     /// Plan, open and close work packages
     #[command(subcommand)]
     Wp(wp::Command),
@@ -115,9 +119,11 @@ pub fn run(program: &str, args: impl IntoIterator<Item = OsString>) -> ExitCode 
 fn dispatch(command: Command, program: &str) -> anyhow::Result<Report> {
     match command {
         Command::Init(command) => command.run(program),
+        Command::Import(command) => command.run(),
         Command::Gate(command) => command.run(),
         Command::Status => status::run(),
         Command::Why(command) => command.run(),
+        Command::Report(command) => command.run(),
         Command::Wp(command) => command.run(),
         Command::Escalation(command) => command.run(),
         Command::Reseal(command) => command.run(),

@@ -8,12 +8,14 @@
 //! ```
 //!
 //! Inside, `repo` loads trees into `records`, `rules` turn those into findings, `exec` runs steps and producers, and
-//! `commands` put these together and print through `output`. `statistics` knows of nothing but numbers.
+//! `commands` put these together and print through `output`. `statistics` knows of nothing but numbers, and
+//! `legacy` reads the ledgers that a team kept before.
 
 pub mod cli;
 
 mod commands;
 mod exec;
+mod legacy;
 mod output;
 mod project;
 mod records;

@@ -148,6 +148,12 @@ impl Project {
         self.store.at(self.worktree.tree)
     }
 
+    /// The files of the last commit, or none.
+    pub fn head(&self) -> Snapshot<'_> {
+        let tree = self.store.repo.head().and_then(|head| head.peel_to_tree());
+        Snapshot { store: &self.store, tree: tree.ok().map(|tree| tree.id()) }
+    }
+
     /// The digest that receipts are tied to.
     pub fn content(&self) -> String {
         self.files().content(&self.records.policy.outside_content())
@@ -171,8 +177,7 @@ impl Project {
         let Some(Kind::Golden(name)) = path.as_ref().and_then(|path| self.records.kind(path)) else { return finding };
         let ledger = self.records.policy.paths.ledger(SEALS_FILE);
         let mut committed = Records::new(self.records.policy.clone());
-        let head = self.store.repo.head().and_then(|head| head.peel_to_tree());
-        committed.put(&ledger, head.ok().and_then(|tree| self.store.at(tree.id()).text(&ledger)));
+        committed.put(&ledger, self.head().text(&ledger));
         if committed.seals.of(name).next().is_none() {
             finding.help =
                 format!("its seal is not committed yet: to take it back, remove the file and its [[seal]] in {ledger}");

@@ -178,7 +178,8 @@ impl<'a> Producers<'a> {
             } else {
                 let which = if is_seeded { format!(" seed {seed}") } else { String::new() };
                 progress(&format!("measuring{which}: {}", one_line(&spec.producer)));
-                producer::result(&producer::run(&spec.producer, self.root, self.root, seed, self.timeout_s(spec))?)
+                let command = self.records.policy.producers.command(&spec.producer);
+                producer::result(&producer::run(&command, self.root, self.root, seed, self.timeout_s(spec))?)
             };
             self.results.insert(key.clone(), result);
         }

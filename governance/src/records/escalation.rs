@@ -2,6 +2,7 @@
 
 use super::document::Document;
 use super::golden::{Metrics, Terms};
+use super::imported::Imported;
 use super::markdown::{DECISION, FOLLOW_UPS, SYMPTOM, inline};
 use super::scalars::{Date, EntryId, Format, RowId, WpId, keywords, stored_as_text};
 use crate::text::{digest, json, list, list_with, pattern, short};
@@ -48,6 +49,7 @@ pub struct Front {
     pub formerly: Option<EntryId>,
     /// Why it was withdrawn.
     pub reason: Option<String>,
+    pub imported: Option<Imported>,
     #[serde(default, skip_serializing_if = "Request::is_empty")]
     pub request: Request,
     pub resolution: Option<Resolution>,
@@ -214,6 +216,11 @@ impl From<Document<EntryId, Front>> for Escalation {
 }
 
 impl Escalation {
+    /// Whether it had been resolved in the ledger that it came from.
+    pub fn came_answered(&self) -> bool {
+        self.front.imported.as_ref().is_some_and(|imported| imported.answered)
+    }
+
     /// The id that signatures and seals know the entry by.
     pub fn written_as(&self) -> EntryId {
         self.front.formerly.unwrap_or(self.id)

@@ -207,6 +207,22 @@ pub fn inline(text: &str) -> String {
         .into_owned()
 }
 
+/// After a word, whatever a text starts with is read as part of a paragraph.
+pub const LEAD: &str = "x ";
+
+/// The words of one line of Markdown, without the markup.
+pub fn plain(markdown: &str) -> String {
+    let (text, mut words) = (format!("{LEAD}{}", one_line(markdown)), String::new());
+    for event in Parser::new(&text) {
+        match event {
+            Event::InlineHtml(html) if pattern!(r"(?i)^<(br|/?a)\b").is_match(&html) => words.push(' '),
+            Event::Text(text) | Event::Code(text) | Event::InlineHtml(text) => words.push_str(&text),
+            _ => {}
+        }
+    }
+    one_line(words.strip_prefix(LEAD.trim()).unwrap_or(&words))
+}
+
 /// A table whose cells show just their text.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let line = |cells: [String; N]| format!("\n| {} |", cells.map(|cell| cell_text(&cell)).join(" | "));

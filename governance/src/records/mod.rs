@@ -6,6 +6,7 @@ pub mod dependencies;
 pub mod document;
 pub mod escalation;
 pub mod golden;
+pub mod imported;
 pub mod logs;
 pub mod markdown;
 pub mod message;

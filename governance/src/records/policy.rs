@@ -10,6 +10,7 @@ use std::collections::BTreeSet;
 pub const POLICY_FILE: &str = "plumb.toml";
 pub const MANIFEST_FILE: &str = "plumb-manifest.json";
 pub const RECEIPT_FILE: &str = "plumb-receipt.json";
+pub const REPORT_FILE: &str = "plumb-report.html";
 pub const DEFAULT_TIER: &str = "default";
 pub const GPU_TIER: &str = "gpu";
 
@@ -20,6 +21,7 @@ pub struct Policy {
     pub paths: Paths,
     pub commits: Commits,
     pub limits: Limits,
+    pub producers: Producers,
     #[serde(rename = "step", alias = "steps")]
     pub steps: Vec<Step>,
     #[serde(rename = "principal", alias = "principals")]
@@ -111,6 +113,29 @@ impl Limits {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Producers {
+    /// The line of `sh` for a producer of the form `module:function`.
+    pub template: String,
+}
+
+impl Default for Producers {
+    fn default() -> Self {
+        Self { template: "python3 -c 'import json, {module} as m; print(json.dumps(m.{function}()))'".into() }
+    }
+}
+
+impl Producers {
+    /// The line of `sh` that a golden's producer stands for. Only plain names go into the template.
+    pub fn command(&self, producer: &str) -> String {
+        match pattern!(r"^([A-Za-z_][A-Za-z0-9_.]*):([A-Za-z_][A-Za-z0-9_.]*)$").captures(producer) {
+            Some(names) => self.template.replace("{module}", &names[1]).replace("{function}", &names[2]),
+            None => producer.to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub name: String,
@@ -195,6 +220,9 @@ impl Policy {
                 return fault(name, "must be a finite, positive number");
             }
         }
+        if !["{module}", "{function}"].iter().all(|slot| self.producers.template.contains(slot)) {
+            return fault("template", "must hold {module} and {function}");
+        }
         let mut names = BTreeSet::new();
         for step in &mut self.steps {
             step.tier = step.tier.to_lowercase();
@@ -234,7 +262,9 @@ impl Policy {
     /// The files and folders that a receipt does not vouch for.
     pub fn outside_content(&self) -> Vec<&str> {
         let reports = self.steps.iter().filter_map(|step| step.junit.as_deref());
-        reports.chain([&*self.paths.ledgers, &*self.paths.work_packages, MANIFEST_FILE, RECEIPT_FILE]).collect()
+        reports
+            .chain([&*self.paths.ledgers, &*self.paths.work_packages, MANIFEST_FILE, RECEIPT_FILE, REPORT_FILE])
+            .collect()
     }
 
     /// Whether a receipt vouches for the file.

@@ -1,6 +1,7 @@
 //! A work package: one unit of work, its state, and the receipts that closed it.
 
 use super::document::Document;
+use super::imported::Imported;
 use super::markdown::{DONE, SCOPE, inline, literal};
 use super::policy::{DEFAULT_TIER, Policy};
 use super::scalars::{Date, Format, RowId, WpId, keywords};
@@ -52,6 +53,7 @@ pub struct Front {
     /// The tiers that have yet to run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub owes: Vec<String>,
+    pub imported: Option<Imported>,
     #[serde(default, rename = "receipt", skip_serializing_if = "Vec::is_empty")]
     pub receipts: Vec<Receipt>,
 }
@@ -72,6 +74,12 @@ pub struct Receipt {
 }
 
 impl Front {
+    /// Whether it only keeps a number for a work package that a later import may bring.
+    pub fn is_stub(&self) -> bool {
+        let is_bare = self.dependencies.is_empty() && self.tags.is_empty() && self.tests.is_empty();
+        self.imported.as_ref().is_some_and(|imported| imported.stub) && self.status == Status::Deferred && is_bare
+    }
+
     pub fn has_tag(&self, tag: &str) -> bool {
         self.tags.iter().any(|own| own.trim().eq_ignore_ascii_case(tag))
     }

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Raise this whenever a rule about history changes, so that no old verdict is reused.
-const RULES: u32 = 2;
+const RULES: u32 = 3;
 /// Checkpoints at the tips that were judged most recently. Those along the way are all kept.
 const KEPT_TIPS: usize = 16;
 

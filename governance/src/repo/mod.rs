@@ -2,6 +2,7 @@
 
 pub mod checkout;
 pub mod checkpoints;
+pub mod golden_history;
 pub mod history;
 pub mod local;
 pub mod manifest;

@@ -211,6 +211,11 @@ impl Snapshot<'_> {
         self.find(path).is_some()
     }
 
+    /// The files below a folder, which may be absent.
+    pub fn folder(self, path: &str) -> Self {
+        Self { tree: self.find(path).filter(|(_, kind)| *kind == EntryKind::Folder).map(|(id, _)| id), ..self }
+    }
+
     pub fn blob(self, path: &str) -> Option<Oid> {
         self.find(path).filter(|(_, kind)| *kind == EntryKind::File).map(|(id, _)| id)
     }

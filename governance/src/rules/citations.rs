@@ -26,7 +26,9 @@ pub fn record(change: &Change<'_, '_>, lineage: &mut Lineage) {
             let earlier: BTreeSet<String> =
                 earlier.flat_map(|(_, citations)| citations).map(|citation| citation.to_string()).collect();
             for citation in citations.iter().filter(|citation| !earlier.contains(&citation.to_string())) {
-                if resolve(change.files, path, citation).is_err() {
+                if super::imports::arrives(change, &owner) {
+                    Rc::make_mut(&mut lineage.inherited_citations).insert((owner.clone(), citation.to_string()));
+                } else if resolve(change.files, path, citation).is_err() {
                     Rc::make_mut(&mut lineage.broken_citations).insert((owner.clone(), citation.to_string()));
                 }
             }
@@ -115,7 +117,9 @@ pub fn examine(standing: Standing<'_>, files: Snapshot<'_>) -> Vec<Finding> {
         records.all_work_packages().filter(|wp| !wp.front.status.is_finished() && wp.front.status != Status::Dropped)
     {
         for citation in &wp.outline().citations {
-            if !standing.lineage.broken_citations.contains(&(wp.id.to_string(), citation.to_string())) {
+            let key = (wp.id.to_string(), citation.to_string());
+            if !standing.lineage.broken_citations.contains(&key) && !standing.lineage.inherited_citations.contains(&key)
+            {
                 findings.extend(
                     resolve(files, &wp.path, citation)
                         .err()

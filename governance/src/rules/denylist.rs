@@ -5,7 +5,7 @@ use crate::records::Records;
 use crate::records::address::Address;
 use crate::records::dependencies::{canonical, is_manifest, named_in};
 use crate::records::escalation::Trigger;
-use crate::records::policy::{MANIFEST_FILE, POLICY_FILE, Policy, wildcard_match};
+use crate::records::policy::{MANIFEST_FILE, POLICY_FILE, Policy, REPORT_FILE, wildcard_match};
 use crate::records::scalars::Register;
 use crate::repo::store::Snapshot;
 use crate::text::{line_of, quote};
@@ -40,7 +40,7 @@ pub fn denied(source: &str, place: &str) -> Finding {
 }
 
 fn is_exempt(records: &Records, path: &str) -> bool {
-    [POLICY_FILE, MANIFEST_FILE].contains(&path)
+    [POLICY_FILE, MANIFEST_FILE, REPORT_FILE].contains(&path)
         || records.policy.exemptions.iter().any(|exemption| exemption.covers(path) && records.row(exemption.decision).is_some())
         // Asking to drop a row, or to waive a finding, means naming it.
         || records.escalation_at(path).is_some_and(|entry| matches!(entry.front.trigger, Trigger::Denylist | Trigger::Policy))

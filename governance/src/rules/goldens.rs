@@ -52,6 +52,12 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
                 .push(review(format!("step {} was added or edited, and runs `{}`", step.name, step.run), POLICY_FILE));
         }
     }
+    if change.parents.iter().all(|parent| parent.records.policy.producers != after.policy.producers) {
+        findings.push(review(
+            format!("the template of producers is now `{}`", after.policy.producers.template),
+            POLICY_FILE,
+        ));
+    }
     let commands = || {
         let measuring =
             after.all_goldens().flat_map(|golden| golden.spec.probes.values().chain([&golden.spec.producer]));
@@ -72,7 +78,7 @@ fn runs_file(command: &str, path: &str) -> bool {
         .into_iter()
         .find(|(file, _)| *file == path);
     let mut words = command
-        .split(|c: char| c.is_whitespace() || "\"';=<>&|()".contains(c))
+        .split(|c: char| c.is_whitespace() || "\"';:=<>&|()".contains(c))
         .map(|word| word.trim_start_matches("./"));
     words
         .any(|word| word == path || module.as_deref() == Some(word) || runner.is_some_and(|(_, runner)| runner == word))

@@ -13,6 +13,9 @@ use std::rc::Rc;
 
 pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
     for wp in change.touched.iter().filter_map(|path| change.after.work_package_at(path)) {
+        if super::imports::arrives(change, &wp.id.to_string()) {
+            continue;
+        }
         let mut before: Vec<&WorkPackage> =
             change.parents.iter().flat_map(|parent| with_id(&parent.records.work_packages, wp.id)).collect();
         if before.is_empty() {
@@ -32,6 +35,10 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
         let standing = Standing { records: change.after, lineage: &verdict.lineage };
         let front = &wp.front;
         let unmoved = |old: &&WorkPackage| old.front.status == front.status;
+        if front.imported.is_some() && before.iter().all(|old| old.front.imported != front.imported) {
+            let message = format!("{} is marked as imported, but was here before", wp.id);
+            verdict.findings.push(wp.locate(Finding::error("wp-status", message, "restore the table"), "imported"));
+        }
         match front.status {
             Status::Planned if !before.is_empty() && !before.iter().any(unmoved) => {
                 let finding =

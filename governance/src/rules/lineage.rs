@@ -32,6 +32,8 @@ pub struct Lineage {
     pub stand_ins: BTreeMap<String, String>,
     /// Each record's citations that did not resolve when they were written.
     pub broken_citations: Rc<BTreeSet<(String, String)>>,
+    /// The citations that an import brought. They were written for another place, and are not held against it.
+    pub inherited_citations: Rc<BTreeSet<(String, String)>>,
     /// The commits that closed a work package without a good receipt.
     pub bad_closings: Rc<BTreeSet<(WpId, String)>>,
     /// Those of them after which it was closed again, properly.
@@ -62,6 +64,7 @@ impl Lineage {
             unite(&mut merged.spent, &parent.spent);
             unite(&mut merged.committed, &parent.committed);
             unite(&mut merged.broken_citations, &parent.broken_citations);
+            unite(&mut merged.inherited_citations, &parent.inherited_citations);
             unite(&mut merged.bad_closings, &parent.bad_closings);
             unite(&mut merged.redone_closings, &parent.redone_closings);
         }

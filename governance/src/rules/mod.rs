@@ -13,6 +13,7 @@ pub mod citations;
 pub mod commits;
 pub mod denylist;
 pub mod goldens;
+pub mod imports;
 pub mod lifecycle;
 pub mod lineage;
 pub mod readings;

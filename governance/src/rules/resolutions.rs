@@ -147,7 +147,11 @@ fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
         _ if misplaced.iter().any(|&(asks, trigger)| asks && trigger != front.trigger) => {
             ("trigger", "asks for something that its trigger cannot grant")
         }
-        _ if front.trigger == Trigger::Conflict && request.passages.len() != 2 => {
+        status if entry.came_answered() => {
+            let is_history = status == Status::Resolved && request.is_empty() && front.resolution.is_none();
+            return (!is_history).then_some(("status", "was imported as resolved, and so can ask for nothing"));
+        }
+        _ if front.trigger == Trigger::Conflict && front.imported.is_none() && request.passages.len() != 2 => {
             ("trigger", "must name the two `passages` that conflict")
         }
         _ if !request.as_bands.is_empty() && !subjects(&request.as_bands).eq(subjects(&request.goldens)) => {

@@ -26,17 +26,20 @@ impl<'a> Standing<'a> {
 
     /// A resolution that does not hold leaves its entry pending.
     pub fn is_pending(self, entry: &'a Escalation) -> bool {
-        entry.front.status != escalation::Status::Withdrawn && self.resolution(entry).is_none()
+        entry.front.status != escalation::Status::Withdrawn
+            && !entry.came_answered()
+            && self.resolution(entry).is_none()
     }
 
     pub fn is_granted(self, entry: &'a Escalation) -> bool {
         self.resolution(entry).is_some_and(|resolution| resolution.option == GRANT)
     }
 
-    /// "pending", "withdrawn", "resolved (signed)" or "resolved (unsigned)".
+    /// "pending", "withdrawn", or "resolved" with whether it was signed.
     pub fn describe(self, entry: &'a Escalation) -> String {
         match self.resolution(entry) {
             Some(_) => format!("resolved ({})", if self.is_signed(entry) { "signed" } else { "unsigned" }),
+            None if entry.came_answered() => "resolved (imported, unsigned)".into(),
             None if self.is_pending(entry) => "pending".into(),
             None => "withdrawn".into(),
         }

@@ -41,6 +41,17 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
             }
         }
     }
+    if let Some(text) = super::imports::taken_on_trust(change) {
+        let path = change.after.policy.paths.ledgers.clone();
+        // With no principal, a decision would say nothing that the marks on the records do not.
+        match verdict.lineage.principals.is_empty() {
+            true => verdict.findings.push(
+                Finding::note("review", format!("the change would {text}"), "check them against the old ledgers")
+                    .in_file(path),
+            ),
+            false => found.push(Weakening { text, subject: "import".into(), path: POLICY_FILE.into() }),
+        }
+    }
     let new_decisions = new_decisions(change);
     for weakening in found {
         if !approve(change, &weakening, &new_decisions, verdict) {
@@ -125,7 +136,7 @@ fn successor<'a>(change: &'a Change<'_, '_>, before: &WorkPackage) -> Option<&'a
 
 fn of_work_package(before: &WorkPackage, after: &WorkPackage) -> Vec<Weakening> {
     let (id, old, new) = (before.id, &before.front, &after.front);
-    let started = old.status != Status::Planned;
+    let started = old.status != Status::Planned && !old.is_stub();
     // Were the tag free to drop from a planned work package, nobody would need the principal to open it.
     let binding = |tag: &&String| started || tag.eq_ignore_ascii_case(PRINCIPAL_TAG);
     let mut texts: Vec<String> = old

@@ -92,13 +92,14 @@ impl Compare {
         let mut producers = Producers::new(&project.root, &project.records);
         let environment =
             producers.environment(&golden.spec)?.map_err(|halt| refusal(halt.finding(&golden.spec.producer)))?;
+        let producer = project.records.policy.producers.command(&golden.spec.producer);
         let names = list_with(commits.iter().map(|commit| short(&commit.id.to_string()).to_owned()), " ");
         Ok(Experiment {
             description: format!("compare {names} --golden {} --seeds {}", quote(&golden.name), self.seeds),
             golden: golden.name.clone(),
-            producer: golden.spec.producer.clone(),
             timeout_s: producers.timeout_s(&golden.spec),
-            cache: RunCache::open(&project.private, &golden.spec.producer, &environment),
+            cache: RunCache::open(&project.private, &producer, &environment),
+            producer,
             environment,
             commits,
             seeds: self.seeds,

@@ -48,7 +48,7 @@ impl Draft {
             literal(&self.title),
             sections.map(|(name, text)| format!("\n## {name}\n\n{text}\n")).concat()
         );
-        let (formerly, reason, resolution) = Default::default();
+        let (formerly, reason, imported, resolution) = Default::default();
         let front = Front {
             format: Format,
             title: self.title,
@@ -58,6 +58,7 @@ impl Draft {
             status: Status::Pending,
             formerly,
             reason,
+            imported,
             request: self.request,
             resolution,
         };

@@ -143,6 +143,7 @@ impl Open {
             _ => front.title == draft.title && !used,
         };
         same_question
+            && !entry.came_answered()
             && front.trigger == self.trigger
             // Runs that do not repeat give another band each time, for the same question.
             && Request { as_bands: draft.request.as_bands.clone(), ..front.request.clone() } == draft.request

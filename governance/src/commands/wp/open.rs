@@ -47,7 +47,7 @@ impl Fields {
         let Self { title, dependencies, tags, tests, cites, scope, done } = self;
         let title = title.unwrap_or_else(|| format!("Work package {}", &id.to_string()[3..]));
         let body = template(&title, scope.as_deref(), done.as_deref());
-        let (reason, owes, receipts) = Default::default();
+        let (reason, owes, imported, receipts) = Default::default();
         compose(
             &Front {
                 format: Format,
@@ -60,6 +60,7 @@ impl Fields {
                 started_early,
                 reason,
                 owes,
+                imported,
                 receipts,
             },
             &body,
