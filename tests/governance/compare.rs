@@ -113,6 +113,17 @@ fn the_table_is_attached_to_an_entry_that_has_landed() {
 }
 
 #[test]
+fn evidence_for_a_pending_entry_is_charged_to_the_work_that_it_blocks() {
+    let repo = three_commits();
+    repo.ok("plumb golden add fit --tier gpu --producer 'sh seeded.sh oriented'");
+    repo.open("1");
+    repo.ok("plumb escalation open --trigger other --wp 1");
+    repo.refused(&format!("{COMPARE} fit --wp 1"), "wp-blocked");
+    repo.ok(&format!("{COMPARE} fit --escalation 1"));
+    assert!(repo.json("plumb wp show 1")["gpu_hours"]["used"].as_f64().unwrap() > 0.0);
+}
+
+#[test]
 fn the_price_is_held_to_the_budget_before_anything_runs() {
     let repo = three_commits();
     repo.open("1");

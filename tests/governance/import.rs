@@ -148,6 +148,11 @@ fn a_log_reads_alike_however_it_was_copied_or_saved() {
             .replace("the\n\nseven", "the seven"),
         copied.replace("• ", "").replace(" — WP-154b", "\u{a0}- WP\u{2011}154b"),
         copied.replace("◦", "•"),
+        copied
+            .replace(['•', '◦'], "")
+            .replace("1. Reseal the\nseven", "Reseal the seven")
+            .replace("2. Revert", "Revert"),
+        copied.replace("• Resolution", "     • Resolution").replace(" (principal, 2026-09-04)", ", 2026-09-04"),
         indented,
         copied,
     ] {
@@ -178,6 +183,7 @@ fn tables_read_alike_with_tabs_without_a_frame_or_with_empty_rows() {
     };
     for text in [
         tabs(&roadmap),
+        rows(&roadmap, &|line| format!("\u{1b}[32m{line}\u{1b}[0m")),
         rows(&roadmap, &|line| line.trim_matches('|').to_owned()),
         rows(&roadmap, &|line| {
             if line.starts_with("| WP") { line.to_uppercase() } else { format!("{line}\n\n| | | | | | |") }
@@ -272,6 +278,8 @@ fn what_is_no_ledger_is_refused_with_the_cause() {
     let repo = Repo::new();
     repo.write("../old/notes.md", "# Notes\n\n## 2026-01-01 — a day\n");
     repo.refused("plumb import ~/old", "import-unplaced").says("no record to import");
+    repo.write("../odd.md", "| No. | Task |\n|---|---|\n| 001 | Boxes |\n| 002 | Masks |\n");
+    repo.refused("plumb import ~/odd.md", "import-unplaced").says("under no header that is known").says("odd.md:3\n");
     repo.run("plumb import ~/nowhere").exits(2).says("cannot read");
     repo.run("plumb import ledgers").exits(2).says("plumb's own records");
     repo.write("../old/ROADMAP.md", b"# Roadmap\nM\xfcller\n");

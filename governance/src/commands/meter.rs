@@ -3,7 +3,7 @@
 use crate::output::{refusal, refuse_if};
 use crate::project::Project;
 use crate::records::logs::{self, Hours, RUNS_FILE};
-use crate::records::scalars::WpId;
+use crate::records::scalars::{EntryId, WpId};
 use crate::records::work_package::Status;
 use crate::rules::{budget::Budget, lifecycle};
 use anyhow::Result;
@@ -28,11 +28,21 @@ pub fn gpu_hours(seconds: f64, devices: u32) -> f64 {
 
 impl Meter {
     /// Charges the estimate before the run starts, so that a run that is killed outright still counts.
-    pub fn reserve(id: WpId, estimate: Hours, devices: u32, command: String) -> Result<Self> {
+    ///
+    /// A pending entry blocks every run, but for one that gathers evidence for that very entry.
+    pub fn reserve(
+        id: WpId,
+        estimate: Hours,
+        devices: u32,
+        command: String,
+        evidence_for: Option<EntryId>,
+    ) -> Result<Self> {
         let mut project = Project::open()?;
         project.require_sound(|code| ["policy-weakened", "ledger-rewritten"].contains(&code))?;
         let wp = project.work_package(id)?;
-        refuse_if(lifecycle::blocked(project.standing(), wp))?;
+        if project.standing().blockers(id).any(|entry| Some(entry.id) != evidence_for) {
+            refuse_if(lifecycle::blocked(project.standing(), wp))?;
+        }
         let budget = Budget::of(project.standing(), wp);
         if budget.shortfall(estimate.0).is_some() {
             let finding =

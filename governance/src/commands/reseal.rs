@@ -142,8 +142,7 @@ impl<'a> Verifier<'a> {
         if let Some(band) = &change.terms.band {
             for (metric, values) in &band.values {
                 for (seed, approved) in band.seeds.iter().zip(values) {
-                    let measured = sample.runs[seed].metrics[metric];
-                    if measured != *approved {
+                    if let Some(&measured) = sample.runs[seed].metrics.get(metric).filter(|own| *own != approved) {
                         lines.push(format!("{metric} with seed {seed}: {approved} -> {measured}"));
                         suspects.push((*seed, metric, measured));
                     }

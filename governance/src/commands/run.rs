@@ -34,7 +34,7 @@ impl Run {
     pub fn run(self) -> Result<Report> {
         let devices = self.devices.unwrap_or_else(visible_devices);
         let line = list_with(self.command.iter().map(|word| quote(&word.to_string_lossy())), " ");
-        let meter = Meter::reserve(self.wp, self.gpu_hours, devices, line)?;
+        let meter = Meter::reserve(self.wp, self.gpu_hours, devices, line, None)?;
         let hours = |elapsed: Duration| gpu_hours(elapsed.as_secs_f64(), devices);
         let mut command = Command::new(&self.command[0]);
         // In a process group of its own, reading the terminal would suspend it.

@@ -46,10 +46,10 @@ struct Label<'a> {
 
 fn label(line: &Line) -> Option<Label<'_>> {
     let found = pattern!(
-        r"(?xi) ^(?<indent>\s*) (?<mark>[-*+]\s+ | [•◦·▪]\s* | \#+\s+)? (?<bold>\*\*|__)?
+        r"(?xi) ^(?<indent>\s*) (?<mark>[-*+]\s+ | [•◦·▪●○■‣\x{f0b7}]\s* | \#+\s+)? (?<bold>\*\*|__)?
         (?: (symptoms?) | (hypothes[ie]s(?:\ tried)?) | (sources?\ consulted) | (decisions?\ requested) | (resolution)
           | (follow[-\ ]?ups?(?:\ [0-9][-0-9]*)?) )
-        (?<rest>\s*(?:[:(—–]|\*\*|__|$).*)"
+        (?<rest>\s*(?:[:,(—–]|[0-9]{4}-|\*\*|__|$).*)"
     )
     .captures(&line.text)
     .filter(|_| !line.is_fenced)?;
@@ -98,7 +98,9 @@ impl Open<'_> {
     /// Whether a label is one of the entry's own, and not a word at the start of a nested or wrapped line.
     fn takes(&self, label: &Label<'_>) -> bool {
         let Some((_, first)) = self.labels.first() else { return true };
-        label.indent <= first.indent + 1 && (label.is_marked || !first.is_marked)
+        // In copied text, the margin can change from page to page.
+        let is_next = !label.is_bold && self.labels.last().is_some_and(|(_, last)| label.rank > last.rank);
+        (label.indent <= first.indent + 1 || is_next) && (label.is_marked || !first.is_marked)
     }
 
     /// Whether a section can only be that of another entry.
@@ -202,7 +204,12 @@ fn entry(lines: &[Line], open: &Open<'_>, end: usize, level: usize, date: &str, 
     let ends = open.labels.iter().skip(1).map(|(line, _)| *line).chain([end]);
     for ((start, label), end) in open.labels.iter().zip(ends) {
         let rest = if label.is_bold { pattern!(r"\*\*|__").replace(label.rest, "") } else { label.rest.into() };
-        let following: Vec<_> = texts(start + 1..end).collect();
+        let mut following: Vec<_> = texts(start + 1..end).collect();
+        let numbered =
+            (label.rank == DECISION_RANK && !label.is_marked).then(|| renumbered(&rest, &following)).flatten();
+        if let Some(numbered) = &numbered {
+            following = numbered.iter().map(|line| (&**line, false)).collect();
+        }
         let mut own = blocks([(&*rest, false)].into_iter().chain(following));
         let aside = own.first_mut().and_then(Block::text).filter(|_| label.rank != FOLLOW_UP_RANK).map(take_aside);
         own.retain_mut(|block| block.text().is_none_or(|text| !text.trim().is_empty()));
@@ -221,6 +228,15 @@ fn entry(lines: &[Line], open: &Open<'_>, end: usize, level: usize, date: &str, 
     Ok(Entry { date, wp: work_package(&heading), title, trigger, answer, sections })
 }
 
+/// Chromium copies a list without its numbers: a line that ends in a colon, and then a whole sentence on each line.
+fn renumbered(lead: &str, lines: &[(&str, bool)]) -> Option<Vec<String>> {
+    let items: Vec<&str> = lines.iter().map(|(text, _)| text.trim()).filter(|text| !text.is_empty()).collect();
+    let is_list = lead.trim_end().ends_with(':')
+        && items.len() > 1
+        && items.iter().all(|item| pattern!(r"^\p{L}.*[.;?]$").is_match(item));
+    is_list.then(|| items.iter().zip(1..).map(|(item, number)| format!("{number}. {item}")).collect())
+}
+
 /// Takes the "(two iterations):" that follows a label off the text, and returns it without the colon.
 fn take_aside(text: &mut String) -> String {
     let mut depth = 0;
@@ -232,7 +248,7 @@ fn take_aside(text: &mut String) -> String {
     let length = if trimmed.starts_with('(') { trimmed.find(closes).map_or(0, |last| last + 1) } else { 0 };
     let (aside, rest) = trimmed.split_at(length);
     let aside = aside.to_owned();
-    *text = rest.trim_start_matches([' ', ':', '—', '–']).to_owned();
+    *text = rest.trim_start_matches([' ', ':', ',', '—', '–']).to_owned();
     aside
 }
 

@@ -20,7 +20,7 @@ pub struct Ledger {
     /// As it is shown to the user.
     pub path: String,
     pub lines: Vec<Line>,
-    /// One for each record that could not be read.
+    /// An error for each record that could not be read, and a warning for each table of another kind.
     pub faults: Vec<Finding>,
 }
 
@@ -52,6 +52,8 @@ pub fn named(path: &str) -> Option<&'static str> {
 
 impl Ledger {
     pub fn new(path: String, text: &str) -> Self {
+        // A pager's colours come along with text that is copied from a terminal.
+        let text = pattern!(r"\x1b\[[0-9;]*m").replace_all(text, "");
         // Browsers and word processors put these in the place of a space, a hyphen and nothing.
         let text =
             text.replace(['\u{a0}', '\u{202f}'], " ").replace('\u{2011}', "-").replace(['\u{200b}', '\u{c}'], "");
@@ -102,6 +104,13 @@ impl Ledger {
     pub fn fault(&mut self, line: usize, cause: String) {
         let help = "mend it there and import again, which adds only what is missing";
         self.faults.push(Finding::error("import-unplaced", cause, help).at(&self.path, line + 1));
+    }
+
+    fn foreign_table(&mut self, line: usize) {
+        let help = "its text is kept; the manual's page on importing gives the columns that are read";
+        let warning =
+            Finding::warning("import-gap", "this row has an id, but stands under no header that is known", help);
+        self.faults.push(warning.at(&self.path, line + 1));
     }
 
     /// The lines that say something and are in no record, each with its number.

@@ -56,7 +56,7 @@ pub fn blocks<'a>(lines: impl IntoIterator<Item = (&'a str, bool)>) -> Vec<Block
     let (mut is_open, mut last_number, mut list_indent) = (false, 0, None);
     for (text, is_fenced) in lines {
         let (indent, trimmed) = (text.len() - text.trim_start().len(), text.trim());
-        let bullet = pattern!(r"^(?:[-*+](?:\s+|$)|[•◦▪‣·○■]\s*)(.*)").captures(trimmed);
+        let bullet = pattern!(r"^(?:[-*+](?:\s+|$)|[•◦·▪●○■‣\x{f0b7}]\s*)(.*)").captures(trimmed);
         // A wrapped line may happen to start with "3.", but hardly with the very number that is due.
         let numbered = pattern!(r"^([0-9]{1,3})[.)](?:\s+|$)(.*)").captures(trimmed).and_then(|found| {
             let number = found[1].parse().ok().filter(|number| [1, last_number + 1].contains(number))?;

@@ -35,6 +35,7 @@ impl TableRow {
 
 pub fn read(ledger: &mut Ledger) -> Vec<TableRow> {
     let (mut rows, mut headings) = (Vec::new(), Vec::<(usize, String)>::new());
+    let mut last_foreign: Option<usize> = None;
     let mut columns: Option<Rc<[String]>> = None;
     for index in 0..ledger.lines.len() {
         let line = &ledger.lines[index];
@@ -71,7 +72,17 @@ pub fn read(ledger: &mut Ledger) -> Vec<TableRow> {
             columns = None;
             continue;
         }
-        let Some(columns) = columns.clone().filter(|_| is_framed || starts_with_id || line.text.contains('\t')) else {
+        let is_row = is_framed
+            || starts_with_id
+            || line.text.contains('\t')
+            || columns.as_ref().is_some_and(|own| own.len() == cells.len());
+        let Some(columns) = columns.clone().filter(|_| is_row) else {
+            if starts_with_id {
+                if last_foreign.is_none_or(|last| last + 1 < index) {
+                    ledger.foreign_table(index);
+                }
+                last_foreign = Some(index);
+            }
             continue;
         };
         if cells.len() > columns.len() {

@@ -326,6 +326,16 @@ mod tests {
     }
 
     #[test]
+    fn a_reseal_at_one_seed_rejects_most_of_the_nine_runs() {
+        let rejected = [(KEYPOINTS, 0.05), (ORIENTED, 0.008802)].map(|(table, tolerance)| {
+            let sealed = json!({ "producer": "x", "values": { "m": table[2][0] }, "tolerances": { "m": tolerance } });
+            let (lower, upper) = spec(sealed).edges("m");
+            table.as_flattened().iter().filter(|run| !(lower..=upper).contains(run)).count()
+        });
+        assert_eq!(rejected, [7, 8]);
+    }
+
+    #[test]
     fn the_worked_bands_are_reproduced() {
         for (values, floor, runs, expected) in [
             (&[0.5315, 0.595869, 0.408795][..], 0.3, 1, [0.512055, 0.095041, 0.472189, 0.3, 0.984244]),

@@ -74,6 +74,24 @@ pub struct Receipt {
 }
 
 impl Front {
+    pub fn new(title: String, status: Status) -> Self {
+        let (dependencies, tags, tests, cites, started_early, reason, owes, imported, receipts) = Default::default();
+        Self {
+            format: Format,
+            title,
+            status,
+            dependencies,
+            tags,
+            tests,
+            cites,
+            started_early,
+            reason,
+            owes,
+            imported,
+            receipts,
+        }
+    }
+
     /// Whether it only keeps a number for a work package that a later import may bring.
     pub fn is_stub(&self) -> bool {
         let is_bare = self.dependencies.is_empty() && self.tags.is_empty() && self.tests.is_empty();

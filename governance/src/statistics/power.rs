@@ -41,7 +41,8 @@ mod tests {
     use super::*;
     use crate::statistics::tests::assert_rounds_to;
 
-    /// With `t, nct` from `scipy.stats`: `c = t.ppf(.975, n - 1); nct.sf(c, n - 1, d * n**.5) + nct.sf(c, n - 1, -d * n**.5)`.
+    /// With `t, nct` from `scipy.stats` and `c = t.ppf(.975, n - 1)`:
+    /// `nct.sf(c, n - 1, d * n**.5) + nct.sf(c, n - 1, -d * n**.5)`.
     #[test]
     fn power_agrees_with_scipy() {
         let cases = [(2, 5.0), (3, 1.0), (5, 0.0), (16, 0.777), (200, 0.2), (50_000, 0.01)];

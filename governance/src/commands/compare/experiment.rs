@@ -8,7 +8,7 @@ use crate::records::band::Environment;
 use crate::records::golden::Metrics;
 use crate::records::logs::Hours;
 use crate::records::policy::POLICY_FILE;
-use crate::records::scalars::{Format, WpId};
+use crate::records::scalars::{EntryId, Format, WpId};
 use crate::repo::checkout::Checkouts;
 use crate::repo::run_cache::{CachedRun, RunCache};
 use crate::rules::readings::no_number;
@@ -42,6 +42,7 @@ pub struct Experiment {
     pub devices: u32,
     pub estimate: Option<Hours>,
     pub wp: Option<WpId>,
+    pub entry: Option<EntryId>,
     /// The hours that an experiment may take when there is no work package to charge.
     pub limit: f64,
     pub cache: RunCache,
@@ -133,7 +134,7 @@ impl Experiment {
         signals: &Interruptible,
     ) -> Result<()> {
         let meter = (self.wp.filter(|_| self.devices > 0))
-            .map(|wp| Meter::reserve(wp, Hours(estimate), self.devices, self.description.clone()))
+            .map(|wp| Meter::reserve(wp, Hours(estimate), self.devices, self.description.clone(), self.entry))
             .transpose()?;
         let allowed = meter.as_ref().map_or(self.limit, |meter| meter.remaining);
         refuse_if((meter.is_none() && estimate > allowed).then(|| self.over_limit(&format!("would take {estimate}"))))?;

@@ -36,7 +36,7 @@ pub struct Compare {
     /// The least shift that would matter: 0.05 for every metric, or map=0.05 for one; may repeat
     #[arg(long, value_name = "[METRIC=]DELTA", required = true, value_parser = margin, allow_negative_numbers = true)]
     margin: Vec<(Option<String>, f64)>,
-    /// The work package to charge [default for an accelerator golden: the only open one]
+    /// The work package to charge [default for an accelerator golden: the entry's, or the only open one]
     #[arg(long, value_name = "ID")]
     wp: Option<WpId>,
     /// The estimate for all runs that are not cached [default: from the time of earlier runs, or of a first one]
@@ -87,7 +87,8 @@ impl Compare {
         let golden = super::golden::find(&project.records, &self.golden)?;
         let margins = self.margins(golden)?;
         let commits = self.commits.iter().map(|name| commit(&project, name)).collect::<Result<Vec<_>>>()?;
-        self.escalation.map(|id| project.escalation(id)).transpose()?;
+        let entry = self.escalation.map(|id| project.escalation(id)).transpose()?;
+        let implied = entry.and_then(|entry| entry.front.wp).or_else(|| project.current_work_package());
         self.wp.map(|id| project.work_package(id)).transpose()?;
         let mut producers = Producers::new(&project.root, &project.records);
         let environment =
@@ -106,7 +107,8 @@ impl Compare {
             margins,
             devices: self.devices.unwrap_or_else(visible_devices),
             estimate: self.gpu_hours,
-            wp: self.wp.or_else(|| project.current_work_package().filter(|_| golden.tier() == GPU_TIER)),
+            wp: self.wp.or(implied.filter(|_| golden.tier() == GPU_TIER)),
+            entry: self.escalation,
             limit: project.records.policy.limits.gpu_hours,
             objects: project.store.repo.commondir().join("objects"),
             private: project.private.clone(),

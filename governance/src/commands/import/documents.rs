@@ -66,25 +66,6 @@ pub fn add(plan: &mut Plan<'_>, items: Vec<Sourced<Item>>, mut entries: Vec<Sour
     named.into_iter().try_for_each(|(id, origin)| stub(plan, id, origin))
 }
 
-fn front(title: String, status: Status, imported: Imported) -> work_package::Front {
-    let (dependencies, tags, tests, cites, started_early, reason, owes, receipts) = Default::default();
-    let imported = Some(imported);
-    work_package::Front {
-        format: Format,
-        title,
-        status,
-        dependencies,
-        tags,
-        tests,
-        cites,
-        started_early,
-        reason,
-        owes,
-        imported,
-        receipts,
-    }
-}
-
 fn work_package(plan: &mut Plan<'_>, sourced: &Sourced<Item>) -> Result<()> {
     let (item, records) = (&sourced.1.record, &plan.project.records);
     let path =
@@ -96,7 +77,8 @@ fn work_package(plan: &mut Plan<'_>, sourced: &Sourced<Item>) -> Result<()> {
     let front = work_package::Front {
         dependencies: item.dependencies.clone(),
         tags: item.tags.clone(),
-        ..front(item.title.clone(), item.status, plan.origin(sourced))
+        imported: Some(plan.origin(sourced)),
+        ..work_package::Front::new(item.title.clone(), item.status)
     };
     plan.files.push((path, Some(compose(&front, &body)?)));
     plan.settle(sourced, WORK_PACKAGES, item.id, Fate::Imported);
@@ -106,7 +88,8 @@ fn work_package(plan: &mut Plan<'_>, sourced: &Sourced<Item>) -> Result<()> {
 /// Deferred, so that `wp next` does not offer it, and nothing takes it for finished.
 fn stub(plan: &mut Plan<'_>, id: WpId, origin: Imported) -> Result<()> {
     let title = format!("Work package {}", &id.to_string()[3..]);
-    let mut front = front(title.clone(), Status::Deferred, Imported { stub: true, ..origin });
+    let mut front = work_package::Front::new(title.clone(), Status::Deferred);
+    front.imported = Some(Imported { stub: true, ..origin });
     front.reason = Some("an imported ledger names it, but no roadmap has it".into());
     plan.files
         .push((plan.project.records.work_package_path(id), Some(compose(&front, &template(&title, None, None))?)));

@@ -7,7 +7,7 @@ mod rows;
 mod sources;
 
 use crate::legacy::{Found, Ledger};
-use crate::output::{Report, refusal};
+use crate::output::{Refusal, Report};
 use crate::project::Project;
 use crate::records::imported::Imported;
 use crate::repo::writer::FileWrite;
@@ -56,11 +56,11 @@ impl Import {
         project.preview(&plan.files)?;
         // A golden that is taken in where it lies may be one that cannot be read as it is.
         goldens::add(&mut plan)?;
-        if plan.account.is_empty() && plan.sources.ledgers.iter().all(|ledger| ledger.faults.is_empty()) {
-            let help = "it reads ROADMAP.md, ESCALATION.md, ASSUMPTIONS.md, PROVENANCE.md, DECISIONS.md and goldens/; the manual's page on importing gives their shapes";
-            return Err(refusal(
-                Finding::error("import-unplaced", "there is no record to import", help).in_file(&self.paths[0]),
-            ));
+        if plan.account.is_empty() {
+            let help = "the manual's page on importing gives the names and shapes of the files that are read";
+            let nothing = Finding::error("import-unplaced", "there is no record to import", help);
+            let faults = plan.sources.ledgers.into_iter().flat_map(|ledger| ledger.faults);
+            return Err(Refusal(faults.chain([nothing.in_file(&self.paths[0])]).collect()).into());
         }
         let report = account::close(&mut plan, self.dry_run);
         if !self.dry_run {

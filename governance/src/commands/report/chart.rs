@@ -75,8 +75,12 @@ pub fn chart(columns: &[(usize, bool, Option<Held>)]) -> Markup {
                     @if let Some(held) = held {
                         title { "Version " (number) ": " (held.describe()) }
                         rect x=(x - half) y=(y(held.upper)) width=(2.0 * half) height=(y(held.lower) - y(held.upper)) {}
-                        @if let Some(floor) = held.floor { path.floor d={ "M" (x - half - 4.0) " " (y(floor)) "h" (2.0 * half + 8.0) } {} }
-                        @if let Some(centre) = held.centre { path.centre d={ "M" (x - half) " " (y(centre)) "h" (2.0 * half) } {} }
+                        @if let Some(floor) = held.floor {
+                            path.floor d={ "M" (x - half - 4.0) " " (y(floor)) "h" (2.0 * half + 8.0) } {}
+                        }
+                        @if let Some(centre) = held.centre {
+                            path.centre d={ "M" (x - half) " " (y(centre)) "h" (2.0 * half) } {}
+                        }
                         @for value in &held.seeds { circle cx=(x) cy=(y(*value)) r="2.5" {} }
                     }
                 }

@@ -25,7 +25,10 @@ pub fn section(project: &Project, chain: &BTreeMap<String, Node>) -> Result<Mark
     let is_few = all.iter().filter(|(name, _)| release_of(name).is_none()).count() <= 6;
     Ok(html! {
         @if all.is_empty() { p { "There is no golden." } } @else {
-            p.quiet { "In a chart, a box is what one run may give, a line the value, dots the seeds of a band, and dashes the floor. Reseals are orange." }
+            p.quiet {
+                "In a chart, a box is what one run may give, a line the value, dots the seeds of a band, "
+                "and dashes the floor. Reseals are orange."
+            }
         }
         @for (name, versions) in &all {
             @let path = project.records.policy.paths.golden(name);
@@ -34,7 +37,8 @@ pub fn section(project: &Project, chain: &BTreeMap<String, Node>) -> Result<Mark
                 summary {
                     b { (name) } " "
                     span.quiet {
-                        @if !project.records.goldens.contains_key(name) { "removed" } @else if is_sealed(name) { "sealed" } @else { "live" }
+                        @if !project.records.goldens.contains_key(name) { "removed" }
+                        @else if is_sealed(name) { "sealed" } @else { "live" }
                         " · " (count(versions.len(), "version"))
                         @if reseals > 0 { " · " (count(reseals, "reseal")) }
                     }
@@ -42,7 +46,9 @@ pub fn section(project: &Project, chain: &BTreeMap<String, Node>) -> Result<Mark
                 // Inside, so that following a link opens the card.
                 p.quiet id=(anchor(&path)) {
                     code { (path) }
-                    @if let Some(golden) = project.records.goldens.get(name) { ", measured by " code { (golden.spec.producer) } }
+                    @if let Some(golden) = project.records.goldens.get(name) {
+                        ", measured by " code { (golden.spec.producer) }
+                    }
                 }
                 (history(project, name, versions))
                 @if let Some(node) = chain.get(&path) {
@@ -69,7 +75,10 @@ fn history(project: &Project, name: &str, versions: &[Version]) -> Markup {
         Held::of(&versions[index].golden.as_ref()?.spec, metric, *environment)
     };
     let label = |(metric, environment): &(&str, Option<&Environment>)| {
-        html! { b { (metric) } @if let Some(environment) = environment { span.quiet { " on " (band::describe(environment)) } } }
+        html! {
+            b { (metric) }
+            @if let Some(environment) = environment { span.quiet { " on " (band::describe(environment)) } }
+        }
     };
     let is_reseal = |index: usize| seals[index].iter().any(|seal| seal.escalation.is_some());
     let drawn = versions.len().saturating_sub(DRAWN_VERSIONS)..versions.len();
@@ -83,7 +92,8 @@ fn history(project: &Project, name: &str, versions: &[Version]) -> Markup {
             @for one in series.iter().filter(|one| is_worth_drawing(one)) {
                 figure {
                     figcaption { (label(one)) }
-                    (chart(&drawn.clone().map(|index| (index + 1, is_reseal(index), held(index, one))).collect::<Vec<_>>()))
+                    @let columns = drawn.clone().map(|index| (index + 1, is_reseal(index), held(index, one)));
+                    (chart(&columns.collect::<Vec<_>>()))
                 }
             }
         }
@@ -95,9 +105,10 @@ fn history(project: &Project, name: &str, versions: &[Version]) -> Markup {
                     td.whole { code { (version.commit.as_deref().map_or("uncommitted", short)) } }
                     td {
                         @if version.golden.is_none() { "Removed" }
-                        @for one in &series {
-                            @let [now, before] = [Some(index), index.checked_sub(1)].map(|index| Some(held(index?, one)?.describe()));
-                            @if let Some(now) = now.filter(|now| Some(now) != before.as_ref()) { div { (label(one)) ": " (now) } }
+                        @for one in series.iter().filter(|_| version.golden.is_some()) {
+                            @let said = |index: Option<usize>| Some(held(index?, one)?.describe());
+                            @let (now, before) = (said(Some(index)), said(index.checked_sub(1)));
+                            @if now != before { div { (label(one)) ": " (now.as_deref().unwrap_or("not held")) } }
                         }
                     }
                     td { (reasons(&versions[..=index], &seals[index])) }
@@ -149,7 +160,9 @@ fn links<'a>(node: &'a Node, chain: &'a BTreeMap<String, Node>, seen: &mut BTree
                     @match chain.get(id) {
                         Some(next) if seen.insert(id) => {
                             (link(id)) " " bdi { (next.summary) }
-                            @if depth < CHAIN_DEPTH && !next.rests_on.is_empty() && id.parse::<WpId>().is_err() { (links(next, chain, seen, depth + 1)) }
+                            @if depth < CHAIN_DEPTH && !next.rests_on.is_empty() && id.parse::<WpId>().is_err() {
+                                (links(next, chain, seen, depth + 1))
+                            }
                         }
                         Some(_) => { (link(id)) span.quiet { " see above" } }
                         None => { (id) span.quiet { " does not exist" } }

@@ -28,7 +28,7 @@ pub fn section(project: &Project) -> Markup {
         @if all.is_empty() {
             p { "There is no work package." }
         } @else {
-            p.quiet { "Each stands below what it depends on. Point at one to see its dependencies; click for its record." }
+            p.quiet { "Each stands below what it depends on. Point at one to light its links; click for its record." }
             @if all.len() <= SMALL || current.len() == all.len() {
                 (drawing(project, &all))
             } @else {
@@ -66,7 +66,9 @@ fn drawing(project: &Project, nodes: &[&WorkPackage]) -> Markup {
                             rect x=(x) y=(y) width=(WIDTH) height=(HEIGHT) rx="5" {}
                             text.name x=(x + 8) y=(y + 17) { (wp.id) }
                             text.state x=(x + WIDTH - 8) y=(y + 17) { (status) }
-                            svg x=(x + 8) y=(y + 20) width=(WIDTH - 12) height="22" { text y="15" { (shortened(&wp.front.title)) } }
+                            svg x=(x + 8) y=(y + 20) width=(WIDTH - 12) height="22" {
+                                text y="15" { (shortened(&wp.front.title)) }
+                            }
                         }
                     }
                 }

@@ -31,7 +31,8 @@ pub fn section(project: &Project, chain: &BTreeMap<String, Node>) -> Markup {
                         tr id=(anchor(id)) {
                             th { (id) } td { bdi { (node.summary) } }
                             td { @for other in &node.rests_on { (link(other)) " " } }
-                            td { div.many { @for other in used_by.get(id).into_iter().flatten() { (link(other)) " " } } }
+                            @let users = used_by.get(id).into_iter().flatten();
+                            td { div.many { @for other in users { (link(other)) " " } } }
                         }
                     }
                 }

@@ -44,7 +44,10 @@ pub fn section(project: &Project) -> Markup {
             }
         }
         @for wp in ready {
-            p.card { span.age { "ready" } (link(wp.id)) " " bdi { (wp.front.title) } span.quiet { " · only the principal may open it" } }
+            p.card {
+                span.age { "ready" } (link(wp.id)) " " bdi { (wp.front.title) }
+                span.quiet { " · only the principal may open it" }
+            }
         }
     }
 }
@@ -60,7 +63,9 @@ fn question(project: &Project, entry: &Escalation) -> Markup {
         ol { @for (number, text) in entry.options() { li value=(number) { (plain(&text)) } } }
         // The prose is the worker's. What would be signed is told from the fields.
         @for option in [GRANT, AS_BAND] {
-            @for effect in entry.front.request.effects(option) { p.line.quiet { "Option " (option) " would " (effect) } }
+            @for effect in entry.front.request.effects(option) {
+                p.line.quiet { "Option " (option) " would " (effect) }
+            }
         }
         pre { (how.lines().last().unwrap_or_default()) }
     }

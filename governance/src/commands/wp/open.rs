@@ -7,7 +7,7 @@ use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::document::compose;
 use crate::records::markdown::{DONE, SCOPE, inline};
-use crate::records::scalars::{Format, RowId, WpId};
+use crate::records::scalars::{RowId, WpId};
 use crate::records::work_package::{Front, PRINCIPAL_TAG, Status, WorkPackage, template};
 use crate::rules::standing::Standing;
 use crate::rules::{lifecycle, references};
@@ -47,24 +47,7 @@ impl Fields {
         let Self { title, dependencies, tags, tests, cites, scope, done } = self;
         let title = title.unwrap_or_else(|| format!("Work package {}", &id.to_string()[3..]));
         let body = template(&title, scope.as_deref(), done.as_deref());
-        let (reason, owes, imported, receipts) = Default::default();
-        compose(
-            &Front {
-                format: Format,
-                title,
-                status,
-                dependencies,
-                tags,
-                tests,
-                cites,
-                started_early,
-                reason,
-                owes,
-                imported,
-                receipts,
-            },
-            &body,
-        )
+        compose(&Front { dependencies, tags, tests, cites, started_early, ..Front::new(title, status) }, &body)
     }
 
     /// The file opened, with these fields added to those that it has.
