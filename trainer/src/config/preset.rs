@@ -17,6 +17,7 @@ impl Preset {
                 ("model.continuous_angle", "false"),
                 ("model.visibility", "false"),
                 ("loss.l1_gain", "6"),
+                ("loss.oks_gain", "0"),
                 ("loss.turned_overlap", "false"),
                 ("loss.nearest_sides", "false"),
             ],

@@ -107,7 +107,7 @@ fn log_density(flow: &Tensor, points: &Tensor) -> Tensor {
         }
         let log_scale = own.get(start) * x.get(0).tanh();
         z[j % 2] = (&z[j % 2] - x.get(1)) / log_scale.exp();
-        total = total + log_scale;
+        total += log_scale;
     }
     -(z[0].square() + z[1].square()) / 2.0 - (2.0 * PI).ln() - total
 }
