@@ -33,8 +33,10 @@ pub(crate) fn list(folder: &Path) -> Result<Listing, Finding> {
             _ => listing.files.push(path),
         }
     }
-    listing.files.sort();
-    listing.folders.sort();
+    // Within one folder this is the order of paths, at a fraction of the cost.
+    for paths in [&mut listing.files, &mut listing.folders] {
+        paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    }
     Ok(listing)
 }
 

@@ -15,7 +15,7 @@ use image::{
 use plumbline_findings::Finding;
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 /// Room for an aerial image of 22,000 pixels a side.
@@ -48,7 +48,7 @@ impl Image {
         let (source, orientation) = open(path)?;
         let (width, height) = source.size();
         let rgb = match source {
-            Source::Picture(decoder) => {
+            Source::Picture(decoder, _) => {
                 rgb_of(DynamicImage::from_decoder(decoder).map_err(|error| undecodable(path, error))?)
             }
             Source::Bands(bands) => bands.rgb().map_err(|error| undecodable(path, error))?,
@@ -155,24 +155,27 @@ pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
         (size, _) => size,
     };
     let (deep, many_bands) = match &source {
-        Source::Picture(decoder) => {
+        Source::Picture(decoder, _) => {
             (decoder.color_type().bytes_per_pixel() > decoder.color_type().channel_count(), false)
         }
         Source::Bands(bands) => (bands.deep, bands.count > 3),
     };
-    let cut_short = is_cut_short(path).map_err(|error| files::unreadable(path, &error))?;
+    let is_jpeg = matches!(source, Source::Picture(_, Some(ImageFormat::Jpeg)));
+    let cut_short = is_jpeg && is_cut_short(path).map_err(|error| files::unreadable(path, &error))?;
     Ok(Header { width, height, turned: orientation != NoTransforms, deep, many_bands, cut_short })
 }
 
 fn is_cut_short(path: &Path) -> io::Result<bool> {
-    const START_OF_IMAGE: [u8; 2] = [0xff, 0xd8];
     const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
     const START_OF_SCAN: u8 = 0xda;
-    let (mut file, mut start, mut bytes) = (File::open(path)?, [0; 2], Vec::new());
-    file.read_exact(&mut start)?;
-    if start != START_OF_IMAGE {
+    let (mut file, mut end, mut bytes) = (File::open(path)?, [0; 2], Vec::new());
+    file.seek(SeekFrom::End(-2))?;
+    file.read_exact(&mut end)?;
+    if end == END_OF_IMAGE {
         return Ok(false);
     }
+    // Past the marker that starts the image.
+    file.seek(SeekFrom::Start(2))?;
     file.read_to_end(&mut bytes)?;
     // Step over the segments before the scan, since the thumbnail in one of them has an end of its own.
     let mut rest = &bytes[..];
@@ -186,14 +189,14 @@ fn is_cut_short(path: &Path) -> io::Result<bool> {
 }
 
 enum Source {
-    Picture(Box<dyn ImageDecoder>),
+    Picture(Box<dyn ImageDecoder>, Option<ImageFormat>),
     Bands(Box<Bands>),
 }
 
 impl Source {
     fn size(&self) -> (u32, u32) {
         match self {
-            Self::Picture(decoder) => decoder.dimensions(),
+            Self::Picture(decoder, _) => decoder.dimensions(),
             Self::Bands(bands) => bands.size,
         }
     }
@@ -214,10 +217,11 @@ fn open(path: &Path) -> Result<(Source, Orientation), Finding> {
     // The widest pixel has 16 bytes, and the TIFF decoder holds a second copy.
     limits.max_alloc = Some(32 * MAX_PIXELS);
     reader.limits(limits);
-    let bands = (reader.format() == Some(ImageFormat::Tiff)).then(|| Bands::open(File::open(path).ok()?)).flatten();
+    let format = reader.format();
+    let bands = (format == Some(ImageFormat::Tiff)).then(|| Bands::open(File::open(path).ok()?)).flatten();
     let mut source = match bands {
         Some(bands) => Source::Bands(Box::new(bands)),
-        None => Source::Picture(Box::new(reader.into_decoder().map_err(|error| undecodable(path, error))?)),
+        None => Source::Picture(Box::new(reader.into_decoder().map_err(|error| undecodable(path, error))?), format),
     };
     let (width, height) = source.size();
     if !(1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
@@ -225,7 +229,7 @@ fn open(path: &Path) -> Result<(Source, Orientation), Finding> {
         return Err(Finding::error("image-size", message, "cut it into tiles or scale it down").in_file(path));
     }
     let orientation = match &mut source {
-        Source::Picture(decoder) => decoder.orientation().map_err(|error| undecodable(path, error))?,
+        Source::Picture(decoder, _) => decoder.orientation().map_err(|error| undecodable(path, error))?,
         Source::Bands(bands) => bands.orientation,
     };
     Ok((source, orientation))

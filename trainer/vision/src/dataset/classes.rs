@@ -188,5 +188,7 @@ fn placeholder(id: usize) -> String {
 
 /// A name without its letter case and its choice of space, hyphen or underscore.
 pub(super) fn loose(name: &str) -> String {
-    name.to_lowercase().replace(|character: char| character.is_whitespace() || "-_".contains(character), " ")
+    source::composed(name)
+        .to_lowercase()
+        .replace(|character: char| character.is_whitespace() || "-_".contains(character), " ")
 }

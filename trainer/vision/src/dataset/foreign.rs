@@ -20,6 +20,9 @@ pub(super) fn by_extension(file: &Path) -> Option<Finding> {
         return Some(unsupported("the labels of many images in one text file").in_file(file));
     }
     let (_, format) = formats.iter().find(|(extension, _)| files::has_extension(file, &[extension]))?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
+        return Some(Finding::error("label-syntax", "the file is empty", "export the labels again").in_file(file));
+    }
     Some(unsupported(format).in_file(file))
 }
 

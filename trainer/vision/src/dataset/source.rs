@@ -5,6 +5,7 @@ use plumbline_findings::Finding;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
+use unicode_normalization::UnicodeNormalization;
 
 /// Room for a list of two million images.
 const MAX_BYTES: u64 = 256 << 20;
@@ -72,6 +73,11 @@ impl<'a> Lines<'a> {
 /// The lines that hold anything, trimmed, with their numbers from 1.
 pub(super) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(text.lines().map(|line| line.trim_matches(is_space))).filter(|(_, line)| !line.is_empty())
+}
+
+/// macOS writes `ä` as a letter and an accent, and other systems as one character.
+pub(super) fn composed(text: &str) -> String {
+    if text.is_ascii() { text.to_owned() } else { text.nfc().collect() }
 }
 
 /// White space, and the invisible marks that joining and pasting files leave behind.

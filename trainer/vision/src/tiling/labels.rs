@@ -2,18 +2,20 @@
 
 use super::Tile;
 use crate::dataset::Object;
-use crate::geometry::{Keypoint, Outline, Point, Rect, Region, RotatedBox, Shape};
+use crate::geometry::{Keypoint, Mask, Outline, Rect, Region, RotatedBox, Shape};
 use std::sync::Arc;
 
 /// The share of an object that a tile must hold for it to count as whole.
 const WHOLE: f64 = 0.7;
 /// In square pixels. Rounding leaves as much of an object that only touches a tile.
 const SLIVER: f64 = 1e-2;
+/// An outline longer than this is scaled down before its pixels are counted.
+const FINEST: f64 = 4096.0;
 
 pub(super) struct Cutter<'a> {
     object: &'a Object,
     /// Of its outline, counted once it is needed.
-    pixels: Option<u64>,
+    pixels: Option<f64>,
 }
 
 impl<'a> Cutter<'a> {
@@ -56,13 +58,14 @@ impl<'a> Cutter<'a> {
     fn share_of_pixels(&mut self, inside: Option<&Outline>) -> Option<f64> {
         let whole = self.object.outline.as_ref()?;
         let whole = *self.pixels.get_or_insert_with(|| pixels(whole));
-        (whole > 0).then_some(pixels(inside?) as f64 / whole as f64)
+        (whole > 0.0).then_some(pixels(inside?) / whole)
     }
 }
 
-fn pixels(outline: &Outline) -> u64 {
-    let Some(envelope) = outline.envelope() else { return 0 };
-    let moved = outline.map(|[x, y]: Point| [x - envelope.x1.floor(), y - envelope.y1.floor()]);
-    let [width, height] = [envelope.width(), envelope.height()].map(|side| (side as u32).saturating_add(2));
-    crate::geometry::Mask::of_outline(&moved, width, height).area()
+fn pixels(outline: &Outline) -> f64 {
+    let Some(envelope) = outline.envelope() else { return 0.0 };
+    let scale = (FINEST / envelope.width().max(envelope.height())).min(1.0);
+    let moved = outline.map(|[x, y]| [(x - envelope.x1.floor()) * scale, (y - envelope.y1.floor()) * scale]);
+    let side = FINEST as u32 + 2;
+    Mask::of_outline(&moved, side, side).area() as f64 / (scale * scale)
 }

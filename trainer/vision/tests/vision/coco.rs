@@ -31,6 +31,7 @@ fn every_form_of_segmentation_gives_its_pixels() {
         "[1, 0, 3.0, 0, \"3\", 100, 1, 100]",
         "[[[1, 0], [3, 0], [3, 100], [1, 100]]]",
         r#"{"size": [100, 200], "counts": [100, 200, 19700]}"#,
+        r#"{"size": [100.0, "200"], "counts": [100.0, 200.0, 19700.0]}"#,
         r#"{"counts": "T3X6dWc0", "size": [100, 200]}"#,
     ];
     for form in forms {
@@ -144,4 +145,19 @@ fn categories_share_one_skeleton_by_the_names_of_their_points() {
     let (none, at) = (Keypoint::default(), |at, visibility| Keypoint { at, visibility });
     assert_eq!(folder.objects()[0].keypoints, [none, at([3.0, 4.0], 2.0), none, at([1.0, 2.0], 1.0)]);
     assert_eq!(folder.objects()[1].keypoints, [at([1.0, 2.0], 2.0), none, none, none]);
+}
+
+#[test]
+fn the_empty_file_of_a_split_is_not_passed_over() {
+    let folder = Folder::with(&[("a.png", ""), ("set_train.json", &file("a.png", CATS, &[BOX])), ("notes.json", "")]);
+    assert_eq!(folder.counts(), "train 1 1");
+    folder.put("set_val.json", "");
+    assert_eq!(folder.findings(Error), ["label-syntax set_val.json:1"]);
+}
+
+#[test]
+fn an_accent_is_the_same_composed_or_not() {
+    let categories = r#"{"id": 7, "name": "Ka\u0308fer"}, {"id": 8, "name": "Käfer"}"#;
+    let folder = Folder::with(&[("a\u{308}.png", ""), ("labels.json", &file("ä.png", categories, &[BOX]))]);
+    assert_eq!(folder.dataset().classes, ["Käfer"]);
 }

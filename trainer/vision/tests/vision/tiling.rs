@@ -131,3 +131,10 @@ fn tiles_of_every_kind_read_back_as_they_were_cut() {
         assert_eq!(tiling::write(&data, tiling, cut.path(), |_| {}).unwrap_err().code, "folder-in-use");
     }
 }
+
+#[test]
+fn an_outline_far_larger_than_its_image_is_clipped() {
+    let mut vast = Object::new(0, Shape::Upright(rect(0.0, 0.0, 1e12, 1e12)));
+    vast.outline = Some(Outline::polygons(vec![vast.shape.corners().to_vec()]).into());
+    assert_eq!(halves(vast)[1].as_ref().unwrap().shape, Shape::Upright(rect(0.0, 0.0, 50.0, 50.0)));
+}

@@ -3,7 +3,7 @@
 use crate::dataset::classes::{MAX_CLASSES, warn_of_spellings};
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::skeleton::{self, MAX_POINTS};
-use crate::dataset::{Dataset, Skeleton};
+use crate::dataset::{Dataset, Skeleton, source};
 use crate::geometry::Keypoint;
 use plumbline_findings::Finding;
 use std::collections::{BTreeSet, HashMap};
@@ -31,7 +31,7 @@ struct Class {
 impl Catalogue {
     /// The number of the class with this name, for now.
     pub fn class(&mut self, name: &str, rank: Option<u64>) -> Result<usize, Finding> {
-        let name = name.trim();
+        let name = &source::composed(name.trim_matches(source::is_space));
         if let Some(&class) = self.by_name.get(name) {
             return Ok(class);
         }

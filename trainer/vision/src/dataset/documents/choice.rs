@@ -71,7 +71,17 @@ pub(in crate::dataset) fn choose(path: &Path, wanted: Option<Kind>, report: &mut
             report,
         );
     } else {
-        passed.extend(choice.take_one_a_split(chosen));
+        // A file that is named like the others but does not look like them is a damaged one.
+        let pattern = |file: &Path| {
+            let name = files::lower_name(file);
+            String::from_iter(
+                name.split(|c: char| !c.is_alphanumeric()).map(|word| split_name(word).map_or(word, |_| "*")),
+            )
+        };
+        let patterns: BTreeSet<String> = chosen.iter().map(|file| pattern(file)).collect();
+        let unknown = formats.iter().zip(&candidates).filter(|(format, _)| format.is_none()).map(|(_, file)| file);
+        let damaged = unknown.filter(|file| patterns.contains(&pattern(file))).cloned();
+        passed.extend(choice.take_one_a_split(chosen.into_iter().chain(damaged).collect()));
     }
     let place = if let [(only, _)] = &choice.files[..] { only } else { folder };
     report.add(Finding::note("format", format!("the labels are {name}"), "").in_file(place));
@@ -151,7 +161,7 @@ fn format_of(file: &Path) -> Option<Format> {
     let is_long = head.len() as u64 > HEAD_BYTES / 4;
     if has_key(&["from_name", "rectanglelabels", "polygonlabels", "was_cancelled", "total_annotations"]) {
         Some(Format::LabelStudio)
-    } else if head.trim_start().starts_with('{') && has_key(&["images", "annotations", "categories"]) {
+    } else if !head.trim_start().starts_with('[') && has_key(&["images", "annotations", "categories"]) {
         (has_key(&["file_name", "image_id", "coco_url"]) || is_long && has_key(&["categories"])).then_some(Format::Coco)
     } else {
         None

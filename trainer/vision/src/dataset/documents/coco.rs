@@ -3,7 +3,7 @@
 mod segmentation;
 
 use super::catalogue::Catalogue;
-use super::json::{Id, Json, Number};
+use super::json::{Id, Json, Number, Whole};
 use super::{Place, Sheet, malformed, stated_size, turned};
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::{Kind, Object, Skeleton, skeleton, vet};
@@ -44,7 +44,7 @@ struct Category {
     skeleton: Option<Vec<Vec<Number>>>,
     #[serde(alias = "oks_sigmas")]
     sigmas: Option<Vec<Number>>,
-    flip_idx: Option<Vec<usize>>,
+    flip_idx: Option<Vec<Whole>>,
 }
 
 #[derive(Deserialize)]
@@ -167,7 +167,7 @@ impl Category {
             catalogue.sigmas.extend(slots.iter().zip(sigmas).map(|(&slot, sigma)| (slot, sigma.0)));
         }
         if let Some(mirror) = &self.flip_idx {
-            let twins: Option<Vec<usize>> = mirror.iter().map(|&point| slots.get(point).copied()).collect();
+            let twins: Option<Vec<usize>> = mirror.iter().map(|point| slots.get(point.0 as usize).copied()).collect();
             let unfit = || skeleton::fault("`flip_idx` does not fit `keypoints`", "give each point's mirror, from 0");
             catalogue
                 .mirror

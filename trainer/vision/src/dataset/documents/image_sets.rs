@@ -80,5 +80,6 @@ impl ImageSets {
 /// A file's name in lower case without its extension. Names in lists have dots but often no extension.
 fn key(file: &Path) -> String {
     let extended = image::is_named_as_image(file) || files::has_extension(file, &["xml"]);
-    if extended { file.file_stem() } else { file.file_name() }.unwrap_or_default().to_string_lossy().to_lowercase()
+    let name = if extended { file.file_stem() } else { file.file_name() };
+    source::composed(&name.unwrap_or_default().to_string_lossy()).to_lowercase()
 }

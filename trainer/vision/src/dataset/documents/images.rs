@@ -4,7 +4,7 @@ use super::Sheet;
 use crate::dataset::layout::IMAGE_FOLDERS;
 use crate::dataset::locate::Located;
 use crate::dataset::report::quoted;
-use crate::dataset::split_of_folder;
+use crate::dataset::{source, split_of_folder};
 use crate::{files, image};
 use plumbline_findings::Finding;
 use std::cell::OnceCell;
@@ -98,7 +98,7 @@ impl Index {
 
 /// Ever shorter tails of a path in lower case, and last its file name without the extension, which is often wrong.
 fn keys(path: &str) -> impl Iterator<Item = String> + use<> {
-    let path = path.to_lowercase();
+    let path = source::composed(path).to_lowercase();
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | "." | "..")).collect();
     let mut keys =
         Vec::from_iter((parts.len().saturating_sub(LONGEST_TAIL)..parts.len()).map(|at| parts[at..].join("/")));

@@ -137,3 +137,17 @@ impl Visitor<'_> for Id {
         Ok(number.map_or_else(|| Self::Text(text.to_owned()), Self::Number))
     }
 }
+
+/// A count or an index, however a [`Number`] may be written.
+#[derive(Clone, Copy, serde::Deserialize)]
+#[serde(try_from = "Number")]
+pub(super) struct Whole(pub u32);
+
+impl TryFrom<Number> for Whole {
+    type Error = String;
+
+    fn try_from(Number(value): Number) -> Result<Self, String> {
+        let whole = value as u32;
+        if f64::from(whole) == value { Ok(Self(whole)) } else { Err(format!("{value} is no whole number from 0")) }
+    }
+}

@@ -1,6 +1,6 @@
 //! A COCO annotation's `segmentation`: polygons, or run lengths as a list or as text.
 
-use crate::dataset::documents::json::Number;
+use crate::dataset::documents::json::{Number, Whole};
 use crate::dataset::documents::malformed;
 use crate::dataset::vet;
 use crate::geometry::{Mask, Outline, Point};
@@ -21,7 +21,7 @@ pub(super) struct Segmentation {
 #[derive(Deserialize)]
 struct Runs {
     /// Height, then width.
-    size: [u32; 2],
+    size: [Whole; 2],
     counts: Counts,
 }
 
@@ -29,7 +29,7 @@ struct Runs {
 #[serde(untagged, expecting = "`counts` is neither a text nor a list of whole numbers")]
 enum Counts {
     Text(String),
-    Lengths(Vec<u32>),
+    Lengths(Vec<Whole>),
 }
 
 impl Segmentation {
@@ -55,7 +55,7 @@ impl Segmentation {
 
 impl Runs {
     fn mask(&self, image: Option<[u32; 2]>) -> Result<Mask, Finding> {
-        let [height, width] = self.size;
+        let [Whole(height), Whole(width)] = self.size;
         if let Some([w, h]) = image.filter(|&image| image != [width, height]) {
             let message = format!("the mask is {width} × {height}, but its image is {w} × {h}");
             return Err(malformed(message, "write the mask's `size` as [height, width] of the whole image"));
@@ -63,7 +63,9 @@ impl Runs {
         vet::mask_size(width, height)?;
         let mask = match &self.counts {
             Counts::Text(text) => Mask::from_coco_counts(width, height, text),
-            Counts::Lengths(lengths) => Mask::from_lengths(width, height, lengths),
+            Counts::Lengths(lengths) => {
+                Mask::from_lengths(width, height, &Vec::from_iter(lengths.iter().map(|length| length.0)))
+            }
         };
         let message = || format!("the mask's `counts` are not the runs of {width} × {height} pixels");
         mask.ok_or_else(|| malformed(message(), "export the mask again"))
@@ -72,7 +74,8 @@ impl Runs {
 
 impl<'de> Deserialize<'de> for Segmentation {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut segmentation = Self::default();
+        // Room for most polygons, so that the list seldom grows.
+        let mut segmentation = Self { numbers: Vec::with_capacity(128), ..Self::default() };
         DeserializeSeed::deserialize(&mut segmentation, deserializer)?;
         Ok(segmentation)
     }
