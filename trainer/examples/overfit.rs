@@ -3,7 +3,7 @@
 //! `overfit CHECK DEVICE SEEDS [KEY VALUE]...`
 //!
 //! A check is a task, which is fitted to 100 scenes and scored on those, or `held-out`, which scores a detector on
-//! scenes that it has not seen. Figures are the means over the seeds from 0.
+//! scenes that it has not seen. Figures are the means over that many seeds, from SEEDS × `PLUMB_SEED` on.
 
 use plumbline_trainer::{Config, Fit};
 use plumbline_vision::dataset::{self, Item, Kind};
@@ -36,7 +36,8 @@ fn main() -> Result<ExitCode> {
         return Ok(SKIPPED.into());
     }
     let mut means = BTreeMap::<_, f64>::new();
-    for seed in 0..seeds {
+    let first = seeds * std::env::var("PLUMB_SEED").map_or(Ok(0), |seed| seed.parse())?;
+    for seed in first..first + seeds {
         for (name, value) in measure(check, device, seed, settings)? {
             *means.entry(name).or_default() += value / f64::from(seeds);
         }
