@@ -82,7 +82,7 @@ impl Report<'_> {
                     h2 { "Confusion" }
                     (tables::confusion(names, &analysis))
                     h2 { "Worst images" }
-                    p { "Detections are coloured, and labels dashed." }
+                    p { "Detections have captions, and labels are dashed in magenta." }
                     div.grid { @for &(index, counts) in worse.iter().rev().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
                     h2 { "Best images" }
                     div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }

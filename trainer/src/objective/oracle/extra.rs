@@ -96,7 +96,7 @@ pub(super) fn keypoint_terms(
 
 /// At (2, points).
 fn log_density(flow: &Tensor, points: &Tensor) -> Tensor {
-    let (mut z, mut total) = (points.unbind(0), Tensor::from(0.0));
+    let (mut z, mut total) = (points.unbind(0), points.get(0).zeros_like());
     for j in (0..6).rev() {
         let (own, mut x, mut start) = (flow.narrow(0, 4419 * j as i64, 4419), z[(j + 1) % 2].unsqueeze(0), 0);
         for (inputs, outputs) in [(1, 64), (64, 64), (64, 2)] {
