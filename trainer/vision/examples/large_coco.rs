@@ -19,9 +19,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let annotations = std::env::args().nth(1).ok_or("usage: large_coco ANNOTATIONS")?.parse()?;
     let folder = tempfile::tempdir()?;
     let bytes = generate(folder.path(), annotations)?;
-    let start = Instant::now();
+    let (start, busy) = (Instant::now(), processor_seconds());
     let (data, findings) = dataset::read(folder.path());
     let reading = start.elapsed();
+    if let Some((before, after)) = busy.zip(processor_seconds()) {
+        println!("processor time of reading: {:.2}s", after - before);
+    }
     let total = dataset::survey(&data.ok_or_else(|| format!("{findings:?}"))?).0.total;
     println!(
         "{total:?} from {} MB: read in {reading:.2?}, surveyed in {:.2?}",
@@ -34,6 +37,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         .filter_map(|line| line.strip_prefix("VmHWM:"))
         .for_each(|peak| println!("peak memory: {}", peak.trim()));
     Ok(())
+}
+
+/// On Linux, user and system time over all threads. Other work on the machine hardly changes it.
+fn processor_seconds() -> Option<f64> {
+    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    let hundredths = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().ok());
+    Some(hundredths.sum::<Option<f64>>()? / 100.0)
 }
 
 /// Returns the size of the label file.

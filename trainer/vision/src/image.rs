@@ -217,6 +217,10 @@ fn open(path: &Path) -> Result<(Source, Orientation), Finding> {
     // The widest pixel has 16 bytes, and the TIFF decoder holds a second copy.
     limits.max_alloc = Some(32 * MAX_PIXELS);
     reader.limits(limits);
+    // BigTIFF's signature is not among those that are guessed.
+    if reader.format().is_none() && files::has_extension(path, &["tif", "tiff"]) {
+        reader.set_format(ImageFormat::Tiff);
+    }
     let format = reader.format();
     let bands = (format == Some(ImageFormat::Tiff)).then(|| Bands::open(File::open(path).ok()?)).flatten();
     let mut source = match bands {

@@ -2,6 +2,7 @@
 
 use crate::files;
 use plumbline_findings::Finding;
+use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
@@ -23,10 +24,13 @@ pub(super) fn load_up_to(path: &Path, most: u64) -> Result<String, Finding> {
     }
     let bytes = fs::read(path).map_err(|error| files::unreadable(path, &error))?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    let mut text = if text.contains('\r') { text.replace("\r\n", "\n") } else { text.into_owned() };
-    drop(bytes);
-    if text.contains('\r') {
-        text = text.replace('\r', "\n");
+    // A COCO file can be gigabytes, so text that decoding left as it is keeps its buffer.
+    let untouched = matches!(text, Cow::Borrowed(text) if text.len() == bytes.len());
+    let mut text = if untouched { String::from_utf8(bytes).unwrap_or_default() } else { text.into_owned() };
+    for line_end in ["\r\n", "\r"] {
+        if text.contains('\r') {
+            text = text.replace(line_end, "\n");
+        }
     }
     match text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) {
         None => Ok(text),

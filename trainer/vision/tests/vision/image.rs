@@ -145,3 +145,25 @@ fn a_tiff_of_many_bands_or_of_floats_is_read() {
         assert_eq!(Image::read(&folder.join("a.tif")).unwrap().rgb, wanted.map(|value| [value; 3]).concat());
     }
 }
+
+#[test]
+fn bands_stored_apart_in_tiles_are_put_together() {
+    // Three bands of 20 × 18 pixels, each in four tiles of 16 × 16.
+    let value = |band: u8, x: u8, y: u8| [x, y, 200][usize::from(band)];
+    let tile =
+        |tile: u8| (0..=255).map(move |at| value(tile / 4, tile % 2 * 16 + at % 16, tile / 2 % 2 * 16 + at / 16));
+    let (offsets, lengths) = (8 + 12 * 256, 8 + 12 * 256 + 48);
+    let shape = [(256u16, 20), (257, 18), (258, 8), (259, 1), (262, 1), (277, 3), (284, 2), (322, 16), (323, 16)];
+    let tags =
+        shape.map(|(tag, value)| (tag, 3, 1, value)).into_iter().chain([(324, 4, 12, offsets), (325, 4, 12, lengths)]);
+    let mut bytes = [*b"II*\0", u32::to_le_bytes(lengths + 48)].concat();
+    bytes.extend((0..12).flat_map(tile));
+    bytes.extend((0..12).map(|tile| 8 + 256 * tile).chain([256; 12]).flat_map(u32::to_le_bytes));
+    bytes.extend([11, 0]);
+    for (tag, form, count, value) in tags {
+        bytes.extend([&tag.to_le_bytes()[..], &[form, 0, count, 0, 0, 0], &value.to_le_bytes()].concat());
+    }
+    bytes.extend([0; 4]);
+    let wanted = Vec::from_iter((0..18).flat_map(|y| (0..20).flat_map(move |x| [x, y, 200])));
+    assert_eq!(Image::read(&Folder::with(&[]).put("a.tif", bytes)).unwrap().rgb, wanted);
+}

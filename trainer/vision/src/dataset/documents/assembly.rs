@@ -46,7 +46,8 @@ pub(super) fn splits(sheets: Vec<Sheet>, choice: &mut Choice, report: &mut Repor
 /// Each sheet's image. One that was only found by its name must not be another sheet's by right.
 fn locate(sheets: &[Sheet], root: &Path, report: &mut Report) -> Vec<Option<PathBuf>> {
     let images = Images::under(root);
-    let found: Vec<_> = sheets.iter().map(|sheet| report.check(images.find(sheet)).flatten()).collect();
+    let found: Vec<_> = files::in_parallel(sheets, |sheet| images.find(sheet));
+    let found: Vec<_> = found.into_iter().map(|found| report.check(found).flatten()).collect();
     let taken: HashSet<&PathBuf> =
         found.iter().flatten().filter(|found| !found.moved).map(|found| &found.path).collect();
     let kept = sheets.iter().zip(&found).map(|(sheet, found)| {
@@ -132,14 +133,13 @@ fn item(sheet: Sheet, image: PathBuf, size: Option<[u32; 2]>, report: &mut Repor
         scale = sheet.relative.then(|| [f64::from(width) / f64::from(w), f64::from(height) / f64::from(h)]);
     }
     let frame = size.map(|_| Rect::of_size(width, height));
-    let mut objects = Vec::with_capacity(sheet.objects.len());
-    for (place, mut object) in sheet.objects {
+    let kept = sheet.objects.into_iter().filter_map(|(place, mut object)| {
         if let Some(scale) = scale {
             object = object.map(|[x, y]| [x * scale[0], y * scale[1]]);
         }
-        if vet::object(&object, frame, |finding| place.mark(finding, sheet.file), report) {
-            objects.push(object);
-        }
-    }
+        vet::object(&object, frame, |finding| place.mark(finding, sheet.file), report).then_some(object)
+    });
+    let mut objects: Vec<_> = kept.collect();
+    objects.shrink_to_fit();
     Item { id: sheet.id, ..Item::new(image, width, height, objects) }
 }

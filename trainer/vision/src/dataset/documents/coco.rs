@@ -7,6 +7,7 @@ use super::json::{Id, Json, Number, Whole};
 use super::{Place, Sheet, malformed, stated_size, turned};
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::{Kind, Object, Skeleton, skeleton, vet};
+use crate::files;
 use crate::geometry::{Keypoint, Outline, Rect};
 use plumbline_findings::Finding;
 use segmentation::Segmentation;
@@ -15,6 +16,9 @@ use serde_json::value::RawValue;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
+
+/// Annotations are parsed on all cores, this many at a time.
+const BATCH: usize = 8192;
 
 #[derive(Deserialize)]
 struct File<'a> {
@@ -96,9 +100,16 @@ pub(super) fn parse<'a>(
     if report.errors() > errors {
         return Ok(Vec::new());
     }
-    for &entry in &lists.annotations {
-        let Some(annotation) = report.check(json.entry::<Annotation>(entry, "annotation")) else { continue };
+    let sizes: Vec<_> = sheets.iter().map(|sheet| sheet.size).collect();
+    let parse = |entry: &&RawValue| {
+        let mut annotation: Annotation = json.entry(entry, "annotation")?;
         let place = Place { line: json.line(entry), id: annotation.id.as_ref().and_then(Id::number) };
+        let size = by_id.get(&annotation.image_id).and_then(|&index| sizes[index]);
+        let outline = annotation.segmentation.take().map_or(Ok(None), |segmentation| segmentation.outline(size));
+        Ok((place, annotation, outline.map_err(|finding| place.mark(finding, file))?))
+    };
+    for parsed in lists.annotations.chunks(BATCH).flat_map(|batch| files::in_parallel(batch, parse)) {
+        let Some((place, annotation, outline)) = report.check(parsed) else { continue };
         let Some(sheet) = by_id.get(&annotation.image_id).map(|&index| &mut sheets[index]) else {
             let message = "annotations whose `image_id` is not among the images, left out";
             report.tally(place.mark(Finding::warning("label-orphan", message, "list the image, or remove it"), file));
@@ -110,7 +121,7 @@ pub(super) fn parse<'a>(
             continue;
         };
         catalogue.use_id(known.class, annotation.category_id.number());
-        let object = annotation.object(known, sheet.size, catalogue).map_err(|finding| place.mark(finding, file));
+        let object = annotation.object(known, outline, catalogue).map_err(|finding| place.mark(finding, file));
         if let Some(mut object) = report.check(object) {
             // Outlines are most of the memory.
             object.outline.take_if(|_| wanted == Some(Kind::Boxes));
@@ -186,8 +197,7 @@ impl Category {
 }
 
 impl Annotation {
-    fn object(self, known: &mut Known, image: Option<[u32; 2]>, catalogue: &mut Catalogue) -> Result<Object, Finding> {
-        let outline = self.segmentation.map(|segmentation| segmentation.outline(image)).transpose()?.flatten();
+    fn object(self, known: &mut Known, outline: Option<Outline>, catalogue: &mut Catalogue) -> Result<Object, Finding> {
         let keypoints = keypoints(&self.keypoints.unwrap_or_default(), &mut known.slots, catalogue)?;
         let stated = match self.bbox.as_deref().unwrap_or_default() {
             [] => None,

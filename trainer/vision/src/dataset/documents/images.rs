@@ -7,9 +7,9 @@ use crate::dataset::report::quoted;
 use crate::dataset::{source, split_of_folder};
 use crate::{files, image};
 use plumbline_findings::Finding;
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 /// How many parts of a path, from its end, tell images of one name apart.
 const LONGEST_TAIL: usize = 4;
@@ -17,7 +17,7 @@ const LONGEST_TAIL: usize = 4;
 pub(super) struct Images<'a> {
     root: &'a Path,
     /// Made only once an image is not beside its label file.
-    index: OnceCell<Result<Index, Finding>>,
+    index: OnceLock<Result<Index, Finding>>,
 }
 
 struct Index {
@@ -28,7 +28,7 @@ struct Index {
 
 impl<'a> Images<'a> {
     pub fn under(root: &'a Path) -> Self {
-        Self { root, index: OnceCell::new() }
+        Self { root, index: OnceLock::new() }
     }
 
     /// The first of the sheet's paths that leads to an image as it is written, else the first that leads near one.
