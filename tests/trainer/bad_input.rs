@@ -45,6 +45,12 @@ fn settings() {
         sandbox.write("mine.toml", "[trainer]\n\nepoks = 3\n");
         "mine.toml:3".into()
     });
+    for path in [r#""C:\Users\me""#, r#""data\new""#, r"'data\new'"] {
+        check("--config win.toml", "setting-file", |sandbox| {
+            sandbox.write("win.toml", format!("[data]\r\npath = {path}\r\n"));
+            "backslashes".into()
+        });
+    }
 }
 
 #[test]

@@ -19,7 +19,9 @@ fn a_sound_data_set_is_counted_and_drawn_and_left_alone() {
     let shown = sandbox.succeed("check --data scenes").stdout;
     assert!(shown.contains("triangle") && shown.contains("contact sheet: runs/scenes-labels.jpg"), "{shown}");
     assert!(plumbline_vision::image::Image::read(&sandbox.path("runs/scenes-labels.jpg")).is_ok());
-    sandbox.refuse("check --data scenes --out scenes/sheet.jpg", "out-in-data", &[]);
+    assert!(sandbox.succeed("check --data scenes --out sheets").stdout.contains("sheets/scenes-labels.jpg"));
+    assert!(sandbox.succeed("check --data scenes --out scenes/sheet.jpg").stderr.contains("warning[no-sheet]"));
+    assert!(!sandbox.path("scenes/sheet.jpg").exists());
 }
 
 #[test]

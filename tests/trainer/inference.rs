@@ -132,6 +132,13 @@ fn mistakes_in_inference_lose_nothing() {
     sandbox.refuse(&format!("export {WEIGHTS} --out run/last.safetensors"), "out-name", &[".onnx"]);
     sandbox.refuse(&format!("predict {WEIGHTS} scenes/val --out found --tile 64 --overlap 64"), "tile-size", &[]);
 
+    sandbox.write("scenes/val/labels/val_000000.txt", "mine");
+    sandbox.refuse(&format!("predict {WEIGHTS} scenes/val/images --out scenes/val --format yolo"), "out-in-data", &[]);
+    assert_eq!(sandbox.text("scenes/val/labels/val_000000.txt"), "mine");
+    // New data without splits is scored whole.
+    plumbline_vision::scenes::write(&sandbox.path("other"), 3, 96, 5, 0).unwrap();
+    assert!(sandbox.succeed(&format!("val {WEIGHTS} --data other")).stdout.starts_with("5 images"));
+
     sandbox.write("broken.jpg", "no image");
     sandbox.refuse(&format!("predict {WEIGHTS} broken.jpg scenes/val --out found"), "images-skipped", &["broken.jpg"]);
     assert_eq!(sandbox.json("found/predictions.json")["images"].as_array().unwrap().len(), 4);

@@ -1,7 +1,7 @@
 """Runs an exported model on an image, with nothing of Plumbline but the file.
 
     pip install numpy onnxruntime pillow
-    python3 predict_onnx.py MODEL.onnx IMAGE
+    python3 predict_onnx.py MODEL.onnx IMAGE [LOWEST_SCORE]
 
 It reads 8-bit images; the metadata's `preprocessing` has the rule for deeper ones.
 """
@@ -104,7 +104,10 @@ def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: 
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
-    for detection in detect(onnxruntime.InferenceSession(sys.argv[1]), [Path(sys.argv[2])], 0.25)[0]:
+    threshold = float(sys.argv[3]) if len(sys.argv) == 4 else 0.25
+    [detections] = detect(onnxruntime.InferenceSession(sys.argv[1]), [Path(sys.argv[2])], threshold)
+    print(f"detections of score {threshold} or more: {len(detections)}")
+    for detection in detections:
         print(detection.name, f"{detection.score:.3f}", *(f"{value:.2f}" for value in detection.box))

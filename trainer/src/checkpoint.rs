@@ -157,6 +157,12 @@ impl Checkpoint {
             )
         };
         let file = path.metadata().map_err(|cause| unreadable(&cause))?;
+        if file.is_dir() {
+            return Err(unreadable(&"it is a folder"));
+        }
+        if path.extension().is_some_and(|found| found == "onnx" || found == "pt") {
+            return Err(unreadable(&"it is an exported model, or another trainer's"));
+        }
         if !file.is_file() || file.len() > LARGEST_FILE {
             return Err(unreadable(&"it is not a file of at most 4 GiB"));
         }

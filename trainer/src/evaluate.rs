@@ -33,6 +33,11 @@ pub fn caveats(detector: &Detector, items: &[Item]) -> Option<Finding> {
         let message = "the validation images have no objects, so every score is 0";
         return Some(Finding::warning("nothing-to-score", message, "validate on labelled images"));
     }
+    let mut points = items.iter().flat_map(|item| &item.objects).flat_map(|object| &object.keypoints).peekable();
+    if points.peek().is_some() && !points.any(|point| point.is_labelled()) {
+        let message = "the validation images have no labelled keypoint, so the keypoint scores are 0";
+        return Some(Finding::warning("nothing-to-score", message, "validate on labelled images"));
+    }
     let cap = detector.selection.most_detections;
     let crowded: Vec<_> = items.iter().filter(|item| item.objects.len() > cap).collect();
     let message =

@@ -17,8 +17,8 @@ pub struct Arguments {
     /// detect, obb, segment or pose [default: what the labels are]
     #[arg(long, value_parser = setting::<TaskName>)]
     task: Option<TaskName>,
-    /// Where the contact sheet goes [default: runs/NAME-labels.jpg, and with --json none]
-    #[arg(long, value_name = "FILE.jpg")]
+    /// A folder, or a .jpg or .png file, for the contact sheet [default: runs, and with --json none]
+    #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
     /// Print JSON, with the findings, instead of tables
     #[arg(long)]
@@ -33,17 +33,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .as_ref()
         .zip(survey.as_ref())
         .filter(|(_, survey)| survey.total.objects > 0 && survey.images_missing == 0);
-    let sheet = drawable.map_or(Ok(None), |(dataset, _)| draw_sheet(dataset, arguments)).unwrap_or_else(|error| {
-        // The counts are still wanted, and the default place may be no place to write.
-        let excuse = |finding: &Finding| {
-            Finding::warning("no-sheet", format!("there is no contact sheet: {}", finding.message), &finding.help)
-        };
-        findings.extend(
-            error
-                .findings()
-                .iter()
-                .map(|finding| if arguments.out.is_some() { finding.clone() } else { excuse(finding) }),
-        );
+    let drawn = drawable.map_or(Ok(None), |(dataset, _)| draw_sheet(dataset, arguments));
+    // The counts are still wanted, and the data set is not to blame.
+    let sheet = drawn.unwrap_or_else(|error| {
+        let cause = &error.findings()[0];
+        let warning =
+            Finding::warning("no-sheet", format!("there is no contact sheet: {}", cause.message), &cause.help);
+        findings.push(cause.file.iter().fold(warning, |warning, file| warning.in_file(file)));
         None
     });
 
@@ -75,8 +71,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn draw_sheet(dataset: &Dataset, arguments: &Arguments) -> Result<Option<PathBuf>> {
-    let default = || Path::new("runs").join(format!("{}-labels.jpg", super::fit::dataset_name(&arguments.data)));
-    let Some(file) = arguments.out.clone().or_else(|| (!arguments.json).then(default)) else { return Ok(None) };
+    let Some(out) = arguments.out.as_deref().or((!arguments.json).then_some(Path::new("runs"))) else {
+        return Ok(None);
+    };
+    let name = format!("{}-labels.jpg", super::fit::dataset_name(&arguments.data));
+    let file = if out.is_dir() || out.extension().is_none() { out.join(name) } else { out.to_owned() };
     files::refuse_writing_into(dataset, &arguments.data, &file)?;
     let sheet = dataset::contact_sheet(dataset, SHEET_IMAGES)?;
     file.parent().map_or(Ok(()), files::create_folder)?;

@@ -16,7 +16,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Passes over the training scenes
-    #[arg(long, default_value = "18")]
+    #[arg(long, default_value = "14")]
     epochs: String,
     /// auto, cpu or cuda:N
     #[arg(long, default_value = "auto", value_parser = device)]

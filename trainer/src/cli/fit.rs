@@ -25,13 +25,15 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
-    let (fit, out) = if let Some(folder) = &arguments.resume {
+    let (fit, out) = if let Some(named) = &arguments.resume {
+        let is_checkpoint = named.is_file() && named.file_name().is_some_and(|name| name == "last.safetensors");
+        let folder = &if is_checkpoint { resolved(named).with_file_name("") } else { named.clone() };
         let mut fit = Fit::resume(folder)?;
         let stored = fit.config_mut().clone();
         arguments.flags.apply(fit.config_mut(), dotted)?;
         let differences = stored.differences(fit.config_mut());
         if !differences.is_empty() {
-            let help = "a resumed run keeps its settings: drop the flag, or start a new run";
+            let help = "a resumed run keeps its settings: drop the flag, or start a new run from its checkpoint with --weights";
             return Err(Finding::error("cannot-resume", differences.join("; "), help).in_file(folder).into());
         }
         (fit, folder.clone())

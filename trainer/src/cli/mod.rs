@@ -33,6 +33,7 @@ struct Arguments {
 enum Command {
     Check(check::Arguments),
     Tile(tile::Arguments),
+    #[command(alias = "train")]
     Fit(fit::Arguments),
     Val(val::Arguments),
     Predict(predict::Arguments),

@@ -49,8 +49,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let subject = &checkpoint.header.subject;
     let mut writer = Writer::new(arguments.format, &arguments.out, subject, &images)?;
     if let Some(data) = &arguments.data {
-        let items =
-            read_dataset(data, checkpoint.config.model.task)?.0.splits.into_iter().flat_map(|split| split.items);
+        let (dataset, _) = read_dataset(data, checkpoint.config.model.task)?;
+        files::refuse_writing_into(&dataset, data, &arguments.out)?;
+        let items = dataset.splits.into_iter().flat_map(|split| split.items);
         writer.image_ids = items.filter_map(|item| Some((item.image.file_name()?.to_owned(), item.id?))).collect();
     }
     let limbs = subject.skeleton.as_ref().map_or(&[][..], |skeleton| &skeleton.limbs);
@@ -78,6 +79,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     print(format!("{detections} detections in {done} images: {}", place.display()));
     if arguments.pictures {
         print(format!("pictures: {}", pictures.display()));
+    }
+    if detections == 0 && done > 0 && arguments.conf > 0.0 {
+        tell(Finding::note("no-detections", format!("nothing scored {} or more", arguments.conf), "lower --conf"));
     }
     if capped > 0 {
         let message = format!("{capped} images reached the cap of {} detections", arguments.inference.max_detections);

@@ -21,7 +21,7 @@ pub struct Arguments {
     /// The data set's folder or file
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: PathBuf,
-    /// train, val or test [default: the one that a fit validates on]
+    /// train, val or test [default: the one that a fit validates on; of new data without splits, all]
     #[arg(long)]
     split: Option<String>,
     /// Print JSON instead of a table
@@ -43,6 +43,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let (mut items, split) = match &arguments.split {
         Some(name) => named_split(&dataset, name).map_err(|finding| finding.in_file(&arguments.data))?,
+        // Other data than the run's own, with no split to choose: none of it was trained on.
+        None if dataset.splits.len() == 1 && checkpoint.config.data.path != files::resolved(&arguments.data) => {
+            (dataset.splits[0].items.clone(), dataset.splits[0].name.clone())
+        }
         None => {
             // The run's own limit on training images decides which of them it held out.
             let settings = crate::config::DataSettings { val_limit: None, ..checkpoint.config.data.clone() };

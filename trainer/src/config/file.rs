@@ -9,6 +9,7 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 const FORMAT: &str = "1";
+const SLASHES: &str = "write paths with / and not with backslashes";
 const LARGEST_FILE: u64 = 1 << 20;
 
 impl Config {
@@ -30,6 +31,14 @@ impl Config {
         for named in [&mut config.data.path, &mut config.model.weights] {
             if let Some(folder) = path.parent().filter(|_| !named.as_os_str().is_empty()) {
                 *named = folder.join(&named);
+                // In double quotes, a backslash and an n are a line break.
+                if named.to_string_lossy().contains(|letter: char| letter == '\\' || letter.is_control())
+                    && !named.exists()
+                {
+                    return Err(Finding::error("setting-file", format!("there is no {named:?}"), SLASHES)
+                        .in_file(path)
+                        .into());
+                }
             }
         }
         Ok(config)
@@ -39,12 +48,14 @@ impl Config {
     pub(crate) fn under_toml(mut self, text: &str, path: &Path) -> Result<Self> {
         let line_at = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(text).map_err(|error| {
-            Finding::error(
-                "setting-file",
-                error.message(),
-                "write TOML: `key = value` under `[section]`, text in quotes",
-            )
-            .at(path, line_at(error.span().map_or(0, |span| span.start)))
+            let line = line_at(error.span().map_or(0, |span| span.start));
+            let has_backslash = text.lines().nth(line - 1).is_some_and(|line| line.contains('\\'));
+            let help = if has_backslash {
+                SLASHES
+            } else {
+                "write TOML: `key = value` under `[section]`, text in straight quotes"
+            };
+            Finding::error("setting-file", error.message(), help).at(path, line)
         })?;
         let mut assignments = Vec::new();
         flatten("", table.get_ref(), &mut assignments);

@@ -187,7 +187,7 @@ settings! {
         /// The weight of the keypoints' 1 − OKS.
         oks_gain: f64 = 24.0, in 0.0..=1e6;
         /// The weight of the keypoints' visibility term.
-        visibility_gain: f64 = 1.0, in 0.0..=1e6;
+        visibility_gain: f64 = 4.0, in 0.0..=1e6;
         /// Oriented boxes: rank anchors by the ProbIoU of the turned boxes, and not by the IoU of upright ones.
         turned_overlap: bool = true;
         /// Without `continuous_angle`: L1 pairs the sides that lie nearest in direction, and not longer with longer.

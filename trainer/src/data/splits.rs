@@ -54,9 +54,7 @@ impl Splits {
                 (train.clone(), "train")
             }
             (None, None) => {
-                let mut indices = (0..train.len()).rev();
-                let is_held_out = |_: &mut Item| indices.next().is_some_and(|index| index % HOLD_OUT_ONE_IN == 0);
-                let held_out: Vec<_> = train.extract_if(.., is_held_out).collect();
+                let held_out = hold_out(&mut train);
                 note(format!(
                     "there is no validation or test split, so every tenth training image is held out ({})",
                     held_out.len()
@@ -66,6 +64,27 @@ impl Splits {
         };
         Self { train, validation, validation_name: name.to_owned() }
     }
+}
+
+/// Takes out the last image, and every tenth before it. The tiles or augmented copies of one image go together.
+fn hold_out(train: &mut Vec<Item>) -> Vec<Item> {
+    let mut groups: Vec<_> =
+        train.chunk_by(|a, b| origin(a).is_some() && origin(a) == origin(b)).map(<[Item]>::len).collect();
+    if groups.len() < 2 {
+        groups = vec![1; train.len()];
+    }
+    let from_the_end = groups.iter().zip((0..groups.len()).rev());
+    let mut chosen =
+        from_the_end.flat_map(|(&images, place)| std::iter::repeat_n(place % HOLD_OUT_ONE_IN == 0, images));
+    train.extract_if(.., |_| chosen.next() == Some(true)).collect()
+}
+
+/// The image that this was made from, by the names that `tile` (`NAME__X_Y`) and Roboflow (`NAME.rf.HASH`) give.
+fn origin(item: &Item) -> Option<&str> {
+    let stem = item.image.file_stem()?.to_str()?;
+    let is_place =
+        |text: &str| text.split_once('_').is_some_and(|(x, y)| [x, y].iter().all(|n| n.parse::<u32>().is_ok()));
+    stem.rsplit_once("__").filter(|(_, place)| is_place(place)).or(stem.rsplit_once(".rf.")).map(|(name, _)| name)
 }
 
 /// A digest of file names, sizes and labels, by which a resumed run knows its data wherever that has moved.
@@ -86,4 +105,29 @@ pub fn fingerprint<'a>(subject: &Subject, items: impl Iterator<Item = &'a Item>)
         }
     }
     hex::encode(digest.finalize())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn held_out(names: &str) -> String {
+        let mut train =
+            names.split(' ').map(|name| Item::new(format!("{name}.png").into(), 9, 9, Vec::new())).collect();
+        hold_out(&mut train)
+            .iter()
+            .map(|item| item.image.file_stem().unwrap().to_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    #[test]
+    fn no_image_is_on_both_sides() {
+        assert_eq!(held_out("a b c d e f g h i j k l"), "b l");
+        assert_eq!(held_out("a__0_0 a__0_64 b__0_0 b__64_0"), "b__0_0 b__64_0");
+        assert_eq!(held_out("a_jpg.rf.1f b_jpg.rf.2e b_jpg.rf.77"), "b_jpg.rf.2e b_jpg.rf.77");
+        assert_eq!(held_out("cam__one cam__two"), "cam__two");
+        // With one source there is no clean way.
+        assert_eq!(held_out("a__0_0 a__0_64"), "a__0_64");
+    }
 }

@@ -118,6 +118,12 @@ impl<'a> Fit<'a> {
         let last = out.join(folder::LAST);
         let continues = start == Start::Resuming && last.exists();
         let source = if continues { None } else { prepare::weights(&mut config)? };
+        if start == Start::Replacing && config.model.weights.parent() == Some(&files::resolved(&out)) {
+            let message = "this would replace the checkpoint that it starts from";
+            return Err(Finding::error("weights", message, "choose another --out")
+                .in_file(&config.model.weights)
+                .into());
+        }
         let data = prepare::data(&mut config, &hardware, &out, &mut say)?;
         let folder = RunFolder::lock(&out, &config, &data.subject)?;
 

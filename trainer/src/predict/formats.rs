@@ -119,6 +119,11 @@ impl<'a> Writer<'a> {
                 classes.iter().map(|class| folder.join(format!("Task1_{}.txt", one_word(class)))).collect()
             }
         };
+        // They may be a data set's own labels, or predictions that somebody has corrected since.
+        if format == Format::Yolo && files[0].read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            let message = "this folder holds files already, and labels are never replaced";
+            return Err(Finding::error("out-in-data", message, "choose another --out").in_file(&files[0]).into());
+        }
         Ok(Self { format, subject, image_ids: HashMap::new(), files, entries: 0 })
     }
 

@@ -58,7 +58,7 @@ pub(super) fn mask_terms(
     vec![mean(&positives.iter().map(of_positive).collect::<Vec<_>>()) * 2.5, (mean(&entropies) + mean(&dice)) * 0.5]
 }
 
-/// At the gains 1, 24 and 1, with a sigma of 0.072.
+/// At the gains 1, 24 and 4, with a sigma of 0.072.
 pub(super) fn keypoint_terms(
     stem: &Tensor,
     flow: &Tensor,
@@ -91,7 +91,7 @@ pub(super) fn keypoint_terms(
     } else {
         log_density(flow, &Tensor::stack(&residuals, 1)).mean(None)
     };
-    vec![mean(&laplace) - density, mean(&unlike) * 24.0, mean(&visibility)]
+    vec![mean(&laplace) - density, mean(&unlike) * 24.0, mean(&visibility) * 4.0]
 }
 
 /// At (2, points).

@@ -55,7 +55,7 @@ impl Report {
             findings.push(rest);
         }
         for (mut finding, count) in self.tallies {
-            finding.message += &if count == 1 { ": 1".to_owned() } else { format!(": {count}, of which the first is") };
+            finding.message += &if count == 1 { ": 1".to_owned() } else { format!(": {count}; the first is below") };
             findings.push(finding);
         }
         findings.sort_by_key(|finding| Reverse(finding.severity));
