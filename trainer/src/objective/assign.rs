@@ -63,20 +63,22 @@ impl Assigner<'_> {
         let device = self.logits.device();
         let mut best = Tensor::full([batch, anchors], EXCLUDED, (self.logits.kind(), device));
         let mut owner = Tensor::zeros([batch, anchors], (Kind::Int64, device));
-        let mut slices = Vec::new();
+        // Filled in place: on the CPU, a tensor kept from each slice would pin that slice's freed memory in the heap.
+        let [anchor, alignment, overlap] = [Kind::Int64, best.kind(), best.kind()]
+            .map(|kind| Tensor::zeros([batch, objects, picks(self.branch)], (kind, device)));
         let slice_len = (self.slice_elements / (batch * anchors)).max(1);
         for start in (0..objects).step_by(slice_len as usize) {
-            let rows = targets.rows.narrow(1, start, slice_len.min(objects - start));
-            let (picks, claims) = self.pick(&Targets::of_rows(rows));
+            let slice = |all: &Tensor| all.narrow(1, start, slice_len.min(objects - start));
+            let (picks, claims) = self.pick(&Targets::of_rows(slice(&targets.rows)));
             // An anchor goes to the best aligned of those that picked it. `max` and `>` both favour the lowest index.
             let (claim, claimant) = claims.max_dim(1, false);
             let wins = claim.gt_tensor(&best);
             owner = (claimant + start).where_self(&wins, &owner);
             best = claim.where_self(&wins, &best);
-            slices.push(picks);
+            for (all, part) in [(&anchor, picks.anchor), (&alignment, picks.alignment), (&overlap, picks.overlap)] {
+                slice(all).copy_(&part);
+            }
         }
-        let joined = |field: fn(&Picks) -> &Tensor| Tensor::cat(&slices.iter().map(field).collect::<Vec<_>>(), 1);
-        let (anchor, alignment, overlap) = (joined(|p| &p.anchor), joined(|p| &p.alignment), joined(|p| &p.overlap));
 
         // Everything below gathers. A deterministic scatter of values would sort, and wait for the host.
         let winner = owner.gather(1, &anchor.flatten(1, 2), false).view_as(&anchor);

@@ -81,10 +81,12 @@ impl MaskLoss {
         let side = (self.side / MASK_STRIDE) as i64;
         let places = Tensor::arange(side, (Kind::Int64, mixes.device()));
         let slice_len = (self.slice_elements / (batch * slots * side * side)).max(1);
-        let (mut losses, mut by_mixes, mut by_prototypes) = (Vec::new(), Vec::new(), prototypes.zeros_like());
+        // Nothing allocated in a slice outlives it: on the CPU, that would pin the slice's freed memory in the heap.
+        let (mut loss, by_mixes, mut by_prototypes) =
+            (Tensor::zeros([], (mixes.kind(), mixes.device())), mixes.zeros_like(), prototypes.zeros_like());
         for start in (0..objects).step_by(slice_len as usize) {
-            let [mixes, weights, windows, masks] =
-                [mixes, weights, windows, masks].map(|all| all.narrow(1, start, slice_len.min(objects - start)));
+            let [mixes, weights, windows, masks, mut by_mixes] = [mixes, weights, windows, masks, &by_mixes]
+                .map(|all| all.narrow(1, start, slice_len.min(objects - start)));
             let [columns, rows] = [0, 1].map(|axis| {
                 places.ge_tensor(&windows.narrow(2, axis, 1)).logical_and(&places.lt_tensor(&windows.narrow(
                     2,
@@ -97,12 +99,12 @@ impl MaskLoss {
                 rows.unsqueeze(3).logical_and(&columns.unsqueeze(2)).flatten(2, 3).unsqueeze(2) * weights.unsqueeze(3);
             let logits = mixes.flatten(1, 2).bmm(&prototypes.transpose(1, 2)).view_as(&weights);
             let wanted = bits(&masks, logits.kind()).unsqueeze(2).expand_as(&logits);
-            losses.push(logits.binary_cross_entropy_with_logits(&wanted, Some(&weights), None, Reduction::Sum));
+            loss += logits.binary_cross_entropy_with_logits(&wanted, Some(&weights), None, Reduction::Sum);
             let errors = ((logits.sigmoid() - wanted) * weights).flatten(1, 2);
-            by_mixes.push(errors.bmm(prototypes).view_as(&mixes));
+            by_mixes.copy_(&errors.bmm(prototypes).view_as(&mixes));
             by_prototypes += errors.transpose(1, 2).bmm(&mixes.flatten(1, 2));
         }
-        [Tensor::stack(&losses, 0).sum(None), Tensor::cat(&by_mixes, 1), by_prototypes]
+        [loss, by_mixes, by_prototypes]
     }
 
     /// Cross-entropy and Dice, and their gradient.
