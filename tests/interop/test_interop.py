@@ -22,7 +22,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 SIZE = 96
 # None is square, and one is enlarged.
-IMAGE_SIZES = [(200, 131), (77, 150), (80, 45), (163, 160)]
+IMAGE_SIZES = [(200, 131), (77, 150), (80, 45), (163, 160)] * 3
 NAMES = ["<script>", "船"]
 # Wide, so that a short fit scores.
 SIGMAS = [0.3, 0.25, 0.35]
@@ -47,8 +47,8 @@ def write_data(folder: Path) -> list[Path]:
                 | {"bbox": [*low, *sides], "area": sides.prod() / 2, "segmentation": [corners.ravel().tolist()]}
                 | {"keypoints": [value for x, y in corners for value in (x, y, 2)], "num_keypoints": 3}
             )
-        image.save(folder / "train" / f"scene{number}.png")
-        images.append({"id": 10 * number + 5, "file_name": f"scene{number}.png", "width": size[0], "height": size[1]})
+        image.save(folder / "train" / f"scene{number:x}.png")
+        images.append({"id": 10 * number + 5, "file_name": f"scene{number:x}.png", "width": size[0], "height": size[1]})
     skeleton = {"keypoints": ["a", "b", "c"], "sigmas": SIGMAS}
     categories = [{"id": 7 * kind + 3, "name": name} | skeleton for kind, name in enumerate(NAMES)]
     labels = {"info": {}, "images": images, "annotations": annotations, "categories": categories}
@@ -69,7 +69,10 @@ class Interop(unittest.TestCase):
         return ran.stdout
 
     def check(self, task: str, coco_kinds: dict[str, str]) -> None:
-        recipe = "--epochs 30 --batch 2 --data.mosaic 0 --data.zoom 0.1 --data.flip 0"
+        # Learning the images by heart is the quickest way to detections that are worth comparing.
+        # It takes 100 steps for the norms' running variances to forget their start.
+        plain = ["mosaic", "zoom", "translate", "hue", "saturation", "brightness", "flip", "copy_paste"]
+        recipe = "--epochs 25 --batch 3 " + " ".join(f"--data.{key} 0" for key in plain)
         self.run_trainer(f"fit --data data --out run --task {task} --size {SIZE} {recipe}")
         self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
         onnx.checker.check_model(self.folder / "model.onnx", full_check=True)
@@ -93,13 +96,13 @@ class Interop(unittest.TestCase):
             np.testing.assert_allclose(found, ours[name][:batch], atol=1e-3, rtol=0, err_msg=name)
 
     def check_detections(self, model: onnxruntime.InferenceSession, batch: int) -> None:
-        self.run_trainer(f"predict {WEIGHTS} data/train --out found --conf 0 --max-detections 3")
+        self.run_trainer(f"predict {WEIGHTS} data/train --out found --conf 0 --max-detections 60")
         predictions = json.loads((self.folder / "found/predictions.json").read_text())["images"]
         for image, theirs in zip(predictions[:batch], detect(model, self.images[:batch], 0), strict=True):
             self.assertGreaterEqual(len(image["detections"]), 2)
-            for ours in image["detections"]:
+            for ours in image["detections"][:3]:
                 box = np.array(ours.get("rotated_box", ours["box"]))
-                twin = theirs[int(np.argmin([np.abs(found.box - box).max() for found in theirs[:6]]))]
+                twin = theirs[int(np.argmin([np.abs(found.box - box).max() for found in theirs]))]
                 self.assertEqual(twin.name, ours["name"])
                 self.assertAlmostEqual(twin.score, ours["score"], delta=5e-3)
                 np.testing.assert_allclose(twin.box, box, atol=0.2)
@@ -114,7 +117,7 @@ class Interop(unittest.TestCase):
         epochs = [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
         for group, name in [("loss", "total"), ("metrics", "map50")]:
             scalars = events.Scalars(f"{group}/{name}")
-            self.assertEqual([scalar.step for scalar in scalars], list(range(1, 31)))
+            self.assertEqual([scalar.step for scalar in scalars], list(range(1, 26)))
             expected = [epoch[group][name] for epoch in epochs]
             np.testing.assert_allclose([scalar.value for scalar in scalars], expected, rtol=1e-6)
 
