@@ -58,6 +58,7 @@ fn the_real_tables_get_their_verdicts_and_a_second_call_runs_no_producer() {
     repo.seeds_run();
     assert_eq!(repo.json(&format!("{COMPARE} keypoints"))["comparisons"], keypoints["comparisons"]);
     repo.ok(&format!("{COMPARE} oriented")).says("no shift as large as 0.05").says("0.1780").says("all are cached");
+    repo.ok(&format!("{COMPARE} keypoints")).says("Only commits were measured");
     assert_eq!(repo.seeds_run(), "");
     assert_no_work_tree(&repo);
     assert_eq!(repo.ok("git status --short").stdout, " M keypoints\n");

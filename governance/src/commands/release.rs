@@ -53,7 +53,7 @@ impl Command {
             }));
         }
         let text = format!(
-            "{}\nVersion {version} {} be released.",
+            "{}\nVersion {version} {} be released, as far as the records go. No step or golden was run: the gate does that.",
             check_table(&checks),
             if findings.is_empty() { "may" } else { "may not" }
         );

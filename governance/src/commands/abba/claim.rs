@@ -120,7 +120,7 @@ impl<'a> Claim<'a> {
         let verdict = match () {
             () if upper < 1.0 => format!("B is {less}, by a factor of {:.3}", 1.0 / estimate),
             () if lower > 1.0 => format!("B is {more}, by a factor of {estimate:.3}"),
-            () => "these runs show no difference".into(),
+            () => "these runs cannot tell them apart".into(),
         };
         let ratio = format!("B / A = {estimate:.4}, 95% interval {lower:.4} to {upper:.4}: {verdict}.");
         let outputs =

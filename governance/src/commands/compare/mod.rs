@@ -61,7 +61,9 @@ fn margin(text: &str) -> Result<(Option<String>, f64), String> {
 
 impl Compare {
     pub fn run(self) -> Result<Report> {
-        let experiment = self.plan(Project::open()?.read_only())?;
+        let project = Project::open()?.read_only();
+        let is_committed = project.content() == project.head().content(&project.records.policy.outside_content());
+        let experiment = self.plan(project)?;
         if self.dry_run {
             let price = experiment.price();
             return Ok(Report::new(price.to_string(), json!({ "price": price })));
@@ -73,6 +75,9 @@ impl Compare {
         let verdicts = Verdicts::of(&experiment)?;
         let mut report = verdicts.report();
         report.json["price"] = json!(price);
+        if !is_committed {
+            report.text += "\nOnly commits were measured: the working tree has changes that are in none of them.";
+        }
         if let Some(id) = self.escalation {
             let project = Project::open()?;
             let entry = project.escalation(id)?;

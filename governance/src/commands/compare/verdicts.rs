@@ -112,8 +112,9 @@ impl<'a> Verdicts<'a> {
                 }
             };
             let p = if found.p_holm < 0.00005 { "< 0.0001".into() } else { format!("{:.4}", found.p_holm) };
-            let [mean, sd, lower, upper] =
-                [found.mean, found.sd, found.interval_90[0], found.interval_90[1]].map(decimals);
+            // Equal differences leave a spread of rounding errors.
+            let sd = if found.sd < 1e-12 * found.mean.abs() { 0.0 } else { found.sd };
+            let [mean, sd, lower, upper] = [found.mean, sd, found.interval_90[0], found.interval_90[1]].map(decimals);
             let (mean, sd) = (mean.to_string(), sd.to_string());
             [metric.to_string(), format!("{to} - {from}"), mean, sd, p, format!("{lower} to {upper}"), verdict, pairs]
         })
