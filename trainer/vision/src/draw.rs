@@ -46,6 +46,17 @@ pub fn labels(image: &mut Image, objects: &[Object], classes: &[String], limbs: 
     marks(image, &found, limbs, |detection| shown_name(detection.class, classes));
 }
 
+/// Writes a name on white from this corner on, without its beginning if it is wider than `room` pixels.
+pub(crate) fn heading(image: &mut Image, [x1, y1]: Point, room: f64, name: &str) {
+    let font = RasterHeight::Size16;
+    let glyphs: Vec<_> = name.chars().filter_map(|character| glyph(character, font).or(glyph('?', font))).collect();
+    let Some([width, height]) = glyphs.first().map(|glyph| [glyph.width() as f64, glyph.height() as f64]) else {
+        return;
+    };
+    let shown = &glyphs[glyphs.len().saturating_sub((room / width) as usize - 1)..];
+    label(image, &Rect { x1, y1, x2: x1 + width * (shown.len() + 1) as f64, y2: y1 + height }, shown, [255; 3]);
+}
+
 fn marks(image: &mut Image, found: &[Detection], limbs: &[[usize; 2]], caption: impl Fn(&Detection) -> String) {
     let frame = Rect::of_size(image.width, image.height);
     let visible = |detection: &&Detection| {

@@ -12,13 +12,13 @@ pub use mask::Mask;
 pub use outline::Outline;
 pub(crate) use region::Region;
 pub use rotated::RotatedBox;
-pub use suppression::suppress;
+pub use suppression::{suppress, suppress_by};
 
 /// `[x, y]` in pixels.
 pub type Point = [f64; 2];
 
 /// An upright box.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Rect {
     /// The left edge.
     pub x1: f64,
@@ -90,7 +90,7 @@ impl Rect {
 }
 
 /// The outline of a labelled or detected object.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Shape {
     /// A box whose sides follow the image's.
     Upright(Rect),
@@ -136,7 +136,7 @@ impl Shape {
 }
 
 /// A marked point of an object, such as an elbow.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Keypoint {
     /// Where it is.
     pub at: Point,
@@ -152,7 +152,7 @@ impl Keypoint {
 }
 
 /// An object that a model found.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Detection {
     /// Where it is.
     pub shape: Shape,

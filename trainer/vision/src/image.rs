@@ -84,6 +84,11 @@ impl Image {
 
     /// Writes a PNG or a JPEG, as the extension says, into a folder that exists.
     pub fn write(&self, path: &Path) -> Result<(), Finding> {
+        fs::write(path, self.encoded_as(path)?).map_err(|error| files::unwritable(path, error))
+    }
+
+    /// The bytes that [`Image::write`] would write there.
+    pub fn encoded_as(&self, path: &Path) -> Result<Vec<u8>, Finding> {
         let Self { width, height, ref rgb } = *self;
         if rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
             let message = format!("{} bytes are not {width} × {height} RGB pixels", rgb.len());
@@ -102,7 +107,7 @@ impl Image {
             let help = "a side must have a pixel at least, and 65,535 at most in a JPEG";
             Finding::error("image-unwritable", format!("cannot encode the image: {error}"), help).in_file(path)
         })?;
-        fs::write(path, bytes).map_err(|error| files::unwritable(path, error))
+        Ok(bytes)
     }
 }
 

@@ -142,6 +142,9 @@ pub fn contact_sheet(dataset: &Dataset, most: usize) -> Result<Image, Finding> {
         draw::labels(&mut small, &objects, &dataset.classes, limbs);
         let corner = |cell: usize, side: u32| GAP + cell as u32 * (CELL + GAP) + (CELL - side) / 2;
         sheet.paste(&small, corner(place % columns, small.width), corner(place / columns, small.height));
+        let name = item.image.file_name().unwrap_or_default().to_string_lossy();
+        let at = [place % columns, place / columns].map(|cell| corner(cell, CELL).into());
+        draw::heading(&mut sheet, at, CELL.into(), &name);
     }
     Ok(sheet)
 }

@@ -81,8 +81,8 @@ type LoadedSplit = (&'static str, Vec<Loaded>, bool);
 fn with_images(layout: &Layout, report: &mut Report) -> Option<Vec<LoadedSplit>> {
     let paired = pairing::pair(layout, report);
     if paired.iter().flatten().all(|pair| pair.labels.is_none()) {
-        let none =
-            || Finding::error("split-unlabelled", "no image has a label file", WHERE_LABELS_GO).in_file(&layout.root);
+        let help = format!("name the folder that holds both the images and their labels, or {WHERE_LABELS_GO}");
+        let none = || Finding::error("split-unlabelled", "no image has a label file", help).in_file(&layout.root);
         report.add(foreign::under(&layout.root).unwrap_or_else(none));
         return None;
     }

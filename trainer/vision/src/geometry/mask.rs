@@ -6,7 +6,7 @@ use super::{Outline, Rect, cancel_pairs};
 use std::ops::Range;
 
 /// Some of an image's pixels. Only the first 2³² can be among them, far more than an image may have.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Mask {
     width: u32,
     height: u32,

@@ -7,11 +7,17 @@ use std::collections::BTreeMap;
 /// than `iou`. Equal scores keep their order. Empty shapes, and shapes or scores that are not finite, go.
 ///
 /// Takes time in proportion to the candidates times the survivors of a class.
-pub fn suppress(mut candidates: Vec<Detection>, iou: f64, keep: usize) -> Vec<Detection> {
-    candidates.retain(|candidate| candidate.score.is_finite());
-    candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
+pub fn suppress(candidates: Vec<Detection>, iou: f64, keep: usize) -> Vec<Detection> {
+    suppress_by(candidates, |detection| detection, iou, keep)
+}
+
+/// [`suppress`], for candidates that carry more than their detection.
+pub fn suppress_by<T>(mut candidates: Vec<T>, detection: impl Fn(&T) -> &Detection, iou: f64, keep: usize) -> Vec<T> {
+    candidates.retain(|candidate| detection(candidate).score.is_finite());
+    candidates.sort_by(|a, b| detection(b).score.total_cmp(&detection(a).score));
     let mut survivors: BTreeMap<usize, Vec<Region>> = BTreeMap::new();
-    let survives = |candidate: &Detection| {
+    let survives = |candidate: &T| {
+        let candidate = detection(candidate);
         let region = Region::of(&candidate.shape);
         let rivals = survivors.entry(candidate.class).or_default();
         let covers = |rival: &Region| rival.iou_bound(&region) > iou && rival.iou(&region) > iou;

@@ -41,6 +41,7 @@ fn a_contact_sheet_shows_the_labelled_images_with_their_boxes() {
     let sheet = dataset::contact_sheet(&sample().dataset(), 9).unwrap();
     assert_eq!((sheet.width, sheet.height), (812, 408));
     let pixel = |x: usize, y: usize| sheet.rgb.as_chunks::<3>().0[y * 812 + x];
+    assert_eq!(pixel(4, 4), [255; 3], "the file name's ground");
     // The margin, the first image, the left edge of a cat, and that of the dog.
     let drawn = [pixel(50, 50), pixel(50, 200), pixel(154, 230), pixel(508, 200)];
     // A stroke on the border between two pixels covers most of each.
