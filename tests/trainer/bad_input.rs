@@ -41,6 +41,7 @@ fn settings() {
     check("--data scenes --size 250", "setting-value", |_| "224 or 256".into());
     check("--data scenes --optim.learning_rate", "setting-value", |_| "has no value".into());
     check("--data scenes --optim.momentun 0.9", "setting-unknown", |_| "`optim.momentum`".into());
+    check("--data scenes --lr 0.1", "setting-unknown", |_| "`optim.lr`".into());
     check("--data scenes --config mine.toml", "setting-unknown", |sandbox| {
         sandbox.write("mine.toml", "[trainer]\n\nepoks = 3\n");
         "mine.toml:3".into()

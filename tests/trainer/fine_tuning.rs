@@ -4,7 +4,7 @@ use crate::sandbox::{FIT, Sandbox};
 use plumbline_vision::dataset::Kind;
 use safetensors::SafeTensors;
 
-fn tensor(sandbox: &Sandbox, run: &str, name: &str) -> Vec<u8> {
+pub fn tensor(sandbox: &Sandbox, run: &str, name: &str) -> Vec<u8> {
     let bytes = std::fs::read(sandbox.path(format!("{run}/last.safetensors"))).unwrap();
     SafeTensors::deserialize(&bytes).unwrap().tensor(name).unwrap().data().to_vec()
 }

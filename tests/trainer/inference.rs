@@ -143,3 +143,15 @@ fn mistakes_in_inference_lose_nothing() {
     sandbox.refuse(&format!("predict {WEIGHTS} broken.jpg scenes/val --out found"), "images-skipped", &["broken.jpg"]);
     assert_eq!(sandbox.json("found/predictions.json")["images"].as_array().unwrap().len(), 4);
 }
+
+#[test]
+fn a_runs_own_unsplit_data_is_known_wherever_it_lies() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed("fit --data scenes/train --out run --size 64 --epochs 1");
+    std::fs::rename(sandbox.path("scenes"), sandbox.path("moved")).unwrap();
+    for weights in ["last", "best"] {
+        let scored = |data| sandbox.succeed(&format!("val --weights run/{weights}.safetensors --data {data}")).stdout;
+        assert!(scored("moved/train").starts_with("1 image from held-out train"), "{weights}");
+        assert!(scored("moved/val").starts_with("4 images"));
+    }
+}

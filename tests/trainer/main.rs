@@ -6,6 +6,7 @@ mod fine_tuning;
 mod inference;
 mod manual;
 mod masks_and_keypoints;
+mod ranks;
 mod repeatability;
 mod report;
 mod run_folder;

@@ -1,7 +1,7 @@
 //! Compiles the C++ shim against the libtorch that torch-sys found. Needs neither nvcc nor a GPU.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 fn main() {
     let lib = env::var("DEP_TCH_LIBTORCH_LIB").expect("torch-sys names libtorch's folder to its dependants");
@@ -26,6 +26,7 @@ fn main() {
         }
     }
     shim.compile("plumbline_shim");
+    compile_collectives(torch);
     let mut products = cc::Build::new();
     products.cpp(true).std("c++17").flag("-ffp-contract=fast").opt_level(2);
     products.file("shim/orthogonal.cpp").compile("plumbline_orthogonal");
@@ -36,6 +37,28 @@ fn main() {
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
     println!("cargo::metadata=libtorch_lib={}", lib.display());
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
+}
+
+fn compile_collectives(torch: &Path) {
+    // See shim/gloo_names.h.
+    let stand_ins = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    for name in ["algorithm", "common/error", "context", "rendezvous/store", "transport/device"] {
+        let header = stand_ins.join(format!("gloo/{name}.h"));
+        fs::create_dir_all(header.with_file_name(""))
+            .and_then(|()| fs::write(header, ""))
+            .expect("OUT_DIR is writable");
+    }
+    let mut group = cc::Build::new();
+    // It only forwards calls, and its headers are large.
+    group.cpp(true).std("c++17").warnings(false).opt_level(0).file("shim/group.cpp");
+    group.includes([torch.join("include"), torch.join("include/torch/csrc/api/include"), stand_ins]);
+    group.define("NDEBUG", None).define("USE_DISTRIBUTED", None).define("USE_C10D_GLOO", None);
+    // NCCL's version decides the layout of libtorch's options, so only the wheel's own header will do.
+    let nccl = torch.join("../nvidia/nccl/include");
+    if let Some(cuda) = cuda_headers(torch).filter(|_| nccl.join("nccl.h").exists()) {
+        group.includes([cuda, nccl]).define("USE_C10D_NCCL", None);
+    }
+    group.compile("plumbline_group");
 }
 
 /// The CUDA headers that libtorch's own headers include: beside a wheel, or in a toolkit.

@@ -1,9 +1,12 @@
 //! Measures this repository's goldens on generated scenes, and prints them as one JSON object.
 //!
-//! `measure_goldens detect` and `measure_goldens obb` train on the CPU; `measure_goldens replay` needs a GPU.
+//! `measure_goldens NAME`: `detect`, `obb` and `tensors` train on the CPU, and `replay` needs a GPU.
 
 use plumbline_trainer::{Config, Event, Fit, Summary};
+use plumbline_vision::dataset::Kind;
+use safetensors::SafeTensors;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
@@ -17,9 +20,10 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         .map_err(|cause| cause.to_string())?;
     let values = match std::env::args().nth(1).as_deref() {
         Some(task @ ("detect" | "obb")) => first_epoch(scratch.path(), task)?,
+        Some("tensors") => tensors(scratch.path())?,
         Some("replay") if !tch::Cuda::is_available() => return Ok(SKIPPED.into()),
         Some("replay") => replay(scratch.path())?,
-        _ => return Err("name one of detect, obb and replay".into()),
+        _ => return Err("name one of detect, obb, tensors and replay".into()),
     };
     println!("{values}");
     Ok(ExitCode::SUCCESS)
@@ -46,6 +50,30 @@ fn first_epoch(scratch: &Path, task: &str) -> Result<Value, Box<dyn Error>> {
     };
     fit(scratch, task, &settings)?.on_event(keep).run()?;
     Ok(losses)
+}
+
+/// For each task, with the published heads and with ours: the numbers in a checkpoint, and a digest of its tensors' names
+/// and shapes. While these stand, stored checkpoints fit the network. No arithmetic enters them.
+fn tensors(scratch: &Path) -> Result<Value, Box<dyn Error>> {
+    let mut values = json!({});
+    let kinds = [("detect", Kind::Boxes), ("obb", Kind::Oriented), ("segment", Kind::Masks), ("pose", Kind::Keypoints)];
+    for (task, kind) in kinds {
+        let folder = scratch.join(task);
+        plumbline_vision::scenes::write_as(&folder.join("scenes"), kind, 0, 64, 2, 1)
+            .map_err(|cause| cause.to_string())?;
+        for (heads, ours) in [("published", "false"), ("shared", "true")] {
+            let own = ["model.continuous_angle", "model.shared_stems", "model.visibility"].map(|key| (key, ours));
+            let brief = [("task", task), ("device", "cpu"), ("epochs", "1"), ("size", "64"), ("trainer.threads", "1")];
+            fit(&folder, heads, &[&own[..], &brief].concat())?.run()?;
+            let bytes = std::fs::read(folder.join(heads).join("best.safetensors"))?;
+            let stored = SafeTensors::deserialize(&bytes)?;
+            let shapes: BTreeMap<_, _> = stored.iter().map(|(name, tensor)| (name, tensor.shape().to_vec())).collect();
+            let numbers: usize = shapes.values().map(|shape| shape.iter().product::<usize>()).sum();
+            values[format!("{task}_{heads}_numbers")] = numbers.into();
+            values[format!("{task}_{heads}_crc32c")] = crc32c::crc32c(json!(shapes).to_string().as_bytes()).into();
+        }
+    }
+    Ok(values)
 }
 
 fn replay(scratch: &Path) -> Result<Value, Box<dyn Error>> {

@@ -38,6 +38,15 @@ pub struct Header {
     pub tensors_sha256: String,
     /// Absent where the file holds only the average.
     pub progress: Option<Progress>,
+    /// There, the digest of the run's data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    data_sha256: Option<String>,
+}
+
+impl Header {
+    pub fn data_sha256(&self) -> Option<&str> {
+        self.progress.as_ref().map(|progress| &progress.data_sha256).or(self.data_sha256.as_ref()).map(String::as_str)
+    }
 }
 
 /// Tensors on the host, by name. Kernels are (out, in, height, width), whatever their layout in training.
@@ -62,9 +71,7 @@ pub struct Snapshot(Vec<(&'static str, Layout, Vec<f32>)>);
 impl Snapshot {
     /// Waits for the device.
     pub fn of(network: &Network, state: &State) -> Self {
-        let copy = |(prefix, layout, buffer): (_, &Layout, &Tensor)| {
-            (prefix, layout.clone(), Vec::try_from(buffer).expect("a flat fp32 buffer"))
-        };
+        let copy = |(prefix, layout, buffer): (_, &Layout, &Tensor)| (prefix, layout.clone(), values(buffer));
         Self(parts(network, state).map(copy).collect())
     }
 
@@ -88,7 +95,7 @@ impl Tensors {
         self.0.insert(name.to_owned(), (shape, bytemuck::cast_slice(&values::<f32>(tensor)).to_vec()));
     }
 
-    pub fn average_only(&self) -> Self {
+    fn average_only(&self) -> Self {
         Self(
             self.0
                 .iter()
@@ -108,10 +115,21 @@ impl Tensors {
         hex::encode(digest.finalize())
     }
 
-    pub fn write(&self, path: &Path, config: &str, subject: &Subject, progress: Option<Progress>) -> Result<()> {
-        let header =
-            Header { config: config.to_owned(), subject: subject.clone(), tensors_sha256: self.sha256(), progress };
-        let header = serde_json::to_string(&header).map_err(|cause| Error::io("encode the checkpoint", path, cause))?;
+    /// All that resuming needs.
+    pub fn write(&self, path: &Path, config: String, subject: Subject, progress: Progress) -> Result<()> {
+        let (tensors_sha256, progress) = (self.sha256(), Some(progress));
+        self.write_under(path, &Header { config, subject, tensors_sha256, progress, data_sha256: None })
+    }
+
+    /// All that predicting needs.
+    pub fn write_average(&self, path: &Path, config: String, subject: Subject, progress: &Progress) -> Result<()> {
+        let (average, data_sha256) = (self.average_only(), Some(progress.data_sha256.clone()));
+        let tensors_sha256 = average.sha256();
+        average.write_under(path, &Header { config, subject, tensors_sha256, progress: None, data_sha256 })
+    }
+
+    fn write_under(&self, path: &Path, header: &Header) -> Result<()> {
+        let header = serde_json::to_string(header).map_err(|cause| Error::io("encode the checkpoint", path, cause))?;
         let metadata = [
             (FORMAT_KEY, FORMAT.to_string()),
             (HEADER_DIGEST_KEY, hex::encode(Sha256::digest(&header))),

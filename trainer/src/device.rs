@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::config::{Setting, choice};
 use crate::kernels::{KernelChoice, Kernels};
+use crate::ranks::Ranks;
 use plumbline_accel::cuda;
 use plumbline_findings::Finding;
 use std::fmt;
@@ -54,13 +55,15 @@ impl fmt::Display for DeviceName {
 }
 
 /// A device that this thread has entered.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Hardware {
     pub name: DeviceName,
     pub device: Device,
     pub precision: Precision,
     pub gpu: Option<cuda::Gpu>,
     pub kernels: Kernels,
+    /// Those that train with it.
+    pub ranks: Ranks,
 }
 
 impl Hardware {
@@ -70,7 +73,14 @@ impl Hardware {
         let DeviceName::Cuda(index) = name else {
             // Most processors emulate bf16, at a tenth of the speed.
             let (device, precision) = (Device::Cpu, precision.unwrap_or(Precision::Fp32));
-            return Ok(Self { name, device, precision, gpu: None, kernels: Kernels::choose(None, device) });
+            return Ok(Self {
+                name,
+                device,
+                precision,
+                gpu: None,
+                kernels: Kernels::choose(None, device),
+                ranks: Ranks::default(),
+            });
         };
         let unavailable = |cause: String| {
             let help = "run `plumb-train doctor`, or use --device cpu";
@@ -87,7 +97,14 @@ impl Hardware {
         cuda::enter(index).map_err(|cause| unavailable(cause.to_string()))?;
         let precision = precision.unwrap_or(if has_bf16 { Precision::Bf16 } else { Precision::Fp32 });
         let device = Device::Cuda(index);
-        Ok(Self { name, device, precision, gpu: Some(gpu.clone()), kernels: Kernels::choose(None, device) })
+        Ok(Self {
+            name,
+            device,
+            precision,
+            gpu: Some(gpu.clone()),
+            kernels: Kernels::choose(None, device),
+            ranks: Ranks::default(),
+        })
     }
 
     pub fn with_kernels(self, choice: Option<KernelChoice>) -> Self {
@@ -101,12 +118,16 @@ impl Hardware {
         }
     }
 
+    /// This rank's share of the machine's.
+    pub fn cores(&self) -> usize {
+        (std::thread::available_parallelism().map_or(1, usize::from) / self.ranks.on_machine().count).max(1)
+    }
+
     /// On a GPU the loader gets most cores. On the CPU they are libtorch's, and a step is long.
     pub fn default_workers(&self) -> usize {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         match self.name {
-            DeviceName::Cpu => cores.div_ceil(8),
-            DeviceName::Cuda(_) => cores.saturating_sub(2).clamp(1, 32),
+            DeviceName::Cpu => self.cores().div_ceil(8),
+            DeviceName::Cuda(_) => self.cores().saturating_sub(2).clamp(1, 32),
         }
     }
 

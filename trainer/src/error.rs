@@ -43,8 +43,18 @@ impl Error {
         Finding::error("internal", first_line, help).into()
     }
 
+    /// For tensor work, which fails by panicking. [`catching`] returns this error as it is.
+    pub(crate) fn unwind(self) -> ! {
+        panic::resume_unwind(Box::new(self))
+    }
+
     pub(crate) fn is_out_of_memory(&self) -> bool {
         self.0.iter().any(|finding| finding.code == OUT_OF_MEMORY)
+    }
+
+    /// Whether it names the ranks concerned by itself.
+    pub(crate) fn is_about_ranks(&self) -> bool {
+        self.0.iter().any(|finding| finding.code.starts_with("rank"))
     }
 
     pub(crate) fn out_of_memory(message: String, batch_to_try: usize) -> Self {
@@ -98,6 +108,10 @@ pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);
     outcome.unwrap_or_else(|payload| {
+        let payload = match payload.downcast::<Error>() {
+            Ok(error) => return Err(*error),
+            Err(payload) => payload,
+        };
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
         Err(Error::libtorch(text.unwrap_or("a panic without a message")))
     })

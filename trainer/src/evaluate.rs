@@ -3,6 +3,7 @@
 use crate::Result;
 use crate::data::Sources;
 use crate::predict::{Detector, Pace};
+use crate::ranks::Ranks;
 use crate::task::Measure;
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::Item;
@@ -16,15 +17,32 @@ pub struct Evaluation {
 
 /// The labels' class ids must be the detector's, or lie beyond them and below `classes`.
 pub fn evaluate(detector: &mut Detector, sources: &Sources, classes: usize, pace: Pace) -> Result<Evaluation> {
-    let (task, mut images) = (detector.task.clone(), Vec::with_capacity(sources.items.len()));
-    let record = |index: usize, _, detections| {
-        let item = &sources.items[index];
-        images
-            .push(Scored { truths: item.objects.iter().map(|object| task.truth(object, item)).collect(), detections });
+    Ok(evaluate_among(&Ranks::default(), detector, sources, classes, pace)?.expect("a process on its own leads"))
+}
+
+/// The ranks take the batches in turn, and rank 0 scores what all have found.
+pub fn evaluate_among(
+    ranks: &Ranks,
+    detector: &mut Detector,
+    sources: &Sources,
+    classes: usize,
+    pace: Pace,
+) -> Result<Option<Evaluation>> {
+    let (part, mut found) = (ranks.part(), Vec::new());
+    let load = |index| (index / pace.batch % part.count == part.index).then(|| sources.image(index)).transpose();
+    detector.detect_each(sources.items.len(), pace, load, drop, |index, (), detections| {
+        found.push((index, detections));
         Ok(())
+    })?;
+    let Some(found) = ranks.gather(found)? else { return Ok(None) };
+    let (task, mut found) = (&detector.task, found.into_iter().flatten().collect::<Vec<_>>());
+    found.sort_by_key(|(index, _)| *index);
+    let scored = |(index, detections): (usize, _)| {
+        let item = &sources.items[index];
+        Scored { truths: item.objects.iter().map(|object| task.truth(object, item)).collect(), detections }
     };
-    detector.detect_each(sources.items.len(), pace, |index| sources.image(index).map(Some), record)?;
-    Ok(Evaluation { measures: task.score(&images, classes), images })
+    let images: Vec<_> = found.into_iter().map(scored).collect();
+    Ok(Some(Evaluation { measures: task.score(&images, classes), images }))
 }
 
 /// What will make the scores lower than the detector deserves.

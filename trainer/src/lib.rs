@@ -42,6 +42,7 @@ mod error;
 mod files;
 mod kernels;
 mod onnx;
+mod ranks;
 mod task;
 #[cfg(test)]
 mod testing;
@@ -55,3 +56,8 @@ pub use objective::{Batch, Objective, Targets};
 pub use plumbline_findings::{Finding, Severity};
 /// The version of tch whose tensors an [`Objective`] handles.
 pub use tch;
+
+/// "1 image", or "2 images".
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -6,8 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const FROM_THE_CHECKOUT: [&str; 5] =
-    ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "trainer/examples/predict_onnx.py"];
+const FROM_THE_CHECKOUT: [&str; 6] =
+    ["README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "trainer/examples/predict_onnx.py"];
 
 /// Packs the programs in `built`, and returns the archive, which lies in `dist` beside that folder.
 pub fn pack(workspace: &Path, built: &Path) -> Result<PathBuf> {

@@ -61,6 +61,39 @@ unsafe extern "C" {
         real_count: usize,
     ) -> Failure;
 
+    pub fn plumbline_store_open(
+        host: *const c_char,
+        port: u16,
+        listener: c_int,
+        timeout_ms: i64,
+        prefix: *const c_char,
+        store: *mut *mut c_void,
+    ) -> Failure;
+    pub fn plumbline_store_set(store: *mut c_void, key: *const c_char, text: *const c_char) -> Failure;
+    pub fn plumbline_store_get(store: *mut c_void, key: *const c_char, text: *mut *const c_char) -> Failure;
+    pub fn plumbline_store_add(store: *mut c_void, key: *const c_char, amount: i64, total: *mut i64) -> Failure;
+    pub fn plumbline_group_gloo(
+        store: *mut c_void,
+        rank: c_int,
+        size: c_int,
+        address: *const c_char,
+        connect_ms: i64,
+        timeout_ms: i64,
+        group: *mut *mut c_void,
+    ) -> Failure;
+    pub fn plumbline_group_nccl(
+        store: *mut c_void,
+        rank: c_int,
+        size: c_int,
+        device: c_int,
+        timeout_ms: i64,
+        group: *mut *mut c_void,
+    ) -> Failure;
+    pub fn plumbline_group_sum(group: *mut c_void, tensor: *const C_tensor) -> Failure;
+    pub fn plumbline_group_broadcast(group: *mut c_void, tensor: *const C_tensor) -> Failure;
+    pub fn plumbline_group_gather(group: *mut c_void, part: *const C_tensor, rows: *const C_tensor) -> Failure;
+    pub fn plumbline_exit_now(status: c_int) -> !;
+
     pub fn plumbline_cuda_count(count: *mut c_int) -> Failure;
     pub fn plumbline_cuda_describe(
         index: c_int,

@@ -5,6 +5,7 @@
 pub mod cuda;
 mod ffi;
 mod gradients;
+pub mod group;
 pub mod kernels;
 mod recording;
 mod staging;

@@ -1,6 +1,7 @@
 use super::inference::{Device, Inference, device};
 use super::{fit, predict, tell};
 use crate::predict::Format;
+use crate::ranks::Devices;
 use crate::{Config, Fit, Result};
 use plumbline_findings::Finding;
 use std::path::PathBuf;
@@ -38,12 +39,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for (key, value) in recipe.into_iter().chain([("epochs", arguments.epochs.as_str())]) {
         config.set(key, value)?;
     }
-    (config.data.path, config.trainer.device) = (scenes.clone(), arguments.device.0);
+    (config.data.path, config.trainer.device) = (scenes.clone(), arguments.device.0.map(Devices::one));
 
     tell(format!("drawing {} scenes in {}", TRAINING_SCENES + VALIDATION_SCENES, scenes.display()));
     plumbline_vision::scenes::write(&scenes, 0, SCENE_SIDE, TRAINING_SCENES, VALIDATION_SCENES)?;
-    fit::train(Fit::new(config, &run), &run)?;
-    let weights = run.join("last.safetensors");
+    fit::train(Fit::new(config, &run), &run, None)?;
+    let weights = run.join(crate::fit::LAST);
     predict::run(&predict::Arguments {
         inference: Inference {
             weights,

@@ -1,8 +1,12 @@
 use super::flags::{AFTER_HELP, Dotted, Flags};
+use super::job::{self, Followers};
 use super::progress::{Display, headline};
 use super::{INTERRUPTED, print, tell};
 use crate::files::resolved;
+use crate::fit::{LAST, REPORT};
+use crate::ranks::{Devices, Launch};
 use crate::{Event, Fit, Result, Summary};
+use plumbline_accel::group::exit_now;
 use plumbline_findings::Finding;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,11 +29,16 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
-    let (fit, out) = if let Some(named) = &arguments.resume {
-        let is_checkpoint = named.is_file() && named.file_name().is_some_and(|name| name == "last.safetensors");
+    let launch = Launch::from_environment()?;
+    let (mut fit, out) = if let Some(named) = &arguments.resume {
+        let is_checkpoint = named.is_file() && named.file_name().is_some_and(|name| name == LAST);
         let folder = &if is_checkpoint { resolved(named).with_file_name("") } else { named.clone() };
         let mut fit = Fit::resume(folder)?;
         let stored = fit.config_mut().clone();
+        if launch.as_ref().is_some_and(|launch| launch.size > 1) {
+            // The stored device is rank 0's, or a list for another number of ranks.
+            fit.config_mut().trainer.device = stored.trainer.device.as_ref().map(Devices::kind);
+        }
         arguments.flags.apply(fit.config_mut(), dotted)?;
         let differences = stored.differences(fit.config_mut());
         if !differences.is_empty() {
@@ -43,7 +52,15 @@ pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
         let fit = Fit::new(config, &out);
         (if arguments.overwrite { fit.replacing() } else { fit }, out)
     };
-    train(fit, &out).map(drop)
+    let devices = fit.config_mut().trainer.device.as_ref().map_or(1, Devices::count);
+    let (launch, followers) = match launch.filter(|launch| launch.size > 1 || devices == 1) {
+        Some(launch) => (launch, Followers::default()),
+        None if devices == 1 => return train(fit, &out, None),
+        None => Launch::local(devices).and_then(|launch| Followers::start(&launch).map(|started| (launch, started)))?,
+    };
+    let outcome = train(fit, &out, Some(launch));
+    drop(followers);
+    outcome.map_or_else(|error| job::abandon(&error), |()| exit_now(0))
 }
 
 pub fn dataset_name(data: &Path) -> String {
@@ -59,18 +76,21 @@ pub fn unused_folder(name: &str) -> PathBuf {
     { candidates }.find(|folder| !folder.exists()).expect("there are more numbers than folders")
 }
 
-/// Runs a fit with a progress display and Ctrl-C.
-pub fn train(fit: Fit<'_>, out: &Path) -> Result<Summary> {
+/// Runs a fit with Ctrl-C and, unless it is another rank than 0, a progress display.
+pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
     static TRAINING: AtomicBool = AtomicBool::new(false);
     static STOP: AtomicBool = AtomicBool::new(false);
     static INSISTED: AtomicBool = AtomicBool::new(false);
-    let on_signal = || {
+    let leads = launch.as_ref().is_none_or(|launch| launch.rank == 0);
+    let on_signal = move || {
         // Before the first step there is nothing to save.
         if !TRAINING.load(Ordering::Relaxed) || (STOP.swap(true, Ordering::Relaxed) && INSISTED.load(Ordering::Relaxed))
         {
-            std::process::exit(INTERRUPTED.into());
+            exit_now(INTERRUPTED);
         }
-        tell("\nstopping after this update; press Ctrl-C again to quit without saving");
+        if leads {
+            tell("\nstopping after this update; press Ctrl-C again to quit without saving");
+        }
         // A launcher may pass on the very signal that we got too, and that is no second press.
         std::thread::spawn(|| {
             std::thread::sleep(std::time::Duration::from_millis(300));
@@ -87,18 +107,22 @@ pub fn train(fit: Fit<'_>, out: &Path) -> Result<Summary> {
     let mut display = Display::default();
     let listener = |event: Event<'_>| {
         TRAINING.fetch_or(matches!(event, Event::Started { .. }), Ordering::Relaxed);
-        display.show(&event);
+        if leads {
+            display.show(&event);
+        }
     };
-    let summary = fit.on_event(listener).stop_on(&STOP).run();
+    let fit = fit.on_event(listener).stop_on(&STOP);
+    let summary = match launch {
+        Some(launch) => fit.run_as_rank(launch, job::abandon),
+        None => fit.run(),
+    };
     TRAINING.store(false, Ordering::Relaxed);
     drop(display);
-    let summary = summary?;
-    let Summary { fit_s, metrics, best_epoch, .. } = &summary;
-    print(format!("done in {fit_s:.0} s: {}", headline(metrics)));
-    print(format!(
-        "weights: {} (best.safetensors beside it is epoch {best_epoch})",
-        out.join("last.safetensors").display()
-    ));
-    print(format!("report: {}", out.join("report.html").display()));
-    Ok(summary)
+    let Summary { fit_s, metrics, best_epoch, .. } = &summary?;
+    if leads {
+        print(format!("done in {fit_s:.0} s: {}", headline(metrics)));
+        print(format!("weights: {} (best.safetensors beside it is epoch {best_epoch})", out.join(LAST).display()));
+        print(format!("report: {}", out.join(REPORT).display()));
+    }
+    Ok(())
 }

@@ -22,7 +22,7 @@ pub struct Flags {
     /// Passes over the training images [default: 100]
     #[arg(long, allow_negative_numbers = true)]
     epochs: Option<String>,
-    /// Images in a step [default: 16]
+    /// Images in a step, over all GPUs [default: 16]
     #[arg(long, allow_negative_numbers = true)]
     batch: Option<String>,
     /// The input's side in pixels, a multiple of 32 [default: 640]
@@ -31,7 +31,7 @@ pub struct Flags {
     /// Decides the initial weights and the augmentation [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     seed: Option<String>,
-    /// auto, cpu or cuda:N [default: auto]
+    /// auto, cpu, cuda:N, or for a fit on several GPUs cuda:0,1,… [default: auto]
     #[arg(long)]
     device: Option<String>,
     /// A checkpoint to start from, of any task and classes
@@ -107,7 +107,8 @@ pub fn take_dotted_flags(arguments: impl Iterator<Item = OsString>) -> (Vec<OsSt
             .and_then(|text| text.strip_prefix("--"))
             .filter(|_| rest.get(1).is_some_and(|word| word == "fit" || word == "bench"));
         match flag.map(|flag| flag.split_once('=').map_or((flag, None), |(key, value)| (key, Some(value.to_owned())))) {
-            Some((key, value)) if key.contains('.') => {
+            // A bare field, such as --lr, is a setting's too, and its error then names the whole key.
+            Some((key, value)) if key.contains('.') || Config::lacks_its_section(key) => {
                 let next = || arguments.next_if(|next| !next.as_encoded_bytes().starts_with(b"--"));
                 dotted.push((
                     key.to_owned(),

@@ -9,6 +9,7 @@ mod fit;
 mod flags;
 mod gpu_check;
 mod inference;
+mod job;
 mod predict;
 mod progress;
 mod tile;
@@ -72,11 +73,11 @@ pub fn main() -> ExitCode {
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     tell(&error);
-    if error.findings().iter().any(|finding| finding.code == "interrupted") {
-        INTERRUPTED.into()
-    } else {
-        ExitCode::FAILURE
-    }
+    status_of(&error).into()
+}
+
+fn status_of(error: &crate::Error) -> u8 {
+    if error.findings().iter().any(|finding| finding.code == "interrupted") { INTERRUPTED } else { 1 }
 }
 
 /// The status with which shells report Ctrl-C.

@@ -1,10 +1,10 @@
 use super::inference::{Inference, Loaded};
 use super::{print, tell};
-use crate::Result;
 use crate::data::read_dataset;
 use crate::error::catching;
 use crate::files::{self, resolved};
-use crate::predict::{Format, Writer};
+use crate::predict::{Format, ImageIds};
+use crate::{Result, counted};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::{self, Image};
@@ -47,17 +47,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let images = image::list(&arguments.sources)?;
     refuse_writing_among(&images, &arguments.sources, &arguments.out)?;
     let subject = &checkpoint.header.subject;
-    let mut writer = Writer::new(arguments.format, &arguments.out, subject, &images)?;
+    let mut ids = ImageIds::new();
     if let Some(data) = &arguments.data {
         let (dataset, _) = read_dataset(data, checkpoint.config.model.task)?;
         files::refuse_writing_into(&dataset, data, &arguments.out)?;
         let items = dataset.splits.into_iter().flat_map(|split| split.items);
-        writer.image_ids = items.filter_map(|item| Some((item.image.file_name()?.to_owned(), item.id?))).collect();
+        ids = items.filter_map(|item| Some((item.image.file_name()?.to_owned(), item.id?))).collect();
     }
-    let limbs = subject.skeleton.as_ref().map_or(&[][..], |skeleton| &skeleton.limbs);
     let pictures = arguments.out.join("pictures");
-    files::create_folder(if arguments.pictures { &pictures } else { &arguments.out })?;
-    writer.start()?;
+    let mut writer = arguments.format.writer(&arguments.out, subject, &images, ids)?;
+    if arguments.pictures {
+        files::create_folder(&pictures)?;
+    }
 
     let (mut done, mut detections, mut capped, mut names) = (0, 0, 0, HashSet::new());
     let record = |index: usize, image: Arc<Image>, found: Vec<Detection>| {
@@ -66,17 +67,17 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         capped += usize::from(pace.tiling.is_none() && found.len() == arguments.inference.max_detections);
         writer.add(path, [image.width, image.height], &found)?;
         if arguments.pictures {
-            plumbline_vision::draw::detections(&mut image, &found, &subject.classes, limbs);
+            plumbline_vision::draw::detections(&mut image, &found, &subject.classes, subject.limbs());
             image.write(&pictures.join(picture_name(path, &mut names)))?;
         }
         Ok(())
     };
     let load = |index: usize| Ok(Image::read(&images[index]).map(Arc::new).map_err(tell).ok());
-    catching(|| detector.detect_each(images.len(), pace, load, record)).map_err(|error| error.at_batch(pace.batch))?;
-    let place = if let [file] = writer.files() { file.clone() } else { arguments.out.clone() };
-    writer.finish()?;
+    catching(|| detector.detect_each(images.len(), pace, load, |image| image, record))
+        .map_err(|error| error.at_batch(pace.batch))?;
+    let place = writer.finish()?;
 
-    print(format!("{detections} detections in {done} images: {}", place.display()));
+    print(format!("{} in {}: {}", counted(detections, "detection"), counted(done, "image"), place.display()));
     if arguments.pictures {
         print(format!("pictures: {}", pictures.display()));
     }
@@ -84,7 +85,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         tell(Finding::note("no-detections", format!("nothing scored {} or more", arguments.conf), "lower --conf"));
     }
     if capped > 0 {
-        let message = format!("{capped} images reached the cap of {} detections", arguments.inference.max_detections);
+        let message = format!(
+            "{} reached the cap of {} detections",
+            counted(capped, "image"),
+            arguments.inference.max_detections
+        );
         tell(Finding::warning("detection-cap", message, "raise --conf or --max-detections"));
     }
     if done < images.len() {

@@ -1,17 +1,18 @@
 use super::inference::{Inference, Loaded};
 use super::{print, table, tell};
-use crate::data::{Sources, Splits, read_dataset};
+use crate::checkpoint::Checkpoint;
+use crate::data::{Sources, Splits, fingerprint, read_dataset};
 use crate::error::catching;
 use crate::evaluate::{caveats, evaluate};
 use crate::fit::metrics_of;
 use crate::predict::Selection;
 use crate::report::Report;
 use crate::task::{Measure, Subject, TaskName};
-use crate::{Result, files};
+use crate::{Result, counted, files};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Item};
 use serde_json::json;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Score a checkpoint on labelled images
 #[derive(clap::Args)]
@@ -44,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (mut items, split) = match &arguments.split {
         Some(name) => named_split(&dataset, name).map_err(|finding| finding.in_file(&arguments.data))?,
         // Other data than the run's own, with no split to choose: none of it was trained on.
-        None if dataset.splits.len() == 1 && checkpoint.config.data.path != files::resolved(&arguments.data) => {
+        None if dataset.splits.len() == 1 && !is_the_runs_own(&checkpoint, &dataset, &arguments.data) => {
             (dataset.splits[0].items.clone(), dataset.splits[0].name.clone())
         }
         None => {
@@ -98,10 +99,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let all = row("all", scores.classes.iter().map(|class| class.objects).sum(), scores.map50, scores.map50_95);
         let rows =
             scores.classes.iter().map(|class| row(&classes[class.class], class.objects, class.ap50, class.ap50_95));
-        print(format!("{images} images from {split}: {}", protocol(measure)));
+        print(format!("{} from {split}: {}", counted(images, "image"), protocol(measure)));
         print(table(["class", "objects", "mAP50", "mAP50-95"], rows.chain([all])));
     }
     Ok(())
+}
+
+/// By its place, or if it has moved, by its contents.
+fn is_the_runs_own(checkpoint: &Checkpoint, dataset: &Dataset, path: &Path) -> bool {
+    let Splits { train, validation, .. } = Splits::choose(dataset, &checkpoint.config.data, &mut Vec::new());
+    checkpoint.config.data.path == files::resolved(path)
+        || checkpoint
+            .header
+            .data_sha256()
+            .is_some_and(|digest| digest == fingerprint(&Subject::of(dataset), train.iter().chain(&validation)))
 }
 
 fn match_points(trained: &Subject, dataset: &Dataset) -> std::result::Result<(), Finding> {

@@ -8,7 +8,9 @@ use std::io::Read;
 use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
-const FORMAT: &str = "1";
+const FORMAT: &str = "2";
+/// What a file of format 1 means by its silence on the settings that came after it.
+const FORMAT_1: [(&str, &str); 2] = [("model.shared_stems", "false"), ("loss.final_share", "0.1")];
 const SLASHES: &str = "write paths with / and not with backslashes";
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -59,15 +61,18 @@ impl Config {
         })?;
         let mut assignments = Vec::new();
         flatten("", table.get_ref(), &mut assignments);
-        // A preset lies under the file's other settings, wherever it stands.
-        assignments.sort_by_key(|(offset, key, _)| (!key.eq_ignore_ascii_case("preset"), *offset));
+        // The format and a preset lie under the file's other settings, wherever they stand.
+        assignments.sort_by_key(|(offset, key, _)| (key != "format", !key.eq_ignore_ascii_case("preset"), *offset));
 
         let findings = assignments.into_iter().filter_map(|(offset, key, value)| {
             let outcome = match (key.as_str(), value) {
                 ("format", Some(version)) if version == FORMAT => Ok(()),
+                ("format", Some(version)) if version == "1" => {
+                    FORMAT_1.iter().try_for_each(|(key, value)| self.try_set(key, value))
+                }
                 ("format", _) => Err(Finding::error(
                     "setting-file",
-                    format!("this release reads settings of format {FORMAT} only"),
+                    format!("this release reads settings of formats 1 to {FORMAT}"),
                     "use the release that wrote the file, or a later one",
                 )),
                 (_, Some(value)) => self.try_set(&key, &value),
@@ -162,8 +167,14 @@ mod tests {
     }
 
     #[test]
+    fn a_file_of_format_1_keeps_its_network() {
+        let shares = |text| parse(text).unwrap().model.shared_stems;
+        assert!(!shares("format = 1") && shares("model.shared_stems = true\nformat = 1") && shares("format = 2"));
+    }
+
+    #[test]
     fn every_wrong_line_is_reported() {
-        let error = parse("format = 2\n[trainer]\nepoch = 3\n\nbatch = [1]\nseed = -1").unwrap_err();
+        let error = parse("format = 3\n[trainer]\nepoch = 3\n\nbatch = [1]\nseed = -1").unwrap_err();
         let found: Vec<_> = error.findings().iter().map(|finding| (&*finding.code, finding.line.unwrap())).collect();
         assert_eq!(found, [("setting-file", 1), ("setting-unknown", 3), ("setting-value", 5), ("setting-value", 6)]);
         assert_eq!(parse("\n\nscale = n").unwrap_err().findings()[0].line, Some(3));

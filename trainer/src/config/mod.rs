@@ -30,7 +30,7 @@ const SHORTHANDS: [(&str, &str); 9] = [
 ];
 
 /// Settings that describe the machine rather than the experiment, and so may change when a run resumes.
-const MACHINE_KEYS: [&str; 9] = [
+const MACHINE_KEYS: [&str; 10] = [
     "data.path",
     "data.workers",
     "data.cache_mib",
@@ -39,6 +39,7 @@ const MACHINE_KEYS: [&str; 9] = [
     "model.kernels",
     "trainer.device",
     "trainer.precision",
+    "trainer.rank_timeout",
     "trainer.threads",
 ];
 
@@ -69,12 +70,20 @@ impl Config {
         })
     }
 
+    /// Whether this is the last part of a key that has no short name.
+    pub(crate) fn lacks_its_section(word: &str) -> bool {
+        let ending = format!(".{}", word.replace('-', "_"));
+        let is_short = SHORTHANDS.iter().any(|(short, _)| *short == word);
+        !is_short && Self::default().entries().iter().any(|entry| entry.key.ends_with(&ending))
+    }
+
     pub(crate) fn side(&self) -> usize {
         self.data.size.0
     }
 
-    pub(crate) fn pace(&self) -> Pace {
-        Pace { batch: self.trainer.batch, workers: self.data.workers.unwrap_or(0), tiling: None }
+    /// Of each of this many ranks.
+    pub(crate) fn pace(&self, ranks: usize) -> Pace {
+        Pace { batch: self.trainer.batch.div_ceil(ranks), workers: self.data.workers.unwrap_or(0), tiling: None }
     }
 
     pub(crate) fn close_mosaic(&self) -> usize {
@@ -113,6 +122,14 @@ impl Config {
         self.data.flip = Some(self.flip());
         self.model.scale = Some(self.model.scale());
         self.optim.lr = Some(self.optim.lr());
+    }
+
+    /// What makes the experiment, by quoted key. The weights that it starts from may lie anywhere.
+    pub(crate) fn experiment(&self) -> impl Iterator<Item = (String, String)> {
+        let entries = self.entries().into_iter().filter(|entry| !MACHINE_KEYS.contains(&entry.key));
+        entries
+            .filter(|entry| entry.key != "model.weights")
+            .map(|entry| (format!("`{}`", entry.key), entry.value.to_string()))
     }
 
     /// The settings in which `other` is another experiment, each as "key: ours, not theirs".
@@ -175,6 +192,21 @@ mod tests {
         assert!(refusal("optim.lr", "nan").contains("0 to"));
         assert!(refusal("optim.lr", "0,01").contains("decimal point"));
         assert!(refusal("model.capture", "all").contains("step, network, off, or auto"));
+    }
+
+    #[test]
+    fn a_list_of_devices_is_of_one_kind() {
+        let written = |text| {
+            let mut config = Config::default();
+            config.set("device", text).ok().map(|()| config.trainer.device.to_toml().as_str().unwrap().to_owned())
+        };
+        assert_eq!(written("CUDA:2, 0,cuda:1").as_deref(), Some("cuda:2,cuda:0,cuda:1"));
+        for text in ["cuda", "cuda:3", "cpu", "cpu,cpu", "auto"] {
+            assert_eq!(written(text).as_deref(), Some(text));
+        }
+        for text in ["cuda:0,0", "cpu,cuda:0", "cuda:0,cpu", "cpu,1", "0,1", "cuda:0,", ""] {
+            assert_eq!(written(text), None, "{text}");
+        }
     }
 
     #[test]

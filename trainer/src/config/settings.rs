@@ -2,9 +2,10 @@
 
 use super::class_weights::ClassWeights;
 use super::value::{Ranged, Setting, choice};
-use crate::device::{DeviceName, Precision};
+use crate::device::Precision;
 use crate::kernels::KernelChoice;
 use crate::model::Scale;
+use crate::ranks::Devices;
 use crate::task::TaskName;
 use std::path::PathBuf;
 
@@ -99,9 +100,9 @@ settings! {
         train_limit: Option<usize> = None, in 1..=1_000_000_000;
         /// Use only the first N validation images by name. Auto: all.
         val_limit: Option<usize> = None, in 1..=1_000_000_000;
-        /// Loader threads; with 0 the training thread loads. They never change the result. Auto: from the core count.
+        /// A rank's loader threads; with 0 the training thread loads. They never change the result. Auto: from the core count.
         workers: Option<usize> = None, in 0..=256;
-        /// The budget for decoded images in memory, in MiB. It never changes the result. Auto: a quarter of the memory.
+        /// The budget for decoded images in a machine's memory, in MiB. It never changes the result. Auto: a quarter of the memory.
         cache_mib: Option<usize> = None, in 0..=1 << 30;
         /// With the render kernel, the budget for decoded images on a GPU, in MiB. It never changes the result.
         /// Auto: a tenth of the GPU's memory.
@@ -152,11 +153,15 @@ settings! {
         weights: PathBuf = PathBuf::new();
         /// `backbone`, `neck` or one of their layers: it and all before it keep their weights and statistics. Auto: none.
         freeze: Option<String> = None;
+        /// All norms use the statistics that they start with, and keep them. It suits fine-tuning on few images a rank.
+        freeze_norms: bool = false;
         /// Start boxes one stride from their anchor on each side, and not at nothing.
         box_prior: bool = true;
         /// Oriented boxes: predict the shape as a symmetric matrix, which has no jump at any angle, and not the angle itself.
         continuous_angle: bool = true;
-        /// Keep the one-to-one branch's gradient out of the neck and the backbone.
+        /// The two branches have class scores of their own, and share the stems of boxes, angles, masks and keypoints.
+        shared_stems: bool = true;
+        /// Keep the gradient of the one-to-one branch's own stems out of the neck and the backbone.
         detach_one_to_one: bool = false;
         /// Keypoints: also predict whether each point is to be seen.
         visibility: bool = true;
@@ -188,6 +193,8 @@ settings! {
         oks_gain: f64 = 24.0, in 0.0..=1e6;
         /// The weight of the keypoints' visibility term.
         visibility_gain: f64 = 4.0, in 0.0..=1e6;
+        /// The one-to-many branch's share of the loss goes from 0.8 in the first epoch to this in the last.
+        final_share: f64 = 0.5, in 0.0..=1.0;
         /// Oriented boxes: rank anchors by the ProbIoU of the turned boxes, and not by the IoU of upright ones.
         turned_overlap: bool = true;
         /// Without `continuous_angle`: L1 pairs the sides that lie nearest in direction, and not longer with longer.
@@ -222,14 +229,16 @@ settings! {
         epochs: usize = 100, in 1..=1_000_000;
         /// Stop once this many epochs have passed since the best one. Auto: never.
         patience: Option<usize> = None, in 1..=1_000_000;
-        /// Images in a step.
+        /// Images in a step, over all ranks.
         batch: usize = 16, in 1..=4096;
         /// Steps whose gradients are averaged into one update.
         accumulate: usize = 1, in 1..=4096;
         /// Decides the initial weights, the order of the images and their augmentation.
         seed: usize = 0, in 0..=i64::MAX as usize;
-        /// `cpu`, `cuda` or `cuda:N`. Auto: the first GPU if there is one.
-        device: Option<DeviceName> = None;
+        /// `cpu`, `cuda` or `cuda:N`; or a list such as `cuda:0,1`, which starts a rank on each. Auto: `cuda` if there is a GPU.
+        device: Option<Devices> = None;
+        /// The seconds for which a rank may be absent or silent before the others give up.
+        rank_timeout: usize = 60, in 2..=86_400;
         /// `bf16` or `fp32` in the network; losses and weights are always fp32. Auto: `bf16` on GPUs that have it.
         precision: Option<Precision> = None;
         /// Use only algorithms that repeat bit for bit.

@@ -5,9 +5,11 @@ use super::render::render;
 use super::{Pending, Pixels, Sample, Sources, prefetch};
 use crate::Result;
 use crate::config::Config;
+use crate::ranks::Part;
 use crate::task::Rules;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
 use std::thread::Scope;
 
 /// A place in a run.
@@ -28,19 +30,23 @@ fn generator(seed: usize, purpose: Purpose, epoch: usize, sample: usize) -> ChaC
     ChaCha8Rng::from_seed(bytemuck::cast(words))
 }
 
-/// Every sample from `start` to the end of the run. The next epoch's are made while this one is validated.
+/// One part of each batch from `start` to the end of the run. The next epoch's are made while this one is validated.
 pub fn training_samples<'scope>(
     scope: &'scope Scope<'scope, '_>,
     config: &Config,
     task: &Rules,
     sources: &'scope Sources,
     start: Position,
+    part: Part,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
     let augmenter = Augmenter::new(config, task, &sources.items);
-    let (seed, side, per_epoch) = (config.trainer.seed, config.side(), sources.items.len());
+    let (seed, side, batch, images) = (config.trainer.seed, config.side(), config.trainer.batch, sources.items.len());
+    let of_batch = |first: usize| part.of(batch.min(images - first)).map(move |place| first + place);
+    let positions: Arc<[usize]> = (0..images).step_by(batch).flat_map(of_batch).collect();
+    let (per_epoch, behind) = (positions.len(), positions.partition_point(|&position| position < start.sample));
     let mut shuffled: (Option<usize>, Vec<u32>) = (None, Vec::new());
     let make = move |index: usize| {
-        let (epoch, sample) = (index / per_epoch, index % per_epoch);
+        let (epoch, sample) = (index / per_epoch, positions[index % per_epoch]);
         if shuffled.0 != Some(epoch) {
             shuffled = (Some(epoch), augmenter.sampler.epoch(&mut generator(seed, Purpose::Order, epoch, 0)));
         }
@@ -52,7 +58,7 @@ pub fn training_samples<'scope>(
         };
         Ok(Sample { pixels, labels: plan.labels })
     };
-    let indices = start.epoch * per_epoch + start.sample..config.trainer.epochs * per_epoch;
+    let indices = start.epoch * per_epoch + behind..config.trainer.epochs * per_epoch;
     let workers = config.data.workers.unwrap_or(0);
-    prefetch(scope, indices, workers, (2 * config.trainer.batch).max(2 * workers), make)
+    prefetch(scope, indices, workers, (2 * batch.div_ceil(part.count)).max(2 * workers), make)
 }

@@ -232,7 +232,9 @@ fn scenes(folder: &tempfile::TempDir) -> Vec<Item> {
 fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<(Vec<u8>, Vec<Label>)> {
     let config = config(&[&[("epochs", "4"), ("batch", "2"), ("data.close_mosaic", "2")], settings].concat());
     std::thread::scope(|scope| {
-        let samples = training_samples(scope, &config, &rules(TaskName::Obb, 96), sources, start).map(Result::unwrap);
+        let samples =
+            training_samples(scope, &config, &rules(TaskName::Obb, 96), sources, start, crate::ranks::Part::WHOLE)
+                .map(Result::unwrap);
         samples.map(|sample| (sample.drawn().to_vec(), sample.labels)).collect()
     })
 }

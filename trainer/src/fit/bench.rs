@@ -8,6 +8,7 @@ use crate::data::{self, Position, Sample};
 use crate::device::Hardware;
 use crate::evaluate::evaluate;
 use crate::predict::{Detector, Selection};
+use crate::ranks::{Part, Ranks};
 use crate::step::{Controls, Step, Work, choose_capture};
 use crate::task::{Subject, task_of};
 use plumbline_accel::Recorder;
@@ -45,7 +46,7 @@ pub struct Timings {
 
 /// `scratch` is where a fit would write. Nothing is written.
 pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Timings> {
-    let hardware = prepare::machine(&mut config)?;
+    let hardware = prepare::machine(&mut config, &Ranks::default())?;
     let capture = choose_capture(config.model.capture, hardware.gpu.is_some(), false)?;
     let mut clock = Clock::start(&hardware);
     prepare::weights(&mut config)?;
@@ -56,7 +57,8 @@ pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Tim
     (config.trainer.epochs, config.trainer.accumulate) = ((repeats * batch).div_ceil(data.train.items.len()), 1);
     config.data.close_mosaic = Some(0);
     let samples = std::thread::scope(|scope| -> Result<_> {
-        let mut stream = data::training_samples(scope, &config, &task, &data.train, Position { epoch: 0, sample: 0 });
+        let mut stream =
+            data::training_samples(scope, &config, &task, &data.train, Position { epoch: 0, sample: 0 }, Part::WHOLE);
         (0..repeats).try_fold(Vec::new(), |_, _| stream.by_ref().take(batch).collect())
     })?;
     let loader_ms = clock.lap() / repeats as f64;
@@ -81,7 +83,7 @@ pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Tim
     let mut detector =
         Detector::new(&config, &task, &step.work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
     let [validation_ms] = clock.medians(1, |clock| {
-        evaluate(&mut detector, &data.validation, data.subject.classes.len(), config.pace()).map(|_| [clock.lap()])
+        evaluate(&mut detector, &data.validation, data.subject.classes.len(), config.pace(1)).map(|_| [clock.lap()])
     })?;
     drop((detector, step));
 

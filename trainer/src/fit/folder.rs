@@ -78,13 +78,13 @@ impl RunFolder {
         self.writing = Some(std::thread::spawn(move || {
             let tensors = snapshot.tensors();
             if is_best {
-                tensors.average_only().write(&path.join(BEST), &config, &subject, None)?;
+                tensors.write_average(&path.join(BEST), config.clone(), subject.clone(), &progress)?;
             }
             let lines: String =
                 progress.epochs.iter().map(|epoch| serde_json::json!(epoch).to_string() + "\n").collect();
             files::write_atomically(&path.join(METRICS), lines.as_bytes())?;
             tensorboard::update(&path.join(EVENTS), &progress.epochs)?;
-            tensors.write(&path.join(LAST), &config, &subject, Some(progress))
+            tensors.write(&path.join(LAST), config, subject, progress)
         }));
         Ok(())
     }

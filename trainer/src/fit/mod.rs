@@ -1,5 +1,6 @@
 //! A training run, from settings to a folder of results.
 
+mod agreement;
 pub mod bench;
 mod folder;
 mod prepare;
@@ -7,6 +8,7 @@ mod records;
 mod run;
 mod transfer;
 
+pub use folder::{LAST, REPORT};
 pub use records::{Epoch, Event, Progress, Steps, Summary, median, metrics_of};
 
 use crate::checkpoint::Checkpoint;
@@ -15,9 +17,10 @@ use crate::device::Hardware;
 use crate::error::catching;
 use crate::objective::Objective;
 use crate::predict::{Detector, Selection};
+use crate::ranks::{Abandon, Devices, Launch, Ranks};
 use crate::report::Report;
 use crate::step::{Step, Work, choose_capture};
-use crate::{Result, evaluate, files};
+use crate::{Result, counted, evaluate, files};
 use folder::RunFolder;
 use plumbline_accel::Recorder;
 use plumbline_findings::Finding;
@@ -25,7 +28,7 @@ use run::Run;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Start {
@@ -101,19 +104,31 @@ impl<'a> Fit<'a> {
 
     /// Trains on this thread. It sets libtorch's thread count and determinism for the whole process.
     pub fn run(self) -> Result<Summary> {
-        let batch = self.config.trainer.batch;
-        catching(|| self.train()).map_err(|error| error.at_batch(batch))
+        self.run_among(&Ranks::default())
     }
 
-    fn train(self) -> Result<Summary> {
+    /// Trains as one rank of a job. The process must then end by `exit_now`.
+    pub(crate) fn run_as_rank(self, launch: Launch, abandon: Abandon) -> Result<Summary> {
+        let (facts, timeout) = (agreement::on_arrival(&self.config, self.start), self.config.trainer.rank_timeout);
+        self.run_among(&Ranks::join(launch, facts, Duration::from_secs(timeout as u64), abandon)?)
+    }
+
+    fn run_among(self, ranks: &Ranks) -> Result<Summary> {
+        let batch = self.config.trainer.batch;
+        catching(|| self.train(ranks)).map_err(|error| ranks.fail(error.at_batch(batch)))
+    }
+
+    fn train(self, ranks: &Ranks) -> Result<Summary> {
         let clock = Instant::now();
         let Self { mut config, out, start, objective, mut listener, stop } = self;
         let mut say = |finding: &Finding| listener(Event::Finding(finding));
-        if start == Start::Fresh {
+        if start == Start::Fresh && ranks.leads() {
             folder::refuse_existing_run(&out)?;
         }
-        let hardware = prepare::machine(&mut config)?;
+        let hardware = prepare::machine(&mut config, ranks)?;
         let capture = choose_capture(config.model.capture, hardware.gpu.is_some(), objective.is_some())?;
+        ranks.agree("hardware", || agreement::on_hardware(&hardware, capture))?;
+        ranks.connect(hardware.device)?;
         // A run that was killed in its first epoch has no checkpoint, and starts again.
         let last = out.join(folder::LAST);
         let continues = start == Start::Resuming && last.exists();
@@ -125,10 +140,14 @@ impl<'a> Fit<'a> {
                 .into());
         }
         let data = prepare::data(&mut config, &hardware, &out, &mut say)?;
-        let folder = RunFolder::lock(&out, &config, &data.subject)?;
+        let folder = ranks.leads().then(|| RunFolder::lock(&out, &config, &data.subject)).transpose()?;
 
-        let mut progress =
-            Progress { data_sha256: data.sha256.clone(), own_objective: objective.is_some(), ..Progress::default() };
+        let mut progress = Progress {
+            data_sha256: data.sha256.clone(),
+            own_objective: objective.is_some(),
+            world_size: ranks.part().count,
+            ..Progress::default()
+        };
         let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
         if let Some(checkpoint) = &checkpoint {
             progress = resumable(checkpoint, &config, &progress, &mut say)?;
@@ -150,11 +169,12 @@ impl<'a> Fit<'a> {
         evaluate::caveats(&detector, &data.validation.items).iter().for_each(say);
         let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
         let step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
-        let mut run = Run {
+        let run = Run {
             config: &config,
             data: &data,
             step,
             detector,
+            ranks,
             last_evaluation: None,
             folder,
             progress,
@@ -163,41 +183,57 @@ impl<'a> Fit<'a> {
             stop,
         };
 
-        match (start, checkpoint) {
-            // Again, now that no other process can start one.
-            (Start::Fresh, _) => folder::refuse_existing_run(&out)?,
-            (Start::Replacing, _) => run.folder.clear()?,
-            (Start::Resuming, checkpoint) => checkpoint.map_or(Ok(()), |checkpoint| run.restore(&checkpoint))?,
+        checkpoint.into_iter().try_for_each(|checkpoint| run.restore(&checkpoint))?;
+        ranks.agree("data", || agreement::on_data(&run))?;
+        ranks.agree("first state", || agreement::on_state(&run))?;
+        if let Some(folder) = &run.folder {
+            match start {
+                // Again, now that no other process can start one.
+                Start::Fresh => folder::refuse_existing_run(&out)?,
+                Start::Replacing => folder.clear()?,
+                Start::Resuming => {}
+            }
+            folder.write_config()?;
         }
-        run.folder.write_config()?;
-        let (description, steps_done) = (describe(&run, &hardware, &out), run.steps_done());
-        let steps = run.steps_per_epoch() * config.trainer.epochs;
-        (run.listener)(Event::Started { description: &description, steps, steps_done });
+        complete(run, &hardware, &out)
+    }
+}
 
-        if !run.train()? {
-            let message = format!("stopped after step {} of {steps}, and saved", run.steps_done());
-            let help = format!("continue with `plumb-train fit --resume {}`", files::shell_word(&out));
-            return Err(Finding::error("interrupted", message, help).into());
-        }
-        let summary = Summary::new(
-            &run.progress,
-            run.snapshot().tensors().sha256(),
-            hardware.reserved_mib()?,
-            environment(&run, &hardware),
-        );
-        run.folder.write_summary(&summary)?;
+/// Trains what is left of a run that is ready, and writes its summary and its report.
+fn complete(mut run: Run<'_, '_>, hardware: &Hardware, out: &Path) -> Result<Summary> {
+    let (description, steps_done) = (describe(&run, hardware, out), run.steps_done());
+    let (steps, epochs_done) = (run.steps_per_epoch() * run.config.trainer.epochs, run.progress.epochs.len());
+    (run.listener)(Event::Started { description: &description, steps, steps_done });
+
+    let finished = run.train()?;
+    if finished && run.progress.epochs.len() == epochs_done {
+        run.validate()?;
+    }
+    run.ranks.agree("last state", || agreement::on_state(&run))?;
+    run.ranks.disband()?;
+    if !finished {
+        let message = format!("stopped after step {} of {steps}, and saved", run.steps_done());
+        let devices = run.config.trainer.device.as_ref().map_or(1, Devices::count);
+        let how = if run.ranks.part().count > devices { ", under the same launcher" } else { "" };
+        let help = format!("continue with `plumb-train fit --resume {}`{how}", files::shell_word(out));
+        return Err(Finding::error("interrupted", message, help).into());
+    }
+    let summary =
+        Summary::new(&run.progress, run.state_sha256(), hardware.reserved_mib()?, environment(&run, hardware));
+    if let Some((folder, evaluation)) = run.folder.as_ref().zip(run.last_evaluation.as_ref()) {
+        folder.write_summary(&summary)?;
         let report = Report {
             title: &out.display().to_string(),
-            evaluation: &run.evaluation()?,
-            split: &data.validation_name,
-            sources: &data.validation,
-            subject: &data.subject,
-            config: &config,
+            evaluation,
+            split: &run.data.validation_name,
+            sources: &run.data.validation,
+            subject: &run.data.subject,
+            config: run.config,
             epochs: &run.progress.epochs,
         };
-        report.write(&out.join(folder::REPORT))?;
-        Ok(summary)
+        report.write(&out.join(REPORT))?;
     }
+    Ok(summary)
 }
 
 /// The checkpoint's progress, if it is of the same experiment as `config` and `fresh`.
@@ -224,27 +260,54 @@ fn resumable(
         return refuse("the run began with another objective", "resume it from the program that began it");
     }
     let (then, now) = (&checkpoint.config.trainer, &config.trainer);
-    if (then.device, then.precision, then.threads) != (now.device, now.precision, now.threads)
+    let [kind_then, kind_now] = [then, now].map(|settings| settings.device.as_ref().map(Devices::kind));
+    if (kind_then, then.precision, then.threads) != (kind_now, now.precision, now.threads)
         || checkpoint.config.model.kernels != config.model.kernels
     {
         let message = "the device, precision, kernels or thread count differ from those that the run began with";
         say(&Finding::note("machine-changed", message, "the result may differ from an unbroken run's by rounding"));
     }
-    Ok(stored.clone())
+    if stored.world_size != fresh.world_size {
+        let message = format!("the world size was {}, and is now {}", stored.world_size, fresh.world_size);
+        let help =
+            "the samples stay the same, but the norms see other groups of them, so the result will differ a little";
+        say(&Finding::note("machine-changed", message, help));
+    }
+    Ok(Progress { world_size: fresh.world_size, ..stored.clone() })
 }
 
 fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
     let (config, data, network) = (run.config, run.data, &run.step.work.engine.network);
     let objects: usize = data.train.items.iter().map(|item| item.objects.len()).sum();
-    let (train, validation, classes) =
-        (data.train.items.len(), data.validation.items.len(), data.subject.classes.len());
+    let (train, validation, classes) = (
+        counted(data.train.items.len(), "training image"),
+        counted(data.validation.items.len(), "validation image"),
+        data.subject.classes.len(),
+    );
     let task = config.model.task.map(|task| task.to_string()).unwrap_or_default();
+    let ranks = match run.ranks.part().count {
+        1 => String::new(),
+        count => format!("; {count} ranks with up to {} each", counted(config.trainer.batch.div_ceil(count), "image")),
+    };
     let (millions, gflops) = (network.parameters.count() as f64 / 1e6, network.gflops(config.side()));
     [
-        format!("data     {train} training images, {objects} objects, classes: {classes}; {validation} validation images from {}", data.validation_name),
-        format!("network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs", config.model.scale(), config.side()),
-        format!("device   {hardware}, capture {}, kernels {}", run.step.capture(), hardware.kernels),
-        format!("run      {}: {} epochs of {} steps", out.display(), config.trainer.epochs, run.steps_per_epoch()),
+        format!(
+            "data     {train}, {}, classes: {classes}; {validation} from {}",
+            counted(objects, "object"),
+            data.validation_name
+        ),
+        format!(
+            "network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs",
+            config.model.scale(),
+            config.side()
+        ),
+        format!("device   {hardware}, capture {}, kernels {}{ranks}", run.step.capture(), hardware.kernels),
+        format!(
+            "run      {}: {} of {}",
+            out.display(),
+            counted(config.trainer.epochs, "epoch"),
+            counted(run.steps_per_epoch(), "step")
+        ),
     ]
     .join("\n")
 }

@@ -6,6 +6,7 @@ use crate::data::{self, Budget, Resident, Sources, Splits};
 use crate::device::{self, Hardware};
 use crate::files::{refuse_writing_into, resolved};
 use crate::model::Network;
+use crate::ranks::{Devices, Ranks};
 use crate::task::{Subject, TaskName, task_of};
 use crate::{Error, Result};
 use plumbline_findings::Finding;
@@ -24,13 +25,25 @@ pub struct Data {
 }
 
 /// Opens the device, and replaces the `auto`s that depend on the machine.
-pub fn machine(config: &mut Config) -> Result<Hardware> {
-    let hardware = Hardware::open(config.trainer.device, config.trainer.precision)?.with_kernels(config.model.kernels);
-    config.trainer.device = Some(hardware.name);
+pub fn machine(config: &mut Config, ranks: &Ranks) -> Result<Hardware> {
+    let (batch, count) = (config.trainer.batch, ranks.part().count);
+    if batch < count {
+        let message = format!("a batch of {batch} cannot be shared among {count} ranks");
+        return Err(Finding::error("setting-value", message, "--batch counts the images of all ranks: raise it").into());
+    }
+    let name = Devices::of_rank(config.trainer.device.as_ref(), ranks)?;
+    let hardware = Hardware::open(Some(name), config.trainer.precision)?.with_kernels(config.model.kernels);
+    let hardware = Hardware { ranks: ranks.clone(), ..hardware };
+    // A list stays, so that resuming starts the same ranks.
+    if config.trainer.device.as_ref().is_none_or(|devices| devices.count() == 1) {
+        config.trainer.device = Some(Devices::one(name));
+    }
     config.trainer.precision = Some(hardware.precision);
     config.data.workers.get_or_insert(hardware.default_workers());
     config.data.cache_mib.get_or_insert(device::host_memory().map_or(1024, |bytes| (bytes >> 22) as usize));
-    tch::set_num_threads(*config.trainer.threads.get_or_insert(tch::get_num_threads() as usize) as i32);
+    let most_threads = if ranks.on_machine().count > 1 { hardware.cores() } else { usize::MAX };
+    let threads = *config.trainer.threads.get_or_insert(most_threads.min(tch::get_num_threads() as usize));
+    tch::set_num_threads(threads as i32);
     plumbline_accel::set_deterministic(config.trainer.deterministic)?;
     Ok(hardware)
 }
@@ -73,7 +86,7 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
         check_host_memory(config, hardware, &network, train.len())?;
     }
     let sha256 = data::fingerprint(&subject, train.iter().chain(&validation));
-    let mut host = Budget(config.data.cache_mib.unwrap_or(0) << 20);
+    let mut host = Budget((config.data.cache_mib.unwrap_or(0) << 20) / hardware.ranks.on_machine().count);
     let resident = hardware.kernels.render.map(|_| match &hardware.gpu {
         Some(gpu) => {
             let bytes = config.data.device_cache_mib.map_or(gpu.memory_bytes as usize / 10, |mib| mib << 20);
@@ -125,7 +138,10 @@ fn check_freeze(config: &Config, network: &Network, findings: &mut Vec<Finding>)
 /// Linux grants the memory and then kills the process without a word, so on the CPU we must look ahead.
 fn check_host_memory(config: &Config, hardware: &Hardware, network: &Network, images: usize) -> Result<()> {
     let per_image = (network.kept_activations(config.side()) * hardware.precision.kind().elt_size_in_bytes()) as u64;
-    let (batch, memory) = (config.trainer.batch.min(images) as u64, device::host_memory().unwrap_or(u64::MAX));
+    // The whole batch against the memory of all machines, as if they were like this one.
+    let (ranks, here) = (hardware.ranks.part().count as u64, hardware.ranks.on_machine().count as u64);
+    let memory = device::host_memory().map_or(u64::MAX, |bytes| bytes * ranks / here);
+    let batch = config.trainer.batch.min(images) as u64;
     if batch * per_image <= memory {
         return Ok(());
     }

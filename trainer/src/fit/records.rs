@@ -89,7 +89,9 @@ pub struct Summary {
     pub step_ms: f64,
     /// Likewise.
     pub images_per_s: f64,
-    /// The most GPU memory held; `None` on the CPU.
+    /// The processes that trained, in the last sitting.
+    pub world_size: usize,
+    /// The most GPU memory that rank 0 held; `None` on the CPU.
     pub reserved_mib: Option<u64>,
     /// The last epoch's.
     pub metrics: BTreeMap<String, f64>,
@@ -117,6 +119,7 @@ impl Summary {
             fit_s: progress.fit_s,
             step_ms: median(steady.iter().map(|epoch| epoch.step_ms)),
             images_per_s: median(steady.iter().map(|epoch| epoch.images_per_s)),
+            world_size: progress.world_size,
             reserved_mib,
             metrics: steady.last().map(|epoch| epoch.metrics.clone()).unwrap_or_default(),
             best_epoch: progress.best_epoch(),
@@ -146,6 +149,12 @@ pub struct Progress {
     pub updates: usize,
     pub skipped_in_a_row: usize,
     pub fit_s: f64,
+    #[serde(default = "one")]
+    pub world_size: usize,
+}
+
+fn one() -> usize {
+    1
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

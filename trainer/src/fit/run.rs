@@ -1,5 +1,6 @@
 //! The training loop.
 
+use super::agreement;
 use super::folder::RunFolder;
 use super::prepare::Data;
 use super::records::{self, Epoch, Event, PartialEpoch, Progress};
@@ -7,10 +8,11 @@ use crate::Result;
 use crate::checkpoint::{Checkpoint, Snapshot};
 use crate::config::Config;
 use crate::data::{self, Position, Sample};
-use crate::evaluate::{Evaluation, evaluate};
+use crate::evaluate::{Evaluation, evaluate_among};
 use crate::optim::{schedule, store};
 use crate::predict::Detector;
-use crate::step::{Controls, Losses, Step};
+use crate::ranks::Ranks;
+use crate::step::{Controls, Losses, Step, confer};
 use plumbline_findings::Finding;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -25,8 +27,10 @@ pub struct Run<'a, 'objective> {
     pub data: &'a Data,
     pub step: Step<'objective>,
     pub detector: Detector,
+    pub ranks: &'a Ranks,
+    /// Only rank 0 has these two.
     pub last_evaluation: Option<Evaluation>,
-    pub folder: RunFolder,
+    pub folder: Option<RunFolder>,
     pub progress: Progress,
     /// Since when `progress.fit_s` has not been brought up to date.
     pub clock: Instant,
@@ -41,7 +45,8 @@ impl Run<'_, '_> {
         let start =
             Position { epoch: self.progress.epochs.len(), sample: self.progress.current.steps * config.trainer.batch };
         let finished = std::thread::scope(|scope| -> Result<bool> {
-            let mut samples = data::training_samples(scope, config, self.step.work.task(), &data.train, start);
+            let mut samples =
+                data::training_samples(scope, config, self.step.work.task(), &data.train, start, self.ranks.part());
             while self.progress.epochs.len() < config.trainer.epochs {
                 if let Some(note) = self.out_of_patience() {
                     (self.listener)(Event::Finding(&note));
@@ -57,7 +62,7 @@ impl Run<'_, '_> {
             }
             Ok(true)
         })?;
-        self.folder.wait()?;
+        self.folder.as_mut().map_or(Ok(()), RunFolder::wait)?;
         self.progress.fit_s += lap(&mut self.clock);
         Ok(finished)
     }
@@ -74,18 +79,19 @@ impl Run<'_, '_> {
         let mut stopped = false;
         while self.progress.current.steps < self.steps_per_epoch() {
             let index = self.progress.current.steps;
-            // Only between updates, where the gradient is empty and need not be saved.
-            stopped = index.is_multiple_of(self.config.trainer.accumulate)
-                && self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed));
-            if stopped {
-                break;
-            }
             let waiting = Instant::now();
-            let images = batch.min(self.data.train.items.len() - index * batch);
+            let images = self.ranks.part().of(batch.min(self.data.train.items.len() - index * batch)).len();
             let samples = samples.take(images).collect::<Result<Vec<_>>>()?;
             self.progress.current.wait_s += waiting.elapsed().as_secs_f64();
 
-            let outcome = self.step.run(&samples, self.controls(index))?;
+            let (demand, stop) =
+                confer(self.ranks, &samples, self.stop.is_some_and(|stop| stop.load(Ordering::Relaxed)))?;
+            // Only between updates, where the gradient is empty and need not be saved.
+            stopped = stop && index.is_multiple_of(self.config.trainer.accumulate);
+            if stopped {
+                break;
+            }
+            let outcome = self.step.run(&samples, Controls { demand: Some(demand), ..self.controls(index) })?;
             self.progress.current.steps += 1;
             *if outcome.replayed { &mut self.progress.steps.replayed } else { &mut self.progress.steps.eager } += 1;
             if let Some(warning) = &outcome.fallback {
@@ -108,9 +114,10 @@ impl Run<'_, '_> {
         let update = epoch * updates_per_epoch + index / accumulate;
         Controls {
             learning_rate: schedule::learning_rate(&self.config.optim, update, updates_per_epoch, epochs),
-            one_to_many_share: schedule::one_to_many_share(epoch, epochs),
+            one_to_many_share: schedule::one_to_many_share(epoch, epochs, self.config.loss.final_share),
             steps_in_update,
             ends_update: index + 1 == first + steps_in_update,
+            demand: None,
         }
     }
 
@@ -157,30 +164,35 @@ impl Run<'_, '_> {
                 format!("{} updates have been skipped as not finite{}", self.progress.steps.skipped, culprits(&losses));
             (self.listener)(Event::Finding(&Finding::warning("skipped", message, "if it goes on, lower --optim.lr")));
         }
-        let evaluation = self.validate()?;
-        let epoch = Epoch { metrics: records::metrics_of(&evaluation.measures), ..self.epoch_so_far(&losses) };
-        self.last_evaluation = Some(evaluation);
+        self.validate()?;
+        // Every rank needs them, to know when patience runs out.
+        let metrics = self.last_evaluation.as_ref().map(|evaluation| records::metrics_of(&evaluation.measures));
+        let epoch = Epoch { metrics: self.ranks.broadcast(metrics.unwrap_or_default())?, ..self.epoch_so_far(&losses) };
         (self.listener)(Event::Validated(&epoch));
         self.progress.epochs.push(epoch);
         self.progress.current = PartialEpoch::default();
         self.step.work.tally.clear();
-        self.save(self.progress.best_epoch() == self.progress.epochs.len())
+        let epochs = self.progress.epochs.len();
+        self.save(self.progress.best_epoch() == epochs)?;
+        // Processors that round unlike drift apart, which should not wait for the end of the run to show.
+        if epochs.is_power_of_two() {
+            self.ranks.agree(&format!("state {epochs}"), || agreement::on_state(self))?;
+        }
+        Ok(())
     }
 
-    /// The last epoch's evaluation, if it has not been taken yet, or else a new one.
-    pub fn evaluation(&mut self) -> Result<Evaluation> {
-        self.last_evaluation.take().map_or_else(|| self.validate(), Ok)
-    }
-
-    fn validate(&mut self) -> Result<Evaluation> {
+    pub fn validate(&mut self) -> Result<()> {
         // Masks take memory, so two evaluations are never held at once.
         self.last_evaluation = None;
-        evaluate(&mut self.detector, &self.data.validation, self.data.subject.classes.len(), self.config.pace())
+        let (classes, pace) = (self.data.subject.classes.len(), self.config.pace(self.ranks.part().count));
+        self.last_evaluation = evaluate_among(self.ranks, &mut self.detector, &self.data.validation, classes, pace)?;
+        Ok(())
     }
 
     fn save(&mut self, is_best: bool) -> Result<()> {
         self.progress.fit_s += lap(&mut self.clock);
-        self.folder.save(self.snapshot(), self.progress.clone(), is_best)
+        let Some(folder) = &mut self.folder else { return Ok(()) };
+        folder.save(Snapshot::of(&self.step.work.engine.network, &self.step.work.state), self.progress.clone(), is_best)
     }
 
     /// Takes over a checkpoint's tensors. `progress` must be that checkpoint's already.
@@ -196,8 +208,8 @@ impl Run<'_, '_> {
         Ok(())
     }
 
-    pub fn snapshot(&self) -> Snapshot {
-        Snapshot::of(&self.step.work.engine.network, &self.step.work.state)
+    pub fn state_sha256(&self) -> String {
+        Snapshot::of(&self.step.work.engine.network, &self.step.work.state).tensors().sha256()
     }
 
     pub fn steps_per_epoch(&self) -> usize {

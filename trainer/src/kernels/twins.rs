@@ -5,7 +5,8 @@ use crate::config::Config;
 use crate::data::{self, Budget, Position, Resident, Sample, Sources};
 use crate::device::{Hardware, Precision};
 use crate::optim::store;
-use crate::step::{Controls, Inputs, Loaded, Painter, Step, Work};
+use crate::ranks::Part;
+use crate::step::{Controls, Inputs, Loaded, Painter, Step, Work, demand_of};
 use crate::task::{Subject, TaskName, task_of};
 use crate::{Result, files};
 use plumbline_accel::kernels::{Destination, Grid, Norm, Piece};
@@ -130,9 +131,10 @@ fn render(hardware: &Hardware, grid: Grid) -> Result<Agreement> {
         for (sources, batches) in [(&spread, &mut found), (&plain, &mut expected)] {
             let samples: Result<Vec<_>> = std::thread::scope(|scope| {
                 let start = Position { epoch: 0, sample: 0 };
-                data::training_samples(scope, &config, &task, sources, start).collect()
+                data::training_samples(scope, &config, &task, sources, start, Part::WHOLE).collect()
             });
-            batches.push(inputs.load(&samples?)?.images.copy());
+            let samples = samples?;
+            batches.push(inputs.load(&samples, demand_of(&samples))?.images.copy());
         }
     }
     Ok(Agreement::new("render", &found, &expected, 0.0))

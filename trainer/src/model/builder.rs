@@ -56,6 +56,7 @@ impl Builder {
             statistics,
             first_trained_value: 1,
             first_trained_parameter: 0,
+            frozen_norms: false,
         }
     }
 

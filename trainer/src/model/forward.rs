@@ -26,6 +26,7 @@ pub(super) struct Weights {
     /// Each parameter's first side, without padding.
     rows: Vec<i64>,
     pub phase: Phase,
+    frozen_norms: bool,
 }
 
 impl Weights {
@@ -44,12 +45,12 @@ impl Weights {
         });
         let statistics = network.statistics.slots.iter().map(|slot| slot.stored_view(statistics).data()).collect();
         let rows = network.parameters.slots.iter().map(|slot| slot.shape[0]).collect();
-        Self { parameters: views.collect(), statistics, cast, kind, rows, phase }
+        Self { parameters: views.collect(), statistics, cast, kind, rows, phase, frozen_norms: network.frozen_norms }
     }
 
     /// Whether a norm uses the batch's statistics. A frozen one does not.
     pub fn learns(&self, norm: NormSlots) -> bool {
-        self.parameters[norm.scale].requires_grad()
+        self.parameters[norm.scale].requires_grad() && !self.frozen_norms
     }
 
     /// Starts a pass: brings the cast weights up to date, and gives the images as the first map.

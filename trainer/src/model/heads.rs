@@ -11,7 +11,7 @@ pub const FLOW_COUPLINGS: usize = 6;
 /// The widths of a coupling's layers, from its input to its outputs.
 pub const FLOW_WIDTHS: [i64; 4] = [1, 64, 64, 2];
 
-/// One of the two heads, which have the same structure and share nothing.
+/// One of the two heads, which have the same structure. With `model.shared_stems` only their class scores differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Branch {
     /// Trained with several anchors for each object. Its detections need NMS.
@@ -73,12 +73,18 @@ fn class_prior() -> Option<f32> {
 impl Heads {
     /// The one-to-many branch's outputs, the one-to-one branch's, and the shared ones.
     pub(super) fn build(self, net: &mut Builder, levels: [Value; 3], settings: &ModelSettings) -> Vec<Output> {
-        let mut outputs = Vec::new();
+        let mut outputs = Vec::<Output>::new();
         for (branch, name) in [(Branch::OneToMany, "one_to_many"), (Branch::OneToOne, "one_to_one")] {
             let detached = branch == Branch::OneToOne && settings.detach_one_to_one;
             let levels = if detached { levels.map(|level| net.detach(level)) } else { levels };
             for &stem in self.stems {
-                let value = net.scoped(name, |net| self.stem(net, levels, stem, settings.box_prior));
+                let is_shared = settings.shared_stems && stem != Stem::Class;
+                // Named after the branch that predicts, so that weights carry over from a network that shares nothing.
+                let name = if is_shared { "one_to_one" } else { name };
+                let value = match outputs.iter().find(|output| is_shared && output.stem == stem) {
+                    Some(output) => output.value,
+                    None => net.scoped(name, |net| self.stem(net, levels, stem, settings.box_prior)),
+                };
                 outputs.push(Output { branch: Some(branch), stem, value });
             }
         }

@@ -120,6 +120,8 @@ pub struct Network {
     /// Values and parameters are numbered in running order, and those before these are frozen. The image always is.
     first_trained_value: usize,
     pub first_trained_parameter: usize,
+    /// Whether even the norms that are trained keep their statistics.
+    pub frozen_norms: bool,
 }
 
 impl Network {
@@ -145,6 +147,15 @@ impl Network {
         let first_trained_parameter = self.parameters.slots.iter().rposition(named)? + 1;
         let first = self.nodes.iter().find(|node| node.op.parameters().contains(&first_trained_parameter))?;
         Some(Self { first_trained_value: first.outputs[0].0, first_trained_parameter, ..self })
+    }
+
+    /// Where the statistics that training changes begin in their buffer.
+    pub fn first_trained_statistic(&self) -> usize {
+        let trained = |node: &Node| match node.op {
+            Op::Norm(norm) if norm.scale >= self.first_trained_parameter && !self.frozen_norms => Some(norm.mean),
+            _ => None,
+        };
+        self.nodes.iter().find_map(trained).map_or(self.statistics.len, |mean| self.statistics.slots[mean].offset)
     }
 
     fn is_trained(&self, value: Value) -> bool {

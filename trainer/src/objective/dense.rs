@@ -2,7 +2,7 @@
 
 use super::assign::{Assigner, Assignment, SLICE_ELEMENTS};
 use super::upright::UprightBoxes;
-use super::{RotatedBoxes, Targets};
+use super::{Peers, RotatedBoxes, Targets};
 use crate::config::LossSettings;
 use crate::model::{Branch, Stem};
 use crate::task::Rules;
@@ -11,6 +11,7 @@ use tch::{Kind, Reduction, Tensor};
 /// The built-in objective for one task and input size.
 pub struct Criterion {
     pub task: Rules,
+    pub peers: Peers,
     pub(super) anchors: Tensor,
     pub(super) slice_elements: i64,
     pub term_names: Vec<&'static str>,
@@ -43,6 +44,7 @@ impl Criterion {
         let (gains, class_weights) = (on_device(&gains), settings.class_weights.of(classes).map(|all| on_device(&all)));
         Self {
             task,
+            peers: Peers::default(),
             anchors,
             slice_elements: SLICE_ELEMENTS,
             term_names,
@@ -89,6 +91,6 @@ impl Criterion {
         };
         let losses = self.task.shape_losses(&matched);
         sums.extend(losses.iter().map(|loss| (loss.masked_fill(&background, 0.0) * quality).sum(None)));
-        Tensor::stack(&sums, 0) * (&self.gains / quality.sum(None).clamp_min(1.0))
+        Tensor::stack(&sums, 0) * (&self.gains / self.peers.total(quality.sum(None)).clamp_min(1.0))
     }
 }

@@ -4,8 +4,8 @@
 //! waits for the host. But no anchor is picked twice, so the way back is a gather too, and these losses return their
 //! gradients themselves.
 
-use super::Targets;
 use super::targets::Packed;
+use super::{Demand, Peers, Targets};
 use crate::data::Label;
 use plumbline_accel::kernels::Grid;
 use tch::Tensor;
@@ -13,8 +13,9 @@ use tch::Tensor;
 pub trait Extra {
     fn term_names(&self) -> Vec<&'static str>;
 
-    /// What [`Targets::own`] holds for a batch. The sizes may depend on that batch alone, and must be few.
-    fn pack(&self, images: &[&[Label]], capacity: usize) -> Vec<Packed>;
+    /// What [`Targets::own`] holds for a batch. The sizes must be few, and may depend on the number of images and on
+    /// `demand` alone.
+    fn pack(&self, images: &[&[Label]], demand: Demand) -> Vec<Packed>;
 
     fn loss(&self, inputs: &ExtraInputs<'_>) -> ExtraLoss;
 }
@@ -29,6 +30,7 @@ pub struct ExtraInputs<'a> {
     pub shares: [Tensor; 2],
     pub targets: &'a Targets,
     pub anchors: &'a Tensor,
+    pub peers: &'a Peers,
     /// With our kernels.
     pub grid: Option<Grid>,
 }

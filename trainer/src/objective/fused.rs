@@ -26,6 +26,7 @@ impl Batch<'_> {
                 gains: &(&criterion.gains * self.share(branch)),
                 class_weights: criterion.class_weights.as_ref(),
                 seed,
+                total: &|sum| criterion.peers.total(sum),
             };
             branch_loss(&loss, grid)
         });

@@ -2,6 +2,7 @@
 //!
 //! The flow costs 26,000 multiply-adds a point, so it runs on a list of the batch's labelled points and not on padding.
 
+use super::Demand;
 use super::extra::{Extra, ExtraInputs, ExtraLoss, Positives};
 use super::flow::log_density;
 use super::targets::Packed;
@@ -28,12 +29,12 @@ impl Extra for KeypointLoss {
     }
 
     /// The list, padded to a power of two, and (batch, objects, points) with each point's row in it, or −1.
-    fn pack(&self, images: &[&[Label]], capacity: usize) -> Vec<Packed> {
-        let points = self.sigmas.len();
+    fn pack(&self, images: &[&[Label]], demand: Demand) -> Vec<Packed> {
+        let (points, capacity) = (self.sigmas.len(), demand.capacity());
         let (mut list, mut row_of) = (Vec::new(), vec![-1i64; images.len() * capacity * points]);
         for (image, labels) in images.iter().enumerate() {
             for (object, label) in (image * capacity..).zip(*labels) {
-                let labelled = label.points.iter().enumerate().filter(|(_, point)| point.visibility > 0.0);
+                let labelled = label.points.iter().enumerate().filter(|(_, point)| point.is_labelled());
                 let share = 1.0 / labelled.clone().count() as f64;
                 for (index, point) in labelled {
                     row_of[object * points + index] = list.len() as i64;
@@ -41,7 +42,7 @@ impl Extra for KeypointLoss {
                 }
             }
         }
-        list.resize(list.len().max(SHORTEST_LIST).next_power_of_two(), [0.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
+        list.resize(demand.points.max(SHORTEST_LIST).next_power_of_two(), [0.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
         vec![
             Packed::new(&[list.len(), COLUMNS], list.as_flattened()),
             Packed::new(&[images.len(), capacity, points], &row_of),
@@ -49,7 +50,7 @@ impl Extra for KeypointLoss {
     }
 
     fn loss(&self, inputs: &ExtraInputs<'_>) -> ExtraLoss {
-        let ExtraInputs { stems, shared, positives, shares, targets, anchors, .. } = inputs;
+        let ExtraInputs { stems, shared, positives, shares, targets, anchors, peers, .. } = inputs;
         let (list, kind) = (&targets.own[0], anchors.kind());
         let [object, point] = [0, 1].map(|column| list.select(1, column).to_kind(Kind::Int64));
         let [wanted, sigma, point_share] =
@@ -70,7 +71,7 @@ impl Extra for KeypointLoss {
         let mean_over = |weight: &Tensor, gain: f64| {
             let weights = [0, 1].map(|branch| {
                 let weights = &filled[branch] * weight;
-                &weights * (&shares[branch] * gain / weights.sum(None).clamp_min(1.0))
+                &weights * (&shares[branch] * gain / peers.total(weights.sum(None)).clamp_min(1.0))
             });
             Tensor::cat(&weights, 1)
         };
@@ -108,8 +109,8 @@ impl Extra for KeypointLoss {
                 let (logits, seen) =
                     (stems[branch].select(3, 4).masked_fill(&background, 0.0), row.ge(0).to_kind(kind));
                 let positive = background.logical_not().to_kind(kind);
-                let weights =
-                    &positive * (&shares[branch] * (gain / size[2] as f64) / positive.sum(None).clamp_min(1.0));
+                let weights = &positive
+                    * (&shares[branch] * (gain / size[2] as f64) / peers.total(positive.sum(None)).clamp_min(1.0));
                 visibility.push(logits.binary_cross_entropy_with_logits(&seen, Some(&weights), None, Reduction::Sum));
                 slope.select(3, 4).copy_(&((logits.sigmoid() - seen) * weights));
             }

@@ -2,6 +2,7 @@
 
 use super::extra::{Extra, ExtraInputs, ExtraLoss};
 use super::targets::Packed;
+use super::{Demand, Peers};
 use crate::data::{Bitmap, Label};
 use crate::model::{MASK_STRIDE, STRIDES};
 use plumbline_accel::kernels;
@@ -22,7 +23,8 @@ impl Extra for MaskLoss {
     }
 
     /// Bitmaps: (batch, objects, bytes) at stride 4, and (batch, classes, bytes) of their unions at stride 8.
-    fn pack(&self, images: &[&[Label]], capacity: usize) -> Vec<Packed> {
+    fn pack(&self, images: &[&[Label]], demand: Demand) -> Vec<Packed> {
+        let capacity = demand.capacity();
         let [fine, coarse] = [MASK_STRIDE, STRIDES[0]].map(|stride| Bitmap::byte_count(self.side / stride));
         let (mut masks, mut unions) =
             (vec![0; images.len() * capacity * fine], vec![0; images.len() * self.classes * coarse]);
@@ -40,13 +42,13 @@ impl Extra for MaskLoss {
     }
 
     fn loss(&self, inputs: &ExtraInputs<'_>) -> ExtraLoss {
-        let ExtraInputs { stems, shared, positives, shares, targets, grid, .. } = inputs;
+        let ExtraInputs { stems, shared, positives, shares, targets, peers, grid, .. } = inputs;
         let boxes = targets.boxes() / MASK_STRIDE as f64;
         let area = (boxes.narrow(2, 2, 2) - boxes.narrow(2, 0, 2)).prod_dim_int(2, true, None).clamp_min(1.0);
         let mixes = Tensor::cat(&[0, 1].map(|branch| positives[branch].pick(stems[branch])), 2).tanh();
         let weights = [0, 1].map(|branch| {
             let filled = positives[branch].anchor_of.ge(0).to_kind(mixes.kind());
-            &filled * (&shares[branch] * self.mask_gain / filled.sum(None).clamp_min(1.0)) / &area
+            &filled * (&shares[branch] * self.mask_gain / peers.total(filled.sum(None)).clamp_min(1.0)) / &area
         });
         let slots = kernels::MaskLoss {
             mixes: &mixes,
@@ -63,7 +65,7 @@ impl Extra for MaskLoss {
         let by_slots =
             (by_mixes * (1f64 - mixes.square())).split_with_sizes(positives.each_ref().map(|p| p.slots()), 2);
         let [by_many, by_one] = [0, 1].map(|branch| positives[branch].spread(&by_slots[branch]));
-        let [semantic, by_semantic] = self.semantic(&shared[1], &targets.own[1]);
+        let [semantic, by_semantic] = self.semantic(&shared[1], &targets.own[1], peers);
         ExtraLoss {
             terms: Tensor::stack(&[mask, semantic], 0),
             slopes: vec![by_many, by_one, by_prototypes, by_semantic],
@@ -108,13 +110,13 @@ impl MaskLoss {
     }
 
     /// Cross-entropy and Dice, and their gradient.
-    fn semantic(&self, logits: &Tensor, unions: &Tensor) -> [Tensor; 2] {
+    fn semantic(&self, logits: &Tensor, unions: &Tensor, peers: &Peers) -> [Tensor; 2] {
         let (logits, wanted) = (logits.detach().set_requires_grad(true), bits(unions, logits.kind()).transpose(1, 2));
         let (found, over_cells) = (logits.sigmoid(), |map: &Tensor| map.sum_dim_intlist(1, false, None));
         let dice =
             1f64 - (over_cells(&(&found * &wanted)) * 2.0 + 1.0) / (over_cells(&found) + over_cells(&wanted) + 1.0);
         let entropy = logits.binary_cross_entropy_with_logits::<Tensor>(&wanted, None, None, Reduction::Mean);
-        let loss = (entropy + dice.mean(None)) * self.semantic_gain;
+        let loss = peers.part_of_mean(entropy + dice.mean(None)) * self.semantic_gain;
         [loss.detach(), Tensor::run_backward(&[loss], &[logits], false, false).remove(0)]
     }
 }

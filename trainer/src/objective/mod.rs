@@ -9,6 +9,7 @@ mod keypoints;
 mod masks;
 #[cfg(test)]
 mod oracle;
+mod peers;
 mod rotated;
 mod targets;
 mod upright;
@@ -18,8 +19,9 @@ pub use dense::{Criterion, Matched};
 pub use extra::Extra;
 pub use keypoints::KeypointLoss;
 pub use masks::MaskLoss;
+pub use peers::Peers;
 pub use rotated::RotatedBoxes;
-pub use targets::Targets;
+pub use targets::{Demand, Targets};
 
 use crate::model::{Branch, Stem};
 use extra::{ExtraInputs, ExtraLoss, Positives};
@@ -65,7 +67,7 @@ impl Batch<'_> {
         &self.criterion.anchors
     }
 
-    /// A scalar that falls from 0.8 to 0.1 over the run: the one-to-many branch's share of the built-in loss.
+    /// A scalar that falls from 0.8 to `loss.final_share` over the run: the one-to-many branch's share of the built-in loss.
     pub fn one_to_many_share(&self) -> &Tensor {
         self.one_to_many_share
     }
@@ -104,6 +106,7 @@ impl Batch<'_> {
             shares: [Branch::OneToMany, Branch::OneToOne].map(|branch| self.share(branch)),
             targets: self.targets,
             anchors: self.anchors(),
+            peers: &self.criterion.peers,
             grid,
         }))
     }

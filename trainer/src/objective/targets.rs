@@ -20,6 +20,46 @@ pub struct Targets {
     pub(crate) own: Vec<Tensor>,
 }
 
+/// What a batch asks of the step's buffers.
+///
+/// It is that of all ranks together, because NCCL wants them to replay graphs that they have captured together.
+#[derive(Clone, Copy)]
+pub struct Demand {
+    /// On all ranks.
+    pub images: usize,
+    /// The most in one image.
+    pub objects: usize,
+    /// The most labelled keypoints on one rank.
+    pub points: usize,
+}
+
+impl Demand {
+    /// Of one rank's images.
+    pub fn of<'a>(images: impl Iterator<Item = &'a [Label]> + Clone) -> Self {
+        let points = images.clone().flatten().flat_map(|label| &label.points).filter(|point| point.is_labelled());
+        let objects = images.clone().map(<[Label]>::len).max().unwrap_or(0);
+        Self { images: images.count(), objects, points: points.count() }
+    }
+
+    /// With another rank's.
+    pub fn and(self, other: Self) -> Self {
+        let (objects, points) = (self.objects.max(other.objects), self.points.max(other.points));
+        Self { images: self.images + other.images, objects, points }
+    }
+
+    /// The objects that each image is padded to.
+    ///
+    /// Capacities are few, since each needs a graph, and depend on this batch alone, so that a resumed
+    /// run does the same work as an unbroken one.
+    pub fn capacity(self) -> usize {
+        let mut capacity = 32;
+        while capacity < self.objects {
+            capacity *= 4;
+        }
+        capacity
+    }
+}
+
 /// A tensor on its way to the device.
 pub struct Packed {
     pub size: Vec<i64>,
@@ -78,15 +118,8 @@ impl Targets {
     }
 
     /// A batch's rows, and then the task's own tensors.
-    ///
-    /// Capacities are few, since each needs a graph, and depend on this batch alone, so that a resumed
-    /// run does the same work as an unbroken one.
-    pub(crate) fn pack(images: &[&[Label]], task: &dyn Task) -> Vec<Packed> {
-        let most = images.iter().map(|labels| labels.len()).max().unwrap_or(0);
-        let mut capacity = 32;
-        while capacity < most {
-            capacity *= 4;
-        }
+    pub(crate) fn pack(images: &[&[Label]], task: &dyn Task, demand: Demand) -> Vec<Packed> {
+        let capacity = demand.capacity();
         let mut rows = vec![0f32; images.len() * capacity * Self::COLUMNS];
         for (labels, rows) in images.iter().zip(rows.chunks_mut(capacity * Self::COLUMNS)) {
             for (label, row) in labels.iter().zip(rows.chunks_mut(Self::COLUMNS)) {
@@ -95,7 +128,7 @@ impl Targets {
                 row.copy_from_slice(&values.map(|value| value as f32));
             }
         }
-        let own = task.extra().into_iter().flat_map(|extra| extra.pack(images, capacity));
+        let own = task.extra().into_iter().flat_map(|extra| extra.pack(images, demand));
         [Packed::new(&[images.len(), capacity, Self::COLUMNS], &rows)].into_iter().chain(own).collect()
     }
 }

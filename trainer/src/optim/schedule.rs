@@ -13,9 +13,9 @@ pub fn learning_rate(settings: &OptimSettings, update: usize, updates_per_epoch:
     settings.lr() * (1.0 - (1.0 - settings.final_lr) * done)
 }
 
-/// The progressive loss: weight moves to the one-to-one branch, which is the one that is deployed.
-pub fn one_to_many_share(epoch: usize, epochs: usize) -> f64 {
-    0.1 + 0.7 * (1.0 - epoch as f64 / (epochs - 1).max(1) as f64).max(0.0)
+/// The progressive loss: weight moves towards the one-to-one branch, which is the one that is deployed.
+pub fn one_to_many_share(epoch: usize, epochs: usize, final_share: f64) -> f64 {
+    final_share + (0.8 - final_share) * (1.0 - epoch as f64 / (epochs - 1).max(1) as f64).max(0.0)
 }
 
 #[cfg(test)]
@@ -28,7 +28,7 @@ mod tests {
         assert!((rate(0) - 0.01 / 2775.0).abs() < 1e-12);
         assert!(rate(2773) < 0.01 && (rate(2774) - 0.01).abs() < 1e-12 && rate(2775) == 0.01 && rate(2776) < 0.01);
         assert!((rate(46_249) - 1e-4).abs() < 1e-6);
-        let shares = [0, 25, 49].map(|epoch| one_to_many_share(epoch, 50));
+        let shares = [0, 25, 49].map(|epoch| one_to_many_share(epoch, 50, 0.1));
         assert!(shares.iter().zip([0.8, 0.442857, 0.1]).all(|(found, expected)| (found - expected).abs() < 1e-5));
     }
 }

@@ -5,7 +5,7 @@ mod forward;
 mod select;
 mod stream;
 
-pub use formats::{Format, Writer};
+pub use formats::{Format, ImageIds};
 
 use crate::Result;
 use crate::checkpoint::{AVERAGE, Checkpoint};

@@ -64,10 +64,7 @@ impl Selector<'_> {
         let mut found: Vec<_> =
             confident.filter_map(|(row, &anchor)| self.decode(row, anchor as usize, shared, letterbox)).collect();
         if self.selection.nms {
-            let all = found.iter().map(|(detection, _)| detection.clone()).collect();
-            // Both lists fall by score, so one walk pairs them.
-            let mut kept = geometry::suppress(all, NMS_IOU, self.selection.most_detections).into_iter().peekable();
-            found.retain(|(detection, _)| kept.next_if_eq(detection).is_some());
+            found = geometry::suppress_by(found, |(detection, _)| detection, NMS_IOU, self.selection.most_detections);
         }
         found.iter_mut().for_each(|(detection, evidence)| self.task.complete(detection, evidence));
         found.into_iter().map(|(detection, _)| detection).collect()

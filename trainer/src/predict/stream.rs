@@ -18,27 +18,29 @@ pub struct Pace {
 }
 
 impl Detector {
-    /// Loads images 0 to `count`, and passes each with its detections to `record`, in order. `load` may skip one.
-    pub fn detect_each(
+    /// Loads images 0 to `count`, and passes what `keep` leaves of each to `record` with its detections, in order.
+    /// `load` may skip one.
+    pub fn detect_each<Kept: Send>(
         &mut self,
         count: usize,
         pace: Pace,
         load: impl Fn(usize) -> Result<Option<Arc<Image>>> + Sync,
-        mut record: impl FnMut(usize, Arc<Image>, Vec<Detection>) -> Result<()>,
+        keep: impl Fn(Arc<Image>) -> Kept + Sync,
+        mut record: impl FnMut(usize, Kept, Vec<Detection>) -> Result<()>,
     ) -> Result<()> {
         if let Some(tiling) = pace.tiling {
             // One at a time, since one may take a gigabyte.
             return (0..count).try_for_each(|index| {
                 let Some(image) = load(index)? else { return Ok(()) };
                 let found = self.detect_in_tiles(&image, tiling, pace)?;
-                record(index, image, found)
+                record(index, keep(image), found)
             });
         }
         let side = self.side;
         std::thread::scope(|scope| {
-            let prepare = |index| Ok(load(index)?.map(|image| (letterboxed(&image, side), (index, image))));
+            let prepare = |index| Ok(load(index)?.map(|image| (letterboxed(&image, side), (index, keep(image)))));
             let mut prepared =
-                prefetch(scope, 0..count, pace.workers, pace.batch, prepare).filter_map(Result::transpose);
+                prefetch(scope, 0..count, pace.workers, 2 * pace.batch, prepare).filter_map(Result::transpose);
             loop {
                 let (inputs, originals): (Vec<_>, Vec<_>) =
                     prepared.by_ref().take(pace.batch).collect::<Result<_>>()?;

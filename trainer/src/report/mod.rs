@@ -10,7 +10,7 @@ use crate::data::Sources;
 use crate::evaluate::Evaluation;
 use crate::fit::Epoch;
 use crate::task::Subject;
-use crate::{Error, Result, files};
+use crate::{Result, counted, files};
 use analysis::{Analysis, Counts, LEAST_SCORE};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chart::{Line, chart};
@@ -63,7 +63,7 @@ impl Report<'_> {
                 }
                 body {
                     h1 { (self.title) }
-                    p { "Scored on " (images.len()) " images from " (self.split) "." }
+                    p { "Scored on " (counted(images.len(), "image")) " from " (self.split) "." }
                     @for measure in measures {
                         p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", measure.scores.map50, measure.scores.map50_95)) } " (" (measure.protocol) ")" }
                     }
@@ -116,12 +116,9 @@ impl Report<'_> {
         let (item, scored) = (&self.sources.items[index], &self.evaluation.images[index]);
         let found: Vec<_> = scored.detections.iter().filter(|found| found.score >= LEAST_SCORE).cloned().collect();
         let mut image = Arc::unwrap_or_clone(self.sources.image(index)?);
-        let limbs = self.subject.skeleton.as_ref().map_or(&[][..], |skeleton| &skeleton.limbs);
-        draw::detections(&mut image, &found, &self.subject.classes, limbs);
-        let scratch = files::scratch()?;
-        let file = scratch.path().join("picture.jpg");
-        image.scaled((LONGEST_PICTURE_SIDE / f64::from(item.width.max(item.height))).min(1.0)).write(&file)?;
-        let bytes = std::fs::read(&file).map_err(|cause| Error::io("read the picture", &file, cause))?;
+        draw::detections(&mut image, &found, &self.subject.classes, self.subject.limbs());
+        let small = image.scaled((LONGEST_PICTURE_SIDE / f64::from(item.width.max(item.height))).min(1.0));
+        let bytes = small.encoded_as(Path::new("picture.jpg"))?;
         Ok(html! {
             figure {
                 svg.picture viewBox=(format!("0 0 {} {}", item.width, item.height)) {

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::data::{self, Pixels, Sample};
-use crate::objective::Targets;
+use crate::objective::{Demand, Targets};
 use crate::task::Rules;
 use plumbline_accel::Staging;
 use plumbline_accel::kernels::{self, Grid};
@@ -13,6 +13,8 @@ use tch::{Device, Kind, Tensor};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BatchShape {
     pub images: usize,
+    /// On all ranks, so that a shape is new to all of them at the same step.
+    all_images: usize,
     /// The size of each tensor of labels.
     labels: Vec<Vec<i64>>,
 }
@@ -61,12 +63,19 @@ impl Inputs {
         }
     }
 
-    pub fn load(&mut self, samples: &[Sample]) -> Result<Loaded> {
+    pub fn load(&mut self, samples: &[Sample], demand: Demand) -> Result<Loaded> {
+        // A rank that a short batch leaves without images still has to make the step's collectives.
+        if samples.is_empty() {
+            let blank = Pixels::Drawn(vec![0; self.images.get(0).numel()]);
+            return self.load(&[Sample { pixels: blank, labels: Vec::new() }], demand);
+        }
         let images = self.images.narrow(0, 0, samples.len() as i64);
         self.fill(&images, samples)?;
 
-        let packed = Targets::pack(&samples.iter().map(|sample| &sample.labels[..]).collect::<Vec<_>>(), &*self.task);
-        let shape = BatchShape { images: samples.len(), labels: packed.iter().map(|part| part.size.clone()).collect() };
+        let labels: Vec<_> = samples.iter().map(|sample| &sample.labels[..]).collect();
+        let packed = Targets::pack(&labels, &*self.task, demand);
+        let labels = packed.iter().map(|part| part.size.clone()).collect();
+        let shape = BatchShape { images: samples.len(), all_images: demand.images, labels };
         let allocate = || packed.iter().map(|part| Tensor::zeros(&part.size, (part.kind, images.device()))).collect();
         let buffers = self.targets.entry(shape.clone()).or_insert_with(allocate);
         self.target_staging.resize_with(packed.len(), Staging::default);

@@ -13,7 +13,8 @@ pub use work::Work;
 
 use crate::config::{Capture, Config};
 use crate::data::{Resident, Sample};
-use crate::objective::Objective;
+use crate::objective::{Demand, Objective};
+use crate::ranks::Ranks;
 use crate::{Error, Result};
 use graphs::{NetworkGraphs, StepGraphs};
 use plumbline_accel::Recorder;
@@ -27,13 +28,27 @@ pub struct Controls {
     /// The number of steps that share this step's update.
     pub steps_in_update: usize,
     pub ends_update: bool,
+    /// Of all ranks' samples; `None` if this one has them all.
+    pub demand: Option<Demand>,
 }
 
 impl Controls {
     /// A step that is an update of its own.
     pub fn single(learning_rate: f64, one_to_many_share: f64) -> Self {
-        Self { learning_rate, one_to_many_share, steps_in_update: 1, ends_update: true }
+        Self { learning_rate, one_to_many_share, steps_in_update: 1, ends_update: true, demand: None }
     }
+}
+
+/// What all ranks' samples demand, and whether any rank has been asked to stop. It does not wait for the device.
+pub fn confer(ranks: &Ranks, samples: &[Sample], asked_to_stop: bool) -> Result<(Demand, bool)> {
+    let Demand { images, objects, points } = demand_of(samples);
+    let all = ranks.compare([images, objects, points, asked_to_stop.into()])?;
+    let demands = all.iter().map(|&[images, objects, points, _]| Demand { images, objects, points });
+    Ok((demands.reduce(Demand::and).expect("there is a rank"), all.iter().any(|&[.., stop]| stop > 0)))
+}
+
+pub fn demand_of(samples: &[Sample]) -> Demand {
+    Demand::of(samples.iter().map(|sample| &sample.labels[..]))
 }
 
 /// How a step was run.
@@ -90,9 +105,12 @@ impl<'a> Step<'a> {
             _ => Mode::Eager,
         };
         let painter = resident.zip(work.kernels.render).map(|(resident, grid)| Painter::new(resident, grid));
-        let inputs =
-            Inputs::new(work.task().clone(), config.trainer.batch, config.side(), work.state.weights.device(), painter);
-        Ok(Self { mode, may_fall_back: config.model.capture.is_none(), work, inputs, objective })
+        let ranks = work.peers().ranks.part().count;
+        let (batch, device) = (config.trainer.batch.div_ceil(ranks), work.state.weights.device());
+        let inputs = Inputs::new(work.task().clone(), batch, config.side(), device, painter);
+        // A rank that fails in a rehearsal is out of step with the others' collectives.
+        let may_fall_back = config.model.capture.is_none() && ranks == 1;
+        Ok(Self { mode, may_fall_back, work, inputs, objective })
     }
 
     /// What is being replayed now.
@@ -124,8 +142,13 @@ impl<'a> Step<'a> {
     pub fn load(&mut self, samples: &[Sample], controls: Controls) -> Result<Loaded> {
         let _ = self.work.learning_rate.fill_(controls.learning_rate);
         let _ = self.work.one_to_many_share.fill_(controls.one_to_many_share);
-        let _ = self.work.step_share.fill_(1.0 / controls.steps_in_update as f64);
-        self.inputs.load(samples)
+        let _ =
+            self.work.step_share.fill_(if samples.is_empty() { 0.0 } else { 1.0 / controls.steps_in_update as f64 });
+        let demand = controls.demand.unwrap_or_else(|| demand_of(samples));
+        if let Some(portion) = &self.work.peers().portion {
+            let _ = portion.shallow_clone().fill_(samples.len() as f64 / demand.images as f64);
+        }
+        self.inputs.load(samples, demand)
     }
 
     fn prepare(&mut self, batch: &Loaded) -> Result<Option<Finding>> {
@@ -143,9 +166,9 @@ impl<'a> Step<'a> {
             self.mode = Mode::Eager;
             return Ok(Finding::warning("capture", message, "training goes on eagerly, with the same results"));
         }
-        if error.is_out_of_memory() {
+        if error.is_out_of_memory() || error.is_about_ranks() {
             return Err(error);
         }
-        Err(Finding::error("capture", message, "use --model.capture auto or off").into())
+        Err(Finding::error("capture", message, "use --model.capture off").into())
     }
 }

@@ -42,7 +42,7 @@ fn samples(task: TaskName, seed: u64, counts: &[usize]) -> Vec<Sample> {
 fn controls(index: u64, steps_in_update: usize) -> Controls {
     let ends_update = (index as usize + 1).is_multiple_of(steps_in_update);
     let fall = 1.0 / (index as f64 + 1.25);
-    Controls { learning_rate: 0.01 * fall, one_to_many_share: fall, steps_in_update, ends_update }
+    Controls { learning_rate: 0.01 * fall, one_to_many_share: fall, steps_in_update, ends_update, demand: None }
 }
 
 fn trace(step: &mut Step<'_>, samples: &[Sample], index: u64) -> Trace {
@@ -170,7 +170,7 @@ fn a_batch_without_objects_rests_the_layers_that_need_them() {
     {
         for kernels in ["plain", "fused"] {
             assert_eq!(resting(task, &[("model.kernels", kernels)], &[4, 4]), [""; 0]);
-            let names = resting(task, &[("model.kernels", kernels)], &[0, 0]);
+            let names = resting(task, &[("model.kernels", kernels), ("model.shared_stems", "false")], &[0, 0]);
             assert!(
                 names.len() == count && names.iter().all(|name| name.contains(stem) || name.starts_with(shared)),
                 "{names:?}"
@@ -202,6 +202,24 @@ fn frozen_or_detached_the_fused_gradient_is_the_plain_one() {
         let plain = gradient(setting, "plain");
         assert_close(&gradient(setting, "fused"), &plain, 2e-2);
         assert!((&plain - &whole).norm().double_value(&[]) > 0.05 * whole.norm().double_value(&[]));
+    }
+}
+
+#[test]
+fn a_shared_stem_gets_the_gradients_of_both_branches() {
+    let task = TaskName::Obb;
+    for kernels in ["plain", "fused"] {
+        let gradient = |share| {
+            let mut step = step(task, &[("model.kernels", kernels), ("model.capture", "off")], None);
+            step.run(&samples(task, 1, &[3, 4]), Controls { one_to_many_share: share, ..controls(0, 2) }).unwrap();
+            let slots = &step.work.engine.network.parameters.slots;
+            assert!(!slots.iter().any(|slot| slot.name.starts_with("one_to_many.box")));
+            let slot = slots.iter().find(|slot| slot.name == "one_to_one.box3.out.kernel").unwrap();
+            slot.view(&step.work.state.gradient).copy()
+        };
+        let [one, many] = [0.0, 1.0].map(gradient);
+        assert!([&one, &many].iter().all(|alone| alone.norm().double_value(&[]) > 0.01) && one != many);
+        assert_close(&gradient(0.25), &(one * 0.75 + many * 0.25), 1e-4);
     }
 }
 

@@ -8,8 +8,8 @@ use crate::config::Config;
 use crate::device::Hardware;
 use crate::kernels::Kernels;
 use crate::model::{self, Engine, Network, Pass, Phase};
-use crate::objective::{Batch, Criterion, Objective, Targets};
-use crate::optim::{Optimizer, State};
+use crate::objective::{Batch, Criterion, Objective, Peers, Targets};
+use crate::optim::{Optimizer, State, store};
 use crate::task::{Rules, Subject, task_of};
 use crate::{Error, Result};
 use plumbline_findings::Finding;
@@ -34,12 +34,16 @@ impl Work {
     pub fn new(config: &Config, subject: &Subject, hardware: &Hardware, built_in: bool) -> Self {
         let (device, task) = (hardware.device, task_of(config, subject));
         let network = Network::new(&config.model, task.heads());
-        let network = config.model.freeze.iter().fold(network, |network, last| {
+        let mut network = config.model.freeze.iter().fold(network, |network, last| {
             network.frozen_through(last).expect("the layer's name was checked with the data")
         });
+        network.frozen_norms = config.model.freeze_norms;
         let state = State::new(&network, config.trainer.seed as u64, config.optim.method, device);
-        let criterion = Criterion::new(task, model::anchors(config.side(), device), &config.loss, &subject.classes);
+        let mut criterion = Criterion::new(task, model::anchors(config.side(), device), &config.loss, &subject.classes);
+        criterion.peers = Peers::new(&hardware.ranks, device);
         let (kernels, kind) = (hardware.kernels, hardware.precision.kind());
+        // The norm kernels' backward pass is that of a batch's statistics.
+        let norm_kernels = kernels.norm.filter(|_| !network.frozen_norms);
         let scalar = || Tensor::zeros([], (Kind::Float, device));
         Self {
             tally: Tally::new(if built_in { &criterion.term_names } else { &[] }, device),
@@ -47,7 +51,7 @@ impl Work {
             one_to_many_share: scalar(),
             step_share: scalar(),
             optimizer: Optimizer::new(&network, &config.optim, device, kernels.update),
-            engine: Engine::new(network, [&state.weights, &state.statistics], kind, Phase::Training, kernels.norm),
+            engine: Engine::new(network, [&state.weights, &state.statistics], kind, Phase::Training, norm_kernels),
             side: config.side(),
             kernels,
             criterion,
@@ -57,6 +61,10 @@ impl Work {
 
     pub fn task(&self) -> &Rules {
         &self.criterion.task
+    }
+
+    pub fn peers(&self) -> &Peers {
+        &self.criterion.peers
     }
 
     /// Adds one batch's gradient to the state's.
@@ -85,18 +93,18 @@ impl Work {
         };
         if let (None, Some(grid)) = (&objective, self.kernels.loss) {
             let (terms, seeds) = batch.fused_terms(self.side, &self.step_share, grid);
-            self.tally.add(&terms.sum(None), Some(&terms));
+            self.count(&terms);
             self.mark_reached(&seeds.iter().map(Some).collect::<Vec<_>>());
             return Ok(seeds);
         }
-        let (loss, terms) = match objective {
-            Some(objective) => (own_loss(objective, &batch)?, None),
+        let loss = match objective {
+            Some(objective) => own_loss(objective, &batch).inspect(|loss| self.tally.add(loss, None))?,
             None => {
                 let terms = batch.terms();
-                (terms.sum(None), Some(terms))
+                self.count(&terms);
+                terms.sum(None)
             }
         };
-        self.tally.add(&loss, terms.as_ref());
         let seeds = if loss.requires_grad() {
             plumbline_accel::gradients(&[loss], &[self.step_share.shallow_clone()], &outputs)?
         } else {
@@ -108,6 +116,11 @@ impl Work {
             seed.map_or_else(|| output.zeros_like(), |seed| seed.contiguous())
         };
         Ok(seeds.into_iter().zip(&outputs).map(dense).collect())
+    }
+
+    fn count(&self, terms: &Tensor) {
+        let terms = self.peers().total_losses(terms);
+        self.tally.add(&terms.sum(None), Some(&terms));
     }
 
     /// A dense loss gives zeros where one on the positives alone would give no gradient at all.
@@ -131,7 +144,22 @@ impl Work {
     }
 
     pub fn update(&self) {
+        if self.peers().ranks.are_joined() {
+            self.pool();
+        }
         self.optimizer.update(&self.state, &self.learning_rate);
+    }
+
+    /// Makes all that the update reads the same on every rank, so that all of them move alike, or skip it.
+    fn pool(&self) {
+        let (peers, State { gradient, statistics, reached, .. }) = (self.peers(), &self.state);
+        peers.ranks.sum(gradient);
+        // Averaging the frozen ones would round them.
+        let statistics = statistics.slice(0, self.engine.network.first_trained_statistic() as i64, None, 1);
+        let own = [peers.part_of_mean(statistics.shallow_clone()), reached.to_kind(Kind::Float)];
+        let pooled = peers.total(Tensor::cat(&own, 0)).split_with_sizes(own.map(|part| part.size()[0]), 0);
+        store(&statistics, &pooled[0]);
+        store(reached, &pooled[1].gt(0.0));
     }
 
     /// Every buffer that the work writes.

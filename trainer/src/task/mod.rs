@@ -56,6 +56,11 @@ impl Subject {
         Self { classes: classes.clone(), skeleton: skeleton.clone(), category_ids: category_ids.clone() }
     }
 
+    /// The pairs of keypoints that pictures join.
+    pub fn limbs(&self) -> &[[usize; 2]] {
+        self.skeleton.as_ref().map_or(&[], |skeleton| &skeleton.limbs)
+    }
+
     /// Numbered classes and points, for work without a data set.
     pub fn plain(classes: usize, points: usize) -> Self {
         let classes = (0..classes).map(|class| class.to_string()).collect();

@@ -29,6 +29,8 @@ pub struct BranchLoss<'a> {
     pub class_weights: Option<&'a Tensor>,
     /// A scalar that multiplies the gradient.
     pub seed: &'a Tensor,
+    /// From the sum of these images' class targets to that of the whole batch, of which they may be a part.
+    pub total: &'a dyn Fn(Tensor) -> Tensor,
 }
 
 /// One branch's loss and assignment.
@@ -58,6 +60,7 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
         gains,
         class_weights,
         seed,
+        total,
     } = branch;
     let (batch, classes, capacity) = (logits.size()[0], logits.size()[2], labels.size()[1]);
     let (anchors, terms) = (21 * (side / 32).pow(2), if angles.is_some() { 4 } else { 3 });
@@ -108,7 +111,7 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
         launch(Module::Loss, c"assign_keep", blocks(objects, 32), grid.threads(32), &keep);
     }
 
-    let weights = gains / quality.sum(None).clamp_min(1.0);
+    let weights = gains / total(quality.sum(None)).clamp_min(1.0);
     let slopes: Vec<_> = [logits, distances]
         .into_iter()
         .chain(angles)

@@ -2,6 +2,7 @@
 
 use super::verdicts::{Cost, Measured};
 use crate::cli::tell;
+use crate::ranks::Launch;
 use crate::{Error, Result};
 use plumbline_findings::Finding;
 use serde::de::DeserializeOwned;
@@ -47,6 +48,14 @@ impl Runner<'_> {
         self.summary(name)
     }
 
+    /// A replayed fit as the only rank of a job, so that its graphs hold NCCL's collectives.
+    pub fn fit_as_rank(&self, name: &str, work: Workload) -> Result<Measured> {
+        tell(format!("fit: {name}"));
+        let (variables, mut command) = (Launch::local(1)?.variables(0), self.command("fit", work));
+        output_of(command.envs(variables).args(["--model.capture", "step", "--out"]).arg(self.out.join(name)))?;
+        self.summary(name)
+    }
+
     /// A fit that is killed after its first checkpoint and resumed. `None` if it ended first.
     pub fn broken_fit(&self, name: &str, work: Workload) -> Result<Option<Measured>> {
         tell(format!("fit: {name}"));
@@ -54,7 +63,7 @@ impl Runner<'_> {
         let failed = |cause| Error::io("run the program", &self.program, cause);
         command.arg("--out").arg(&folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = command.spawn().map_err(failed)?;
-        while !folder.join("last.safetensors").exists() && child.try_wait().map_err(failed)?.is_none() {
+        while !folder.join(crate::fit::LAST).exists() && child.try_wait().map_err(failed)?.is_none() {
             std::thread::sleep(Duration::from_millis(5));
         }
         if child.kill().and_then(|()| child.wait()).map_err(failed)?.success() {

@@ -10,6 +10,7 @@ use crate::device::Hardware;
 use crate::error::catching;
 use crate::{Error, Result, files, kernels};
 use fits::{Runner, Workload};
+use plumbline_accel::cuda;
 use plumbline_accel::kernels::Grid;
 use plumbline_findings::Finding;
 use serde_json::{Value, json};
@@ -117,11 +118,16 @@ fn check(
     };
     // The timed fit is the last of ours, so that the peer's follows it directly.
     in_each_mode(images - 1)?;
-    let whole = in_each_mode(images)?.step;
+    let Fits { off: eager, step: whole, .. } = in_each_mode(images)?;
     let peer = (!arguments.peer.is_empty()).then_some(|work| fits::peer(&arguments.peer, work));
     let theirs = peer.map(|peer| peer(work)).transpose()?;
     verdicts.push(verdicts::speed_up("step", 3.0, whole.cost.step_ms, theirs.map(|cost| cost.step_ms)));
     verdicts.push(verdicts::resumed(&whole, runner.broken_fit("resumed", work)?.as_ref()));
+    verdicts.push(verdicts::replayed("NCCL on one rank", Some([&eager, &runner.fit_as_rank("nccl", work)?])));
+    let on_two = Runner { program: runner.program.clone(), device: "cuda:0,1".to_owned(), ..*runner };
+    let fit = |mode| on_two.fit(&format!("two-gpus-{mode}"), Workload { images: images - 1, ..work }, mode);
+    let two = if cuda::gpus()?.len() > 1 && batch > 1 { Some([fit("off")?, fit("step")?]) } else { None };
+    verdicts.push(verdicts::replayed("NCCL on two GPUs", two.as_ref().map(<[_; 2]>::each_ref)));
     if arguments.speed {
         let mut pairs = |name: &str, work| -> Result<speed::Pairs> {
             let pair = |turn| {

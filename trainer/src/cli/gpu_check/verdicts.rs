@@ -91,6 +91,19 @@ pub fn resumed(unbroken: &Measured, resumed: Option<&Measured>) -> Verdict {
     }
 }
 
+/// `fits` are an eager and a replayed one.
+pub fn replayed(setting: &str, fits: Option<[&Measured; 2]>) -> Verdict {
+    let holds = |[off, step]: [&Measured; 2]| {
+        off.state_sha256 == step.state_sha256 && step.steps.eager + step.steps.skipped == 0
+    };
+    let digests = |[off, step]: [&Measured; 2]| format!("off {:.12}, step {:.12}", off.state_sha256, step.state_sha256);
+    Verdict {
+        check: format!("{setting}: every step is replayed, and equals the eager one"),
+        holds: fits.map(holds),
+        evidence: fits.map_or("there is one GPU, or one image a batch".to_owned(), digests),
+    }
+}
+
 pub fn twin(agreement: &Agreement) -> Verdict {
     Verdict {
         check: format!("kernel {} agrees with its twin", agreement.kernel),
@@ -112,7 +125,11 @@ mod tests {
         };
         let mut fits = Fits { images: 8, off: fit(9.0, 0, 4), network: fit(5.0, 4, 0), step: fit(2.0, 4, 0) };
         spoil(&mut fits);
-        let others = [speed_up("step", 3.0, 2.0, peer_step_ms), resumed(&fits.off, Some(&fits.step))];
+        let others = [
+            speed_up("step", 3.0, 2.0, peer_step_ms),
+            resumed(&fits.off, Some(&fits.step)),
+            replayed("", Some([&fits.off, &fits.step])),
+        ];
         let outcomes = modes(&fits).into_iter().chain(others).map(|verdict| verdict.outcome());
         outcomes.enumerate().filter(|(_, outcome)| *outcome != "passed").collect()
     }
@@ -123,9 +140,12 @@ mod tests {
         assert_eq!(not_passed(Some(5.9), |_| {}), [(3, "FAILED")]);
         assert_eq!(not_passed(None, |_| {}), [(3, "skipped")]);
         assert_eq!(not_passed(Some(6.0), |fits| fits.network.state_sha256.push('!')), [(0, "FAILED")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.step.state_sha256.push('!')), [(0, "FAILED"), (4, "FAILED")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.eager = 1), [(1, "FAILED")]);
-        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.skipped = 4), [(1, "FAILED")]);
+        assert_eq!(
+            not_passed(Some(6.0), |fits| fits.step.state_sha256.push('!')),
+            [(0, "FAILED"), (4, "FAILED"), (5, "FAILED")]
+        );
+        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.eager = 1), [(1, "FAILED"), (5, "FAILED")]);
+        assert_eq!(not_passed(Some(6.0), |fits| fits.step.steps.skipped = 4), [(1, "FAILED"), (5, "FAILED")]);
         assert_eq!(not_passed(Some(6.0), |fits| fits.step.cost.step_ms = 9.0), [(2, "FAILED")]);
     }
 }

@@ -36,7 +36,8 @@ fn targets(images: &[Vec<Label>], kind: Kind) -> Targets {
 }
 
 fn targets_for(task: &dyn Task, images: &[Vec<Label>], kind: Kind) -> Targets {
-    let packed = Targets::pack(&images.iter().map(Vec::as_slice).collect::<Vec<_>>(), task);
+    let images: Vec<_> = images.iter().map(Vec::as_slice).collect();
+    let packed = Targets::pack(&images, task, crate::objective::Demand::of(images.iter().copied()));
     let mut own: Vec<_> =
         packed.iter().map(|part| Tensor::from_data_size(&part.bytes, &part.size, part.kind)).collect();
     Targets { rows: own.remove(0).to_kind(kind), own }
