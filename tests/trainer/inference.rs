@@ -98,7 +98,7 @@ fn tiles_merge_to_the_detections_of_their_scenes(sandbox: &Sandbox) {
         );
     }
     let scored = sandbox.succeed(&format!("val {WEIGHTS} --data tall --split train --tile 192")).stdout;
-    assert!(scored.starts_with("1 images from train: COCO box AP, without NMS, tiles merged"), "{scored}");
+    assert!(scored.starts_with("1 image from train: COCO box AP, without NMS, tiles merged"), "{scored}");
 }
 
 #[test]

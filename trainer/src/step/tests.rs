@@ -193,7 +193,9 @@ fn frozen_layers_keep_their_weights_and_statistics() {
 fn frozen_or_detached_the_fused_gradient_is_the_plain_one() {
     let task = TaskName::Segment;
     let gradient = |setting, kernels| {
-        let mut step = step(task, &[setting, ("model.kernels", kernels), ("model.capture", "off")], None);
+        // With shared stems there is little to detach.
+        let settings = [setting, ("model.kernels", kernels), ("model.capture", "off"), ("model.shared_stems", "false")];
+        let mut step = step(task, &settings, None);
         step.run(&samples(task, 1, &[3, 4]), controls(0, 2)).unwrap();
         step.work.state.gradient.copy()
     };
