@@ -29,7 +29,7 @@ pub fn evaluate_among(
     pace: Pace,
 ) -> Result<Option<Evaluation>> {
     let (part, mut found) = (ranks.part(), Vec::new());
-    let load = |index| (index / pace.batch % part.count == part.index).then(|| sources.image(index)).transpose();
+    let load = |index| part.takes(index, pace.batch).then(|| sources.image(index)).transpose();
     detector.detect_each(sources.items.len(), pace, load, drop, |index, (), detections| {
         found.push((index, detections));
         Ok(())

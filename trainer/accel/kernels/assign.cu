@@ -8,24 +8,25 @@
 INLINE u64 ranked(float alignment, unsigned index) { return (u64)(bits_of(alignment) + 1) << 32 | ~index; }
 INLINE unsigned index_in(u64 entry) { return ~(unsigned)entry; }
 
-INLINE float alignment_at(const float *logits, i64 classes, i64 cell, float fit, const Object &object) {
-  float cubed = fit * fit * fit;
+INLINE float alignment_at(const float *logits, i64 classes, i64 cell, float fit, i64 power, const Object &object) {
+  float raised = 1;
+  for (i64 factor = 0; factor < power; factor++) raised *= fit;
   float logit = logits[cell * classes + (i64)clamped(object.label, 0.0f, classes - 1.0f)];
-  return larger(cubed * cubed / (1 + expf(-logit)), 0.0f);
+  return larger(raised / (1 + expf(-logit)), 0.0f);
 }
 
 // A block for each object: writes its `count` best candidates to picks (objects, count), best first, and claims them
 // in claims (batch, anchors), which starts as zero. A maximum of integers does not depend on who comes first.
 KERNEL(assign_pick, const float *logits, const float *distances, const float *angles, const float *labels, u64 *picks,
-       u64 *claims, i64 capacity, i64 side, i64 classes, i64 angle_channels, i64 count) {
+       u64 *claims, i64 capacity, i64 side, i64 classes, i64 angle_channels, i64 count, i64 power, i64 thin_side) {
   const Object object = ((const Object *)labels)[BLOCK];
   if (!(object.present > 0)) return;
   const i64 image_start = BLOCK / capacity * anchor_count(side);
   SHARED u64 best[MOST_PICKS + 1][MOST_PICKERS];
   EACH_THREAD(thread) {
     for (int rank = 0; rank <= count; rank++) best[rank][thread] = 0;
-    // A side shorter than the finest stride may hold no anchor, so it counts as the next stride.
-    float along = (object.w < 8 ? 16 : object.w) / 2, across = (object.h < 8 ? 16 : object.h) / 2;
+    // A thin side holds few anchors or none, so it counts as two of the finest strides.
+    float along = (object.w < thin_side ? 16 : object.w) / 2, across = (object.h < thin_side ? 16 : object.h) / 2;
     float cos = cosf(object.angle), sin = sinf(object.angle);
     float reach_x = fabsf(cos) * along + fabsf(sin) * across, reach_y = fabsf(sin) * along + fabsf(cos) * across;
     for (int stride = 8, cells = (int)side / 8, start = 0; stride <= 32; start += cells * cells, cells /= 2, stride *= 2) {
@@ -39,7 +40,7 @@ KERNEL(assign_pick, const float *logits, const float *distances, const float *an
         float dx = at.x - object.cx, dy = at.y - object.cy;
         if (!(fabsf(dx * cos + dy * sin) <= along && fabsf(dy * cos - dx * sin) <= across)) continue;
         float fit = overlap(distances, angles, angle_channels, image_start + anchor, at, object);
-        u64 entry = ranked(alignment_at(logits, classes, image_start + anchor, fit, object), anchor);
+        u64 entry = ranked(alignment_at(logits, classes, image_start + anchor, fit, power, object), anchor);
         int rank = count;
         for (; rank > 0 && best[rank - 1][thread] < entry; rank--) {
           if (rank < count) best[rank][thread] = best[rank - 1][thread];
@@ -62,7 +63,7 @@ KERNEL(assign_pick, const float *logits, const float *distances, const float *an
 // slot_of (batch, anchors), start as -1.
 KERNEL(assign_keep, const float *logits, const float *distances, const float *angles, const float *labels,
        const u64 *picks, const u64 *claims, float *quality, i64 *anchor_of, i64 *slot_of, i64 objects, i64 capacity,
-       i64 side, i64 classes, i64 angle_channels, i64 count, i64 most_kept, i64 span) {
+       i64 side, i64 classes, i64 angle_channels, i64 count, i64 power, i64 most_kept, i64 span) {
   EACH_THREAD(thread) EACH_IN_SPAN(index, thread, span, objects) {
     const Object object = ((const Object *)labels)[index];
     if (!(object.present > 0)) continue;
@@ -77,7 +78,7 @@ KERNEL(assign_keep, const float *logits, const float *distances, const float *an
       float fit = overlap(distances, angles, angle_channels, cell, anchor_at(anchor, side), object);
       top_overlap = larger(fit, top_overlap);
       anchor_of[index * most_kept + kept] = anchor, slot_of[cell] = index % capacity * most_kept + kept;
-      cells[kept] = cell, alignments[kept++] = alignment_at(logits, classes, cell, fit, object);
+      cells[kept] = cell, alignments[kept++] = alignment_at(logits, classes, cell, fit, power, object);
     }
     // Early alignments are far below 1e-9, so an added epsilon would wipe the targets out.
     for (int n = 0; n < kept; n++) quality[cells[n]] = alignments[n] / larger(alignments[0], 1.17549435e-38f) * top_overlap;

@@ -37,16 +37,16 @@ pub struct Flags {
     /// A checkpoint to start from, of any task and classes
     #[arg(long, value_name = "CKPT")]
     weights: Option<PathBuf>,
-    /// published or overhead: settings in place of the defaults
+    /// published or overhead: settings in place of the defaults. It may be repeated
     #[arg(long, value_name = "NAME")]
-    preset: Option<String>,
-    /// A TOML file of settings; flags win over it
+    preset: Vec<String>,
+    /// A TOML file of settings; it wins over a preset, and the other flags win over it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 impl Flags {
-    /// The defaults, then a preset, then a file, then the other flags.
+    /// The defaults, then the presets, then a file, then the other flags.
     pub fn config(&self, dotted: Dotted) -> Result<Config> {
         let mut config = Config::default();
         self.preset.iter().try_for_each(|preset| config.set("preset", preset))?;

@@ -9,8 +9,16 @@ use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
 const FORMAT: &str = "2";
-/// What a file of format 1 means by its silence on the settings that came after it.
-const FORMAT_1: [(&str, &str); 2] = [("model.shared_stems", "false"), ("loss.final_share", "0.1")];
+/// What a file of format 1 means by its silence on the settings whose defaults have changed since.
+const FORMAT_1: [(&str, &str); 7] = [
+    ("data.mosaic_view", "window"),
+    ("loss.class_gain", "0.5"),
+    ("optim.muon_weight", "0.5"),
+    ("model.shared_stems", "false"),
+    ("loss.final_share", "0.1"),
+    ("loss.one_to_one_power", "6"),
+    ("loss.thin_side", "8"),
+];
 const SLASHES: &str = "write paths with / and not with backslashes";
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -68,7 +76,14 @@ impl Config {
             let outcome = match (key.as_str(), value) {
                 ("format", Some(version)) if version == FORMAT => Ok(()),
                 ("format", Some(version)) if version == "1" => {
-                    FORMAT_1.iter().try_for_each(|(key, value)| self.try_set(key, value))
+                    // What a preset has chosen is no default.
+                    let pairs = self.entries().into_iter().zip(Self::default().entries());
+                    let chosen: Vec<_> =
+                        pairs.filter(|(now, default)| now.value != default.value).map(|(now, _)| now.key).collect();
+                    FORMAT_1
+                        .iter()
+                        .filter(|(key, _)| !chosen.contains(key))
+                        .try_for_each(|(key, value)| self.try_set(key, value))
                 }
                 ("format", _) => Err(Finding::error(
                     "setting-file",
@@ -127,6 +142,7 @@ fn flatten(prefix: &str, table: &DeTable<'_>, into: &mut Vec<(usize, String, Opt
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::config::MosaicView;
 
     fn parse(text: &str) -> Result<Config> {
         Config::default().under_toml(text, Path::new("c.toml"))
@@ -170,6 +186,21 @@ mod tests {
     fn a_file_of_format_1_keeps_its_network() {
         let shares = |text| parse(text).unwrap().model.shared_stems;
         assert!(!shares("format = 1") && shares("model.shared_stems = true\nformat = 1") && shares("format = 2"));
+    }
+
+    #[test]
+    fn a_file_of_format_1_keeps_its_recipe_and_a_preset_under_it() {
+        let old = parse("format = 1\nepochs = 30").unwrap();
+        assert_eq!((old.data.mosaic_view, old.zoom(), old.loss.thin_side), (MosaicView::Window, 0.5, 8));
+        let published = parse("preset = 'published'").unwrap();
+        assert_eq!(published.clone().under_toml("format = 1", Path::new("c.toml")).unwrap(), published);
+    }
+
+    #[test]
+    fn a_refusal_says_where_a_key_stands_and_what_it_may_be() {
+        let refusal = |text| parse(text).unwrap_err().to_string();
+        assert!(refusal("[data]\npreset = 'published'").contains("`preset` stands above the first section"));
+        assert!(refusal("loss.thin_side = -1").contains("8 to 16"));
     }
 
     #[test]

@@ -13,6 +13,7 @@ pub(crate) use value::choice;
 use crate::Result;
 use crate::model::Scale;
 use crate::predict::Pace;
+use crate::ranks::Part;
 use plumbline_findings::Finding;
 use preset::Preset;
 
@@ -81,9 +82,9 @@ impl Config {
         self.data.size.0
     }
 
-    /// Of each of this many ranks.
-    pub(crate) fn pace(&self, ranks: usize) -> Pace {
-        Pace { batch: self.trainer.batch.div_ceil(ranks), workers: self.data.workers.unwrap_or(0), tiling: None }
+    /// Of one rank's validation.
+    pub(crate) fn pace(&self, part: Part) -> Pace {
+        Pace { batch: part.longest(self.trainer.batch), workers: self.data.workers.unwrap_or(0), tiling: None }
     }
 
     pub(crate) fn close_mosaic(&self) -> usize {
@@ -91,7 +92,9 @@ impl Config {
     }
 
     pub(crate) fn zoom(&self) -> f64 {
-        self.data.zoom.unwrap_or(if self.model.scale() == Scale::N { 0.5 } else { 0.9 })
+        let published = if self.model.scale() == Scale::N { 0.5 } else { 0.9 };
+        let is_mild = self.data.mosaic_view == MosaicView::Objects && self.trainer.epochs <= 50;
+        self.data.zoom.unwrap_or(if is_mild { 0.3 } else { published })
     }
 
     pub(crate) fn mixup(&self) -> f64 {
@@ -160,6 +163,9 @@ fn unknown_key(typed_key: &str, key: &str) -> Finding {
     let likeness = |known: &str| strsim::jaro_winkler(&field(known), &field(key)) + 0.2 * strsim::jaro(known, key);
     let known = Config::default().entries().into_iter().map(|entry| (likeness(entry.key), entry.key));
     let help = match known.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        _ if key.contains('.') && ["format", "preset"].contains(&&*field(key)) => {
+            format!("`{}` stands above the first section. ", field(key))
+        }
         Some((likeness, nearest)) if likeness > 0.85 => format!("did you mean `{nearest}`? "),
         _ => String::new(),
     };

@@ -1,7 +1,7 @@
 //! Every setting, once: its type, default, range and description.
 
 use super::class_weights::ClassWeights;
-use super::value::{Ranged, Setting, choice};
+use super::value::{Ranged, Setting, choice, span};
 use crate::device::Precision;
 use crate::kernels::KernelChoice;
 use crate::model::Scale;
@@ -15,8 +15,8 @@ choice! {
 }
 
 choice! {
-    /// Which part of the mosaic's double-size canvas becomes the sample.
-    MosaicView { Window = "window", Whole = "whole" }
+    /// What a mosaic shows of its four images.
+    MosaicView { Objects = "objects", Window = "window", Whole = "whole" }
 }
 
 choice! {
@@ -69,7 +69,8 @@ macro_rules! settings {
             pub(super) fn assign(&mut self, key: &str, text: &str) -> Option<Result<(), String>> {
                 match key {
                     $($(concat!(stringify!($section), ".", stringify!($field)) => {
-                        Some(<$type>::parse(text).and_then(|value| {
+                        let parsed = <$type>::parse(text)$(.map_err(|kind| format!("{kind}; it may be {}", span(&$range))))?;
+                        Some(parsed.and_then(|value| {
                             $(value.check($range)?;)?
                             self.$section.$field = value;
                             Ok(())
@@ -113,13 +114,14 @@ settings! {
         mosaic: f64 = 1.0, in 0.0..=1.0;
         /// The last epochs, which have no mosaic. Auto: 10 in runs of more than 20 epochs, else 0.
         close_mosaic: Option<usize> = None, in 0..=1_000_000;
-        /// `window` cuts the middle out of the mosaic, so objects are as large as in validation; `whole` shrinks it all.
-        mosaic_view: MosaicView = MosaicView::Window;
+        /// `objects` shows a part of each image around one of its objects, `window` the corners where they meet,
+        /// and `whole` all of them at half size.
+        mosaic_view: MosaicView = MosaicView::Objects;
         /// Scale each image of a mosaic so that its long side is the input's.
         resize_sources: bool = true;
-        /// Samples are scaled by 1 ± this. Auto: 0.5 at scale n, else 0.9.
+        /// Samples are scaled by 1 ± this. Auto: 0.5 at scale n, else 0.9; but 0.3 with `objects` in runs of up to 50 epochs.
         zoom: Option<f64> = None, in 0.0..=0.95;
-        /// Samples are shifted by up to this share of their side.
+        /// Samples are shifted by up to this share of their side, except mosaics of `objects`.
         translate: f64 = 0.1, in 0.0..=1.0;
         /// Samples are turned by up to this many degrees.
         rotate: f64 = 0.0, in 0.0..=180.0;
@@ -174,7 +176,7 @@ settings! {
     }
     loss: LossSettings {
         /// The weight of the classification term.
-        class_gain: f64 = 0.5, in 0.0..=1e6;
+        class_gain: f64 = 0.8, in 0.0..=1e6;
         /// Factors for single classes in that term, as `--loss.class_weights.NAME 2`. The others have 1.
         class_weights: ClassWeights = ClassWeights::default();
         /// The weight of the overlap term: CIoU, or the Hellinger distance for oriented boxes.
@@ -195,6 +197,10 @@ settings! {
         visibility_gain: f64 = 4.0, in 0.0..=1e6;
         /// The one-to-many branch's share of the loss goes from 0.8 in the first epoch to this in the last.
         final_share: f64 = 0.5, in 0.0..=1.0;
+        /// The one-to-one branch ranks an object's anchors by their score times their overlap to this power.
+        one_to_one_power: usize = 2, in 1..=8;
+        /// An object's side under this many pixels counts as 16 in finding its anchors.
+        thin_side: usize = 16, in 8..=16;
         /// Oriented boxes: rank anchors by the ProbIoU of the turned boxes, and not by the IoU of upright ones.
         turned_overlap: bool = true;
         /// Without `continuous_angle`: L1 pairs the sides that lie nearest in direction, and not longer with longer.
@@ -214,7 +220,7 @@ settings! {
         /// Decoupled weight decay, on convolution kernels only.
         weight_decay: f64 = 5e-4, in 0.0..=1.0;
         /// MuSGD: the weight of the orthogonalised update of a kernel.
-        muon_weight: f64 = 0.5, in 0.0..=100.0;
+        muon_weight: f64 = 0.8, in 0.0..=100.0;
         /// MuSGD: the weight of the plain update of a kernel.
         sgd_weight: f64 = 0.5, in 0.0..=100.0;
         /// The norm to which the whole gradient is clipped.

@@ -19,10 +19,14 @@ pub trait Ranged {
 
     fn check(&self, range: RangeInclusive<Self::Number>) -> Result<(), String> {
         match self.number() {
-            Some(number) if !range.contains(number) => Err(format!("{} to {}", range.start(), range.end())),
+            Some(number) if !range.contains(number) => Err(span(&range)),
             _ => Ok(()),
         }
     }
+}
+
+pub fn span(range: &RangeInclusive<impl Display>) -> String {
+    format!("{} to {}", range.start(), range.end())
 }
 
 macro_rules! number {

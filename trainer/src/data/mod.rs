@@ -5,6 +5,7 @@
 
 mod affine;
 mod bitmap;
+mod canvas;
 mod colour;
 mod label;
 mod loader;

@@ -51,7 +51,7 @@ impl Pending {
                 size: [item.width, item.height],
                 to_source: [0, 1].map(|row| [back.linear[row][0], back.linear[row][1], back.shift[row]]),
                 visible: edges(&tile.visible),
-                window: edges(&layer.window),
+                window: edges(&tile.window),
                 weight: layer.weight,
             });
         }

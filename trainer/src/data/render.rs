@@ -1,7 +1,8 @@
 //! A plan's pixels: one bilinear resampling without anti-aliasing, then colour, then rounding.
 
 use super::affine::{Affine, Letterbox};
-use super::plan::{Layer, Plan, Tile};
+use super::canvas::Tile;
+use super::plan::{Layer, Plan};
 use crate::Result;
 use plumbline_vision::geometry::Rect;
 use plumbline_vision::image::Image;
@@ -13,8 +14,13 @@ const GREY: f32 = 114.0;
 /// An image as validation and prediction see it.
 pub fn letterboxed(image: &Image, side: usize) -> (Vec<u8>, Letterbox) {
     let letterbox = Letterbox::new(image.width.into(), image.height.into(), side);
-    let tile = Tile { item: 0, to_sample: letterbox.map, visible: letterbox.source };
-    let layer = Layer { window: tile.to_sample.envelope(&tile.visible), tiles: vec![tile], weight: 1.0 };
+    let tile = Tile {
+        item: 0,
+        to_sample: letterbox.map,
+        visible: letterbox.source,
+        window: letterbox.map.envelope(&letterbox.source),
+    };
+    let layer = Layer { tiles: vec![tile], weight: 1.0 };
     let plan = Plan { layers: vec![layer], pasted: None, recolouring: None, labels: Vec::new() };
     (render(&plan, side, |_| Ok(image)).expect("the image is at hand"), letterbox)
 }
@@ -34,10 +40,10 @@ pub fn render<'a, I: Deref<Target = Image>>(
     let draw_row = |tiles: &[(&Layer, &Tile, Affine, I)], y: f64, planes: &mut [Vec<f32>; 3]| {
         planes.iter_mut().for_each(|plane| plane.fill(GREY));
         for (layer, tile, to_source, image) in
-            tiles.iter().filter(|(layer, ..)| (layer.window.y1..layer.window.y2).contains(&y))
+            tiles.iter().filter(|(_, tile, ..)| (tile.window.y1..tile.window.y2).contains(&y))
         {
             let line = Line { start: to_source.apply([0.5, y]), step: to_source.linear.map(|row| row[0]) };
-            let columns = line.columns_within(&tile.visible, &layer.window, side);
+            let columns = line.columns_within(&tile.visible, &tile.window, side);
             line.blend(image, layer.weight, columns, planes);
         }
     };

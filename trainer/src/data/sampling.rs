@@ -1,4 +1,4 @@
-//! Which images an epoch shows.
+//! Random draws, and which images an epoch shows.
 
 use plumbline_vision::dataset::Item;
 use rand::RngExt;
@@ -48,6 +48,16 @@ impl Sampler {
         order.shuffle(random);
         order
     }
+}
+
+/// Uniform in ± `reach`.
+pub fn within(random: &mut impl RngExt, reach: f64) -> f64 {
+    (2.0 * random.random::<f64>() - 1.0) * reach
+}
+
+/// A chance of zero takes nothing from the generator, so a step that is off changes no other.
+pub fn happens(random: &mut impl RngExt, chance: f64) -> bool {
+    chance > 0.0 && random.random_bool(chance)
 }
 
 #[cfg(test)]

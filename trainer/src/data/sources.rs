@@ -66,10 +66,21 @@ impl Sources {
 
     /// Decodes every image, so that a bad one stops the run before its first step and not hours in.
     pub fn decoded(items: Vec<Item>, resident: Option<&Resident>, host: &mut Budget) -> Result<Self> {
+        Self::decoded_where(|_| true, items, resident, host)
+    }
+
+    /// The images that are not `needed` stay on disk, unread.
+    pub fn decoded_where(
+        needed: impl Fn(usize) -> bool + Sync,
+        items: Vec<Item>,
+        resident: Option<&Resident>,
+        host: &mut Budget,
+    ) -> Result<Self> {
         let on_disk = Self::uncached(items);
         let places = std::thread::scope(|scope| {
             let workers = std::thread::available_parallelism().map_or(1, usize::from);
-            let images = prefetch(scope, 0..on_disk.items.len(), workers, 2 * workers, |index| on_disk.image(index));
+            let read = |index| needed(index).then(|| on_disk.image(index)).transpose();
+            let images = prefetch(scope, 0..on_disk.items.len(), workers, 2 * workers, read);
             place_all(images, resident, host)
         })?;
         Ok(Self { places, for_kernel: resident.is_some(), ..on_disk })
@@ -109,7 +120,7 @@ impl Sources {
 }
 
 fn place_all(
-    images: impl Iterator<Item = Result<Arc<Image>>>,
+    images: impl Iterator<Item = Result<Option<Arc<Image>>>>,
     resident: Option<&Resident>,
     host: &mut Budget,
 ) -> Result<Vec<Place>> {
@@ -117,11 +128,14 @@ fn place_all(
     let (mut places, mut findings, mut staging) = (Vec::new(), Vec::new(), Staging::default());
     for (index, image) in images.enumerate() {
         match (image, resident.and_then(|resident| Some((&resident.bytes, resident.starts[index]?)))) {
-            (Ok(image), Some((buffer, start))) => {
+            (Ok(None), _) => places.push(Place::Disk),
+            (Ok(Some(image)), Some((buffer, start))) => {
                 staging.upload(&[&image.rgb], &buffer.narrow(0, start as i64, image.rgb.len() as i64))?;
                 places.push(Place::Device { start });
             }
-            (Ok(image), None) => places.push(if host.take(image.rgb.len()) { Place::Host(image) } else { Place::Disk }),
+            (Ok(Some(image)), None) => {
+                places.push(if host.take(image.rgb.len()) { Place::Host(image) } else { Place::Disk })
+            }
             (Err(error), _) => findings.extend_from_slice(error.findings()),
         }
         if findings.len() >= MOST_REPORTED {

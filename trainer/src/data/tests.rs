@@ -3,6 +3,7 @@ use super::plan::{Augmenter, Plan};
 use super::render::render;
 use super::*;
 use crate::config::Config;
+use crate::ranks::Part;
 use crate::task::{Subject, TaskName, task_of};
 use crate::testing::{assert_close, random, rules};
 use plumbline_vision::dataset::{Item, Object};
@@ -65,8 +66,9 @@ fn a_tight_box_stays_tight_to_a_tenth_of_a_pixel() {
 #[test]
 fn oriented_labels_follow_their_pixels_through_every_transform() {
     let (image, item) = bright(200, 140, RotatedBox { cx: 90.0, cy: 70.0, w: 80.0, h: 30.0, angle: 0.5 });
-    let recipes: [&[(&str, &str)]; 3] = [
+    let recipes: [&[(&str, &str)]; 4] = [
         &[("data.rotate", "180"), ("preset", "overhead")],
+        &[("data.rotate", "180"), ("data.mosaic_view", "window")],
         &[("data.mosaic_view", "whole"), ("data.resize_sources", "false")],
         &[("data.mosaic", "0")],
     ];
@@ -79,12 +81,21 @@ fn oriented_labels_follow_their_pixels_through_every_transform() {
             assert!(
                 boxes.iter().all(|shape| shape.w >= shape.h && (-FRAC_PI_4..PI - FRAC_PI_4).contains(&shape.angle))
             );
+            let cell_at = |[x, y]: [f64; 2]| {
+                let mut windows = plan.layers[0].tiles.iter().map(|tile| tile.window);
+                windows.position(|cell| (cell.x1..cell.x2).contains(&x) && (cell.y1..cell.y2).contains(&y))
+            };
             for (pixel, colour) in render(&plan, 96, |_| Ok(&image)).unwrap().chunks(3).enumerate() {
                 let covered = |margin| boxes.iter().any(|shape| holds(shape, pixel, 96, margin));
                 white += usize::from(colour[0] > 200);
                 stray += usize::from(colour[0] > 200 && !covered(0.5));
-                inner += usize::from(covered(-1.0));
-                dark += usize::from(covered(-1.0) && colour[0] < 50);
+                // A corner of a cut box may jut into the next cell.
+                let at = [(pixel % 96) as f64 + 0.5, (pixel / 96) as f64 + 0.5];
+                let is_inner = boxes
+                    .iter()
+                    .any(|shape| holds(shape, pixel, 96, -1.0) && cell_at(at) == cell_at([shape.cx, shape.cy]));
+                inner += usize::from(is_inner);
+                dark += usize::from(is_inner && colour[0] < 50);
             }
         }
         // Slivers at the border lose their labels.
@@ -92,6 +103,32 @@ fn oriented_labels_follow_their_pixels_through_every_transform() {
             white > 5000 && stray * 30 < white && dark * 1000 < inner,
             "{recipe:?}: {white} {stray} {inner} {dark}"
         );
+    }
+}
+
+#[test]
+fn each_cell_of_a_mosaic_shows_an_object_whole_and_no_grey() {
+    // Small, and in a corner, where a blind cut would seldom find it.
+    let (image, item) = bright(192, 192, RotatedBox { cx: 20.0, cy: 170.0, w: 24.0, h: 12.0, angle: 0.0 });
+    let config = config(&[("data.zoom", "0"), ("data.brightness", "0")]);
+    let mut places = HashSet::new();
+    for seed in 0..30 {
+        let plan = draw(TaskName::Detect, &config, &item, 0, seed);
+        assert_eq!(plan.labels.len(), 4);
+        assert!(plan.labels.iter().all(|label| (label.upright.area() - 12.0 * 6.0).abs() < 1e-6));
+        places.extend(plan.labels.iter().map(|label| [label.upright.x1 as i64, label.upright.y1 as i64]));
+        let pixels = render(&plan, 96, |_| Ok(&image)).unwrap();
+        let light = pixels.iter().step_by(3).map(|&level| f64::from(level) / 255.0).sum::<f64>();
+        assert!((light / (4.0 * 12.0 * 6.0) - 1.0).abs() < 0.25, "seed {seed}: {light}");
+    }
+    assert!(places.len() > 60);
+}
+
+#[test]
+fn an_image_whose_object_fits_no_cell_is_shown_alone() {
+    for (w, tiles) in [(130.0, 4), (140.0, 1)] {
+        let (_, item) = bright(192, 100, RotatedBox { cx: 96.0, cy: 50.0, w, h: 20.0, angle: 0.0 });
+        assert_eq!(draw(TaskName::Detect, &config(&[]), &item, 0, 0).layers[0].tiles.len(), tiles);
     }
 }
 
@@ -117,6 +154,7 @@ fn masks_with_parts_and_holes_follow_their_pixels_through_copy_paste() {
             ("data.rotate", "30"),
             ("data.brightness", "0"),
             ("data.mosaic", mosaic),
+            ("data.mosaic_view", "window"),
             ("data.copy_paste", copy_paste),
         ]);
         let (mut white, mut wrong) = (0, 0);
@@ -232,9 +270,8 @@ fn scenes(folder: &tempfile::TempDir) -> Vec<Item> {
 fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<(Vec<u8>, Vec<Label>)> {
     let config = config(&[&[("epochs", "4"), ("batch", "2"), ("data.close_mosaic", "2")], settings].concat());
     std::thread::scope(|scope| {
-        let samples =
-            training_samples(scope, &config, &rules(TaskName::Obb, 96), sources, start, crate::ranks::Part::WHOLE)
-                .map(Result::unwrap);
+        let samples = training_samples(scope, &config, &rules(TaskName::Obb, 96), sources, start, Part::WHOLE)
+            .map(Result::unwrap);
         samples.map(|sample| (sample.drawn().to_vec(), sample.labels)).collect()
     })
 }
@@ -264,6 +301,19 @@ fn prefetching_workers_see_the_mosaic_close_and_each_epoch_is_a_new_order() {
     let classes: Vec<_> = all[10..].iter().map(|(_, labels)| labels[0].class).collect();
     assert_ne!(classes[..5], classes[5..]);
     assert!(classes.chunks(5).all(|epoch| epoch.iter().collect::<HashSet<_>>().len() == 5));
+}
+
+#[test]
+fn a_rank_decodes_only_the_images_that_it_validates() {
+    let folder = tempfile::tempdir().unwrap();
+    let items = scenes(&folder);
+    std::fs::write(&items[4].image, "no image").unwrap();
+    let decode = |index| {
+        let part = Part { index, count: 2 };
+        Sources::decoded_where(|image| part.takes(image, 2), items.clone(), None, &mut Budget(usize::MAX))
+    };
+    assert_eq!(decode(1).unwrap().spread(), [0, 2, 3]);
+    assert!(decode(0).is_err());
 }
 
 #[test]

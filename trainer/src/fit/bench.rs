@@ -83,7 +83,8 @@ pub fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Tim
     let mut detector =
         Detector::new(&config, &task, &step.work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
     let [validation_ms] = clock.medians(1, |clock| {
-        evaluate(&mut detector, &data.validation, data.subject.classes.len(), config.pace(1)).map(|_| [clock.lap()])
+        evaluate(&mut detector, &data.validation, data.subject.classes.len(), config.pace(Part::WHOLE))
+            .map(|_| [clock.lap()])
     })?;
     drop((detector, step));
 

@@ -75,6 +75,7 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
     check_freeze(config, &network, &mut findings)?;
 
     let Splits { train, validation, validation_name } = Splits::choose(&dataset, &config.data, &mut findings);
+    findings.extend(too_short(config, train.len()));
     findings.iter().for_each(say);
     if train.iter().all(|item| item.objects.is_empty()) {
         let help = "training needs a `train` split with labels; if --data.train_limit is set, raise it";
@@ -96,8 +97,23 @@ pub fn data(config: &mut Config, hardware: &Hardware, out: &Path, say: &mut dyn 
         None => Resident::new(&train, &mut host, hardware.device),
     });
     let train = Sources::decoded(train, resident.as_ref(), &mut host)?;
-    let validation = Sources::decoded(validation, None, &mut host)?;
+    let part = hardware.ranks.part();
+    let batch = config.pace(part).batch;
+    let validation = Sources::decoded_where(|index| part.takes(index, batch), validation, None, &mut host)?;
     Ok(Data { subject, train, resident, validation, validation_name, sha256 })
+}
+
+/// Under this many updates, random weights learn next to nothing, and the norms' statistics lag behind them.
+const FEWEST_UPDATES: usize = 100;
+
+fn too_short(config: &Config, images: usize) -> Option<Finding> {
+    let trainer = &config.trainer;
+    let updates = images.div_ceil(trainer.batch).div_ceil(trainer.accumulate) * trainer.epochs;
+    let message =
+        format!("this run has too few updates to learn from scratch ({updates}), so its best epoch may be chance");
+    let help = "for a model that is of use, raise --epochs, lower --batch, or start from --weights";
+    let is_short = config.model.weights.as_os_str().is_empty() && (1..FEWEST_UPDATES).contains(&updates);
+    is_short.then(|| Finding::note("short-run", message, help))
 }
 
 /// Settles the settings that depend on what the labels are, and refuses those that they rule out.
@@ -153,4 +169,17 @@ fn check_host_memory(config: &Config, hardware: &Hardware, network: &Network, im
     );
     // Half of the memory is left for the backward pass's temporaries and the image cache.
     Err(Error::out_of_memory(message, (memory / 2 / per_image) as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::too_short;
+    use crate::testing::config;
+
+    #[test]
+    fn a_run_from_scratch_of_under_a_hundred_updates_is_short() {
+        let is_short = |images, more| too_short(&config(&[("epochs", "25"), ("batch", "16"), more]), images).is_some();
+        assert!(is_short(48, ("seed", "0")) && !is_short(49, ("seed", "0")));
+        assert!(is_short(49, ("trainer.accumulate", "2")) && !is_short(48, ("model.weights", "a.safetensors")));
+    }
 }

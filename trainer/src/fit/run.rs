@@ -184,7 +184,7 @@ impl Run<'_, '_> {
     pub fn validate(&mut self) -> Result<()> {
         // Masks take memory, so two evaluations are never held at once.
         self.last_evaluation = None;
-        let (classes, pace) = (self.data.subject.classes.len(), self.config.pace(self.ranks.part().count));
+        let (classes, pace) = (self.data.subject.classes.len(), self.config.pace(self.ranks.part()));
         self.last_evaluation = evaluate_among(self.ranks, &mut self.detector, &self.data.validation, classes, pace)?;
         Ok(())
     }

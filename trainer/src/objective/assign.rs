@@ -3,6 +3,7 @@
 use super::extra::{Positives, rows_or_zeros};
 use super::upright::UprightBoxes;
 use super::{RotatedBoxes, Targets};
+use crate::config::LossSettings;
 use crate::model::{Branch, STRIDES};
 use tch::{Kind, Tensor};
 
@@ -12,9 +13,25 @@ pub const SLICE_ELEMENTS: i64 = 1 << 24;
 /// Marks an anchor that an object cannot have. A zero would tie with a candidate whose overlap is nil.
 const EXCLUDED: f64 = -1.0;
 
-/// The anchors that an object asks for.
-pub fn picks(branch: Branch) -> i64 {
-    if branch == Branch::OneToMany { 10 } else { 7 }
+/// How one branch chooses an object's anchors.
+#[derive(Clone, Copy)]
+pub struct Choice {
+    /// The anchors that an object asks for.
+    pub picks: i64,
+    /// They are ranked by their score times their overlap to this power.
+    pub power: i64,
+    /// A side under this many pixels holds few anchors or none, so it counts as two of the finest strides.
+    pub thin_side: i64,
+}
+
+impl Choice {
+    pub fn of(branch: Branch, settings: &LossSettings) -> Self {
+        let (picks, power) = match branch {
+            Branch::OneToMany => (10, 6),
+            Branch::OneToOne => (7, settings.one_to_one_power as i64),
+        };
+        Self { picks, power, thin_side: settings.thin_side as i64 }
+    }
 }
 
 /// Each anchor's object. The public tensors are (batch, anchors).
@@ -41,6 +58,7 @@ impl Assignment {
 /// A branch's predictions, detached.
 pub struct Assigner<'a> {
     pub branch: Branch,
+    pub choice: Choice,
     /// (batch, anchors, classes)
     pub logits: Tensor,
     pub predicted: UprightBoxes,
@@ -65,7 +83,7 @@ impl Assigner<'_> {
         let mut owner = Tensor::zeros([batch, anchors], (Kind::Int64, device));
         // Filled in place: on the CPU, a tensor kept from each slice would pin that slice's freed memory in the heap.
         let [anchor, alignment, overlap] = [Kind::Int64, best.kind(), best.kind()]
-            .map(|kind| Tensor::zeros([batch, objects, picks(self.branch)], (kind, device)));
+            .map(|kind| Tensor::zeros([batch, objects, self.choice.picks], (kind, device)));
         let slice_len = (self.slice_elements / (batch * anchors)).max(1);
         for start in (0..objects).step_by(slice_len as usize) {
             let slice = |all: &Tensor| all.narrow(1, start, slice_len.min(objects - start));
@@ -111,9 +129,13 @@ impl Assigner<'_> {
         };
         let classes = objects.classes().unsqueeze(2).expand_as(&overlap);
         let confidence = self.logits.transpose(1, 2).gather(1, &classes, false).sigmoid();
-        let alignment =
-            (confidence * overlap.pow_tensor_scalar(3).square()).masked_fill(&self.outside(objects), EXCLUDED);
-        let (picked, anchor) = alignment.topk(picks(self.branch), 2, true, true);
+        let raised = match self.choice.power {
+            // libtorch has fast forms only up to the third power.
+            6 => overlap.pow_tensor_scalar(3).square(),
+            power => overlap.pow_tensor_scalar(power),
+        };
+        let alignment = (confidence * raised).masked_fill(&self.outside(objects), EXCLUDED);
+        let (picked, anchor) = alignment.topk(self.choice.picks, 2, true, true);
         let unpicked = Tensor::ones(alignment.size(), (Kind::Bool, alignment.device())).scatter_value_(2, &anchor, 0);
         let overlap = overlap.gather(2, &anchor, false);
         (Picks { anchor, alignment: picked, overlap }, alignment.masked_fill(&unpicked, EXCLUDED))
@@ -122,11 +144,10 @@ impl Assigner<'_> {
     /// (batch, objects, anchors): true where the anchor is no candidate.
     fn outside(&self, objects: &Targets) -> Tensor {
         let boxes = objects.rotated();
-        // A side shorter than the finest stride may hold no anchor, so it counts as the next stride.
         // Padding gets a negative reach, which holds none.
         let absent = objects.present().logical_not();
         let reach = |side: &Tensor| {
-            let side = side.masked_fill(&side.lt(STRIDES[0] as f64), STRIDES[1] as f64);
+            let side = side.masked_fill(&side.lt(self.choice.thin_side), 2 * STRIDES[0] as i64);
             (side / 2.0).masked_fill(&absent, -1.0).unsqueeze(2)
         };
         let dx = self.anchors.select(1, 0) - boxes.cx.unsqueeze(2);

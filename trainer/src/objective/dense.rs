@@ -1,6 +1,6 @@
 //! The built-in loss of one branch, computed on every anchor and masked.
 
-use super::assign::{Assigner, Assignment, SLICE_ELEMENTS};
+use super::assign::{Assigner, Assignment, Choice, SLICE_ELEMENTS};
 use super::upright::UprightBoxes;
 use super::{Peers, RotatedBoxes, Targets};
 use crate::config::LossSettings;
@@ -63,8 +63,8 @@ impl Criterion {
         let logits = stems[0].detach();
         let angles = self.angles(stems).filter(|_| self.settings.turned_overlap);
         let turned = angles.map(|stem| RotatedBoxes::decode(&predicted, &stem.detach(), &self.anchors.select(1, 2)));
-        Assigner { branch, logits, predicted, turned, anchors: &self.anchors, slice_elements: self.slice_elements }
-            .assign(targets)
+        let (choice, slice_elements) = (Choice::of(branch, &self.settings), self.slice_elements);
+        Assigner { branch, choice, logits, predicted, turned, anchors: &self.anchors, slice_elements }.assign(targets)
     }
 
     /// The class and box terms, gains applied, normalised by the sum of the whole batch's class targets.

@@ -1,7 +1,7 @@
 //! The built-in loss and its gradient by our own kernels, whose cost follows the objects' candidates.
 
 use super::Batch;
-use super::assign::picks;
+use super::assign::Choice;
 use super::extra::Positives;
 use crate::model::Branch;
 use plumbline_accel::kernels::{BranchLoss, BranchResult, Grid, branch_loss};
@@ -13,14 +13,17 @@ impl Batch<'_> {
         let criterion = self.criterion;
         let [mut many, mut one] = [Branch::OneToMany, Branch::OneToOne].map(|branch| {
             let stems = self.branch(branch);
+            let Choice { picks, power, thin_side } = Choice::of(branch, &criterion.settings);
             let loss = BranchLoss {
                 logits: &stems[0],
                 distances: &stems[1],
                 angles: criterion.angles(stems),
                 labels: &self.targets.rows,
                 side: side as i64,
-                picks: picks(branch),
-                most_kept: if branch == Branch::OneToMany { picks(branch) } else { 1 },
+                picks,
+                power,
+                thin_side,
+                most_kept: if branch == Branch::OneToMany { picks } else { 1 },
                 turned_overlap: criterion.settings.turned_overlap,
                 nearest_sides: criterion.settings.nearest_sides,
                 gains: &(&criterion.gains * self.share(branch)),

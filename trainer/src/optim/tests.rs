@@ -73,7 +73,8 @@ fn batched_updates_match_the_one_matrix_form() {
 }
 
 fn check_against_the_one_matrix_form(kernels: Option<Grid>) {
-    let (network, optimizer, state) = set_up(&OptimSettings { ema_ramp: 2.0, ..OptimSettings::default() }, kernels);
+    let settings = OptimSettings { ema_ramp: 2.0, muon_weight: 0.5, ..OptimSettings::default() };
+    let (network, optimizer, state) = set_up(&settings, kernels);
     let slots = &network.parameters.slots;
     let start: Vec<_> = slots.iter().map(|slot| slot.view(&state.weights).to_kind(Kind::Double)).collect();
     let mut plain: Vec<_> = start.iter().map(|weight| (weight.copy(), weight.zeros_like(), weight.copy())).collect();

@@ -44,6 +44,16 @@ impl Part {
     pub fn of(self, len: usize) -> Range<usize> {
         self.index * len / self.count..(self.index + 1) * len / self.count
     }
+
+    /// The length of the longest part of `len` things.
+    pub fn longest(self, len: usize) -> usize {
+        len.div_ceil(self.count)
+    }
+
+    /// Whether a thing is this part's, when the parts take `batch` things in turn.
+    pub fn takes(self, index: usize, batch: usize) -> bool {
+        index / batch % self.count == self.index
+    }
 }
 
 /// The default is a process on its own.
@@ -74,8 +84,8 @@ impl Ranks {
         let Connection { stores: [store, watched], master } = launch.connect(timeout)?;
         let meeting = Meeting { store, watch: Watch::start(watched, rank, size, timeout, abandon), rank, size };
         facts.insert("WORLD_SIZE".into(), size.to_string());
-        let mut meet = || {
-            meeting.agree("start", &std::mem::take(&mut facts))?;
+        let meet = || {
+            meeting.agree("start", &facts)?;
             let routes = meeting.exchange("route", &own_address(master)?.to_string())?;
             let routes: Vec<IpAddr> = routes.iter().filter_map(|route| route.parse().ok()).collect();
             // Ranks on rank 0's machine may reach it by the loopback, where no other machine could reach them.

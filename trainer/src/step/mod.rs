@@ -105,11 +105,11 @@ impl<'a> Step<'a> {
             _ => Mode::Eager,
         };
         let painter = resident.zip(work.kernels.render).map(|(resident, grid)| Painter::new(resident, grid));
-        let ranks = work.peers().ranks.part().count;
-        let (batch, device) = (config.trainer.batch.div_ceil(ranks), work.state.weights.device());
+        let part = work.peers().ranks.part();
+        let (batch, device) = (part.longest(config.trainer.batch), work.state.weights.device());
         let inputs = Inputs::new(work.task().clone(), batch, config.side(), device, painter);
         // A rank that fails in a rehearsal is out of step with the others' collectives.
-        let may_fall_back = config.model.capture.is_none() && ranks == 1;
+        let may_fall_back = config.model.capture.is_none() && part.count == 1;
         Ok(Self { mode, may_fall_back, work, inputs, objective })
     }
 

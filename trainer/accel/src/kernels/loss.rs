@@ -17,6 +17,10 @@ pub struct BranchLoss<'a> {
     pub side: i64,
     /// The anchors that an object asks for: at most 10.
     pub picks: i64,
+    /// Anchors are ranked by their score times their overlap to this power.
+    pub power: i64,
+    /// A side under this many pixels counts as 16 in finding an object's candidates.
+    pub thin_side: i64,
     /// The most that it keeps of those that it wins.
     pub most_kept: i64,
     /// With angles: whether anchors are ranked by the turned boxes' ProbIoU, or by the upright boxes' IoU.
@@ -54,6 +58,8 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
         labels,
         side,
         picks,
+        power,
+        thin_side,
         most_kept,
         turned_overlap,
         nearest_sides,
@@ -84,26 +90,15 @@ pub fn branch_loss(branch: &BranchLoss<'_>, grid: Grid) -> BranchResult {
     let [anchor_of, slot_of] = [&[batch, capacity, most_kept][..], &[batch, anchors]]
         .map(|size| Tensor::full(size, -1, (Kind::Int64, device)));
     let turns = angles.filter(|_| turned_overlap);
-    let pick =
-        arguments![logits, distances, turns, labels, &picked, &claims, capacity, side, classes, angle_channels, picks];
+    #[rustfmt::skip]
+    let pick = arguments![
+        logits, distances, turns, labels, &picked, &claims, capacity, side, classes, angle_channels, picks, power,
+        thin_side,
+    ];
+    #[rustfmt::skip]
     let keep = arguments![
-        logits,
-        distances,
-        turns,
-        labels,
-        &picked,
-        &claims,
-        &quality,
-        &anchor_of,
-        &slot_of,
-        objects,
-        capacity,
-        side,
-        classes,
-        angle_channels,
-        picks,
-        most_kept,
-        32
+        logits, distances, turns, labels, &picked, &claims, &quality, &anchor_of, &slot_of, objects, capacity, side,
+        classes, angle_channels, picks, power, most_kept, 32,
     ];
     // SAFETY: the shapes were checked above. The kernels clamp every index that they derive from a label.
     unsafe {

@@ -23,8 +23,10 @@ fn nested(tensor: &Tensor) -> Vec<Vec<f64>> {
     Vec::try_from(tensor.detach().to_kind(Kind::Double)).unwrap()
 }
 
-/// `rows` is the padded (batch, objects, columns) target tensor.
-fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, turned: bool) -> Vec<Positive> {
+/// `rows` is the padded (batch, objects, columns) target tensor. Without `own_rules` the rules are the published ones.
+fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, own_rules: bool) -> Vec<Positive> {
+    let thin = if own_rules { 16.0 } else { 8.0 };
+    let power = if own_rules && branch == Branch::OneToOne { 2 } else { 6 };
     let (centres, strides, anchors) = (anchors.narrow(1, 0, 2), anchors.narrow(1, 2, 1), nested(anchors));
     let mut positives = Vec::new();
     for image in 0..rows.size()[0] {
@@ -34,8 +36,8 @@ fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, tur
         let objects = nested(&rows.get(image));
         for (object, row) in objects.iter().enumerate().filter(|(_, row)| row[0] == 1.0) {
             let &[_, class, x1, y1, x2, y2, cx, cy, w, h, angle] = &row[..] else { panic!("11 columns") };
-            let [w, h] = [w, h].map(|side| if side < 8.0 { 16.0 } else { side });
-            let prob_ious = turned.then(|| {
+            let [w, h] = [w, h].map(|side| if side < thin { 16.0 } else { side });
+            let prob_ious = own_rules.then(|| {
                 let reach = stems[1].get(image).detach() * &strides;
                 let (back, on) = (reach.narrow(1, 0, 2), reach.narrow(1, 2, 2));
                 let shapes = sides_and_angle(&(&on + &back), &stems[2].get(image).detach(), &strides);
@@ -55,7 +57,11 @@ fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, tur
                         y2: y + d[3] * stride,
                     };
                     let overlap = prob_ious.as_ref().map_or(predicted.iou(&Rect { x1, y1, x2, y2 }), |all| all[index]);
-                    candidates.push((index, overlap.powi(6) / (1.0 + (-logits[index][class as usize]).exp()), overlap));
+                    candidates.push((
+                        index,
+                        overlap.powi(power) / (1.0 + (-logits[index][class as usize]).exp()),
+                        overlap,
+                    ));
                 }
             }
             candidates.sort_by(|a, b| b.1.total_cmp(&a.1));

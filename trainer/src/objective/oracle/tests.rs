@@ -73,7 +73,7 @@ fn gradient(loss: Tensor, outputs: &[Tensor]) -> Vec<Tensor> {
     Tensor::run_backward(&[everything.fold(loss, |sum, nothing| sum + nothing)], outputs, false, false)
 }
 
-/// `own_rules` stands for both `loss.turned_overlap` and `loss.nearest_sides`.
+/// `own_rules` stands for the defaults' assignment, and `loss.nearest_sides`.
 fn check_against_oracle(
     task: TaskName,
     [own_rules, continuous]: [bool; 2],
@@ -121,6 +121,9 @@ fn check_against_oracle(
     let outputs = outputs(kind);
     let mut criterion = criterion_with(task, SIDE, kind, continuous);
     (criterion.settings.turned_overlap, criterion.settings.nearest_sides) = (own_rules, own_rules);
+    if own_rules {
+        (criterion.settings.one_to_one_power, criterion.settings.thin_side) = (2, 16);
+    }
     // Five objects a slice, so that conflicts cross slices.
     criterion.slice_elements = 5 * 3 * ANCHORS;
     let share = Tensor::from(0.625).to_kind(kind);
