@@ -100,7 +100,7 @@ pub struct Twin {
     pub image: String,
 }
 
-/// Counts what a data set holds. The findings are about identical images, and classes that train lacks.
+/// Counts what a data set holds. The findings are about identical images, and classes that train or all splits lack.
 pub fn survey(dataset: &Dataset) -> (Survey, Vec<Finding>) {
     let objects = || items(dataset).flat_map(|item| &item.objects);
     let lengths =
@@ -169,6 +169,12 @@ impl Survey {
                 let message = format!("{} has objects, but none in train", super::report::quoted(&class.name));
                 report.add(Finding::warning("class-untrained", message, "move some of its images to train"));
             }
+        }
+        let empty = Vec::from_iter(self.classes.iter().filter(|class| class.objects == 0));
+        if let Some(first) = empty.first().filter(|_| self.total.objects > 0) {
+            let (count, all, name) = (empty.len(), self.classes.len(), super::report::quoted(&first.name));
+            let message = format!("classes without objects: {count} of {all}; the first is {name}");
+            report.add(Finding::note("class-empty", message, "a model will not learn them"));
         }
         report.finish()
     }

@@ -33,7 +33,9 @@ fn a_survey_counts_images_classes_sizes_and_copies() {
     assert_eq!(([sizes.small, sizes.medium, sizes.large], sizes.pixels[2], sizes.shares[4]), ([1; 3], 50.0, 0.5));
     assert_eq!(Vec::from_iter(survey.identical.iter().map(Vec::len)), [3]);
     let found = Vec::from_iter(findings.iter().map(|finding| (&*finding.code, finding.severity)));
-    assert_eq!(found, [("image-identical", Warning), ("class-untrained", Warning), ("image-identical", Note)]);
+    assert_eq!(found[..2], [("image-identical", Warning), ("class-untrained", Warning)]);
+    assert_eq!(found[2..], [("image-identical", Note), ("class-empty", Note)]);
+    assert_eq!(findings[3].message, "classes without objects: 1 of 3; the first is `owl`");
 }
 
 #[test]
