@@ -194,7 +194,7 @@ impl Checkpoint {
         if tensors.sha256() != header.tensors_sha256 {
             return Err(damaged(path, "its tensors do not match their checksum"));
         }
-        let config = Config::default().under_toml(&header.config, path)?;
+        let config = Config::from_toml(&header.config, path)?;
         if config.model.task == Some(TaskName::Pose) && header.subject.skeleton.is_none() {
             return Err(damaged(path, "it has keypoints but no skeleton"));
         }

@@ -21,7 +21,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, dotted: Dotted) -> Result<()> {
     // The length of a real run, which a settings file holds, is not meant here. Flags still win.
-    let mut config = arguments.flags.config(dotted.clone())?;
+    let (mut config, note) = arguments.flags.config(dotted.clone())?;
+    note.iter().for_each(tell);
     config.trainer.epochs = 3;
     arguments.flags.apply(&mut config, dotted)?;
     let scratch = files::scratch()?;

@@ -47,7 +47,8 @@ pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
         }
         (fit, folder.clone())
     } else {
-        let config = arguments.flags.config(dotted)?;
+        let (config, note) = arguments.flags.config(dotted)?;
+        note.iter().filter(|_| leads(launch.as_ref())).for_each(tell);
         let out = arguments.out.unwrap_or_else(|| unused_folder(&dataset_name(&config.data.path)));
         let fit = Fit::new(config, &out);
         (if arguments.overwrite { fit.replacing() } else { fit }, out)
@@ -61,6 +62,10 @@ pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
     let outcome = train(fit, &out, Some(launch));
     drop(followers);
     outcome.map_or_else(|error| job::abandon(&error), |()| exit_now(0))
+}
+
+fn leads(launch: Option<&Launch>) -> bool {
+    launch.is_none_or(|launch| launch.rank == 0)
 }
 
 pub fn dataset_name(data: &Path) -> String {
@@ -81,7 +86,7 @@ pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
     static TRAINING: AtomicBool = AtomicBool::new(false);
     static STOP: AtomicBool = AtomicBool::new(false);
     static INSISTED: AtomicBool = AtomicBool::new(false);
-    let leads = launch.as_ref().is_none_or(|launch| launch.rank == 0);
+    let leads = leads(launch.as_ref());
     let on_signal = move || {
         // Before the first step there is nothing to save.
         if !TRAINING.load(Ordering::Relaxed) || (STOP.swap(true, Ordering::Relaxed) && INSISTED.load(Ordering::Relaxed))

@@ -46,15 +46,11 @@ pub struct Flags {
 }
 
 impl Flags {
-    /// The defaults, then the presets, then a file, then the other flags.
-    pub fn config(&self, dotted: Dotted) -> Result<Config> {
-        let mut config = Config::default();
-        self.preset.iter().try_for_each(|preset| config.set("preset", preset))?;
-        if let Some(file) = &self.config {
-            config = config.under_file(file)?;
-        }
+    /// The defaults, then the presets, then a file, then the other flags; and a note to pass on.
+    pub fn config(&self, dotted: Dotted) -> Result<(Config, Option<Finding>)> {
+        let (mut config, note) = Config::layered(&self.preset, self.config.as_deref())?;
         self.apply(&mut config, dotted)?;
-        Ok(config)
+        Ok((config, note))
     }
 
     /// Sets what was given, and reports every wrong flag.

@@ -1,6 +1,6 @@
 //! Settings as TOML.
 
-use super::Config;
+use super::{Config, Preset, Setting};
 use crate::{Error, Result};
 use plumbline_findings::Finding;
 use std::fs::File;
@@ -25,10 +25,22 @@ const LARGEST_FILE: u64 = 1 << 20;
 impl Config {
     /// Reads a TOML file over the defaults, reporting every wrong line.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Self::default().under_file(path.as_ref())
+        Ok(Self::default().under_file(path.as_ref())?.0)
     }
 
-    pub(crate) fn under_file(self, path: &Path) -> Result<Self> {
+    /// The defaults, then presets, then a file; and a note if the file undoes part of a preset, its own included.
+    pub(crate) fn layered(presets: &[String], file: Option<&Path>) -> Result<(Self, Option<Finding>)> {
+        let mut config = Self::default();
+        presets.iter().try_for_each(|preset| config.set("preset", preset))?;
+        let Some(file) = file else { return Ok((config, None)) };
+        let (config, own) = config.under_file(file)?;
+        let presets = presets.iter().filter_map(|name| Preset::parse(name).ok()).chain(own);
+        let note = config.overrides_of(presets).map(|note| note.in_file(file));
+        Ok((config, note))
+    }
+
+    /// Also gives the preset that the file names.
+    fn under_file(self, path: &Path) -> Result<(Self, Option<Preset>)> {
         let mut text = String::new();
         File::open(path)
             .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
@@ -37,7 +49,7 @@ impl Config {
             let finding = Finding::error("setting-file", "a settings file may hold 1 MiB", "check that this is one");
             return Err(finding.in_file(path).into());
         }
-        let mut config = self.under_toml(&text, path)?;
+        let (mut config, preset) = self.under_toml(&text, path)?;
         for named in [&mut config.data.path, &mut config.model.weights] {
             if let Some(folder) = path.parent().filter(|_| !named.as_os_str().is_empty()) {
                 *named = folder.join(&named);
@@ -51,11 +63,15 @@ impl Config {
                 }
             }
         }
-        Ok(config)
+        Ok((config, preset))
     }
 
     /// `path` is only for findings.
-    pub(crate) fn under_toml(mut self, text: &str, path: &Path) -> Result<Self> {
+    pub(crate) fn from_toml(text: &str, path: &Path) -> Result<Self> {
+        Ok(Self::default().under_toml(text, path)?.0)
+    }
+
+    fn under_toml(mut self, text: &str, path: &Path) -> Result<(Self, Option<Preset>)> {
         let line_at = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(error.span().map_or(0, |span| span.start));
@@ -71,6 +87,8 @@ impl Config {
         flatten("", table.get_ref(), &mut assignments);
         // The format and a preset lie under the file's other settings, wherever they stand.
         assignments.sort_by_key(|(offset, key, _)| (key != "format", !key.eq_ignore_ascii_case("preset"), *offset));
+        let named = assignments.iter().find(|(_, key, _)| key.eq_ignore_ascii_case("preset"));
+        let preset = named.and_then(|(.., name)| Preset::parse(name.as_ref()?).ok());
 
         let findings = assignments.into_iter().filter_map(|(offset, key, value)| {
             let outcome = match (key.as_str(), value) {
@@ -98,7 +116,7 @@ impl Config {
             outcome.err().map(|finding| finding.at(path, line_at(offset)))
         });
         Error::unless_clean(findings.take(100).collect())?;
-        Ok(self)
+        Ok((self, preset))
     }
 
     /// Every setting, each under its description if `described`.
@@ -145,7 +163,7 @@ mod tests {
     use crate::config::MosaicView;
 
     fn parse(text: &str) -> Result<Config> {
-        Config::default().under_toml(text, Path::new("c.toml"))
+        Config::from_toml(text, Path::new("c.toml"))
     }
 
     #[test]
@@ -183,6 +201,22 @@ mod tests {
     }
 
     #[test]
+    fn a_file_that_undoes_a_preset_is_noted() {
+        let folder = crate::files::scratch().unwrap();
+        let note = |presets: &[String], text: &str| {
+            let file = folder.path().join("c.toml");
+            std::fs::write(&file, text).unwrap();
+            Config::layered(presets, Some(&file)).unwrap().1.map(|note| note.message)
+        };
+        let (listing, overhead) = (Config::default().to_toml(true), ["overhead".to_owned()]);
+        let both = "this file overrides a preset's `data.flip_vertical`, `data.quarter_turns`";
+        assert_eq!(note(&overhead, &listing).unwrap(), both);
+        assert_eq!(note(&[], &format!("Preset = 'Overhead'\n{listing}")).unwrap(), both);
+        assert_eq!(note(&overhead, "epochs = 3\ndata.flip_vertical = 0.50"), None);
+        assert_eq!(note(&[], &listing), None);
+    }
+
+    #[test]
     fn a_file_of_format_1_keeps_its_network() {
         let shares = |text| parse(text).unwrap().model.shared_stems;
         assert!(!shares("format = 1") && shares("model.shared_stems = true\nformat = 1") && shares("format = 2"));
@@ -193,7 +227,7 @@ mod tests {
         let old = parse("format = 1\nepochs = 30").unwrap();
         assert_eq!((old.data.mosaic_view, old.zoom(), old.loss.thin_side), (MosaicView::Window, 0.5, 8));
         let published = parse("preset = 'published'").unwrap();
-        assert_eq!(published.clone().under_toml("format = 1", Path::new("c.toml")).unwrap(), published);
+        assert_eq!(published.clone().under_toml("format = 1", Path::new("c.toml")).unwrap().0, published);
     }
 
     #[test]

@@ -54,9 +54,7 @@ impl Config {
         let key = typed_key.to_lowercase().replace('-', "_");
         let key = SHORTHANDS.iter().find(|(short, _)| *short == key).map_or(key.as_str(), |(_, full)| full);
         let outcome = match key {
-            "preset" => Preset::parse(text).map(|preset| {
-                preset.settings().iter().for_each(|(key, value)| self.try_set(key, value).expect("presets are valid"));
-            }),
+            "preset" => Preset::parse(text).map(|preset| self.adopt(preset)),
             // A class keeps its name as it was typed.
             _ if key.starts_with(class_weights::PREFIX) => {
                 self.loss.class_weights.set(typed_key.splitn(3, '.').last().unwrap_or_default(), text)
