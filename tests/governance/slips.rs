@@ -105,3 +105,10 @@ fn a_name_that_is_not_found_comes_with_those_that_are() {
     repo.append(SOURCES, "\n| R1 | Smith | | | |\n");
     repo.refused("plumb why R1", "unknown-id").says("outside the table").says("mend that first");
 }
+
+#[test]
+fn no_break_spaces_in_the_policy_are_named_at_their_line() {
+    let repo = Repo::new();
+    repo.write("plumb.toml", format!("\u{a0}{}", repo.read("plumb.toml")));
+    repo.red("malformed").says("no-break spaces").says("plumb.toml:1\n");
+}

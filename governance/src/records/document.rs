@@ -129,7 +129,10 @@ pub fn malformed(message: impl Into<String>) -> Finding {
 pub fn parse_toml<T: DeserializeOwned>(path: &str, text: &str, span: Range<usize>) -> Result<T, Finding> {
     toml::from_str(&text[span.clone()]).map_err(|error| {
         let offset = span.start + error.span().map_or(0, |span| span.start);
-        malformed(error.message()).at(path, line_at(text, offset))
+        let line = line_at(text, offset);
+        let is_pasted = text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}'));
+        let cause = if is_pasted { " (the line has no-break spaces, as text from a web page does)" } else { "" };
+        malformed(format!("{}{cause}", error.message())).at(path, line)
     })
 }
 

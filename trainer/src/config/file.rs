@@ -75,8 +75,10 @@ impl Config {
         let line_at = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(text).map_err(|error| {
             let line = line_at(error.span().map_or(0, |span| span.start));
-            let has_backslash = text.lines().nth(line - 1).is_some_and(|line| line.contains('\\'));
-            let help = if has_backslash {
+            let faulty = text.lines().nth(line - 1).unwrap_or_default();
+            let help = if faulty.contains('\u{a0}') {
+                "the line has no-break spaces, as text from a web page does: type them again"
+            } else if faulty.contains('\\') {
                 SLASHES
             } else {
                 "write TOML: `key = value` under `[section]`, text in straight quotes"
@@ -243,5 +245,6 @@ mod tests {
         let found: Vec<_> = error.findings().iter().map(|finding| (&*finding.code, finding.line.unwrap())).collect();
         assert_eq!(found, [("setting-file", 1), ("setting-unknown", 3), ("setting-value", 5), ("setting-value", 6)]);
         assert_eq!(parse("\n\nscale = n").unwrap_err().findings()[0].line, Some(3));
+        assert!(parse("epochs =\u{a0}3").unwrap_err().findings()[0].help.contains("no-break"));
     }
 }

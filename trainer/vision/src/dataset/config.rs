@@ -137,10 +137,24 @@ fn parse_darknet(file: &Path) -> Result<BTreeMap<&'static str, Setting>, Finding
     Ok(settings)
 }
 
+/// Text from a web page is often spaced with no-break spaces, which YAML would take as part of a key or value.
+/// Those between two words stay, since a name may hold one.
+fn with_plain_spacing(yaml: &str) -> String {
+    const NO_BREAK: char = '\u{a0}';
+    let ends_word = |next: Option<char>| next.is_none_or(|next| next.is_whitespace() || ":,-#[]{}".contains(next));
+    let plain = yaml.char_indices().map(|(at, character)| {
+        let (before, after) = (&yaml[..at], &yaml[at + character.len_utf8()..]);
+        let spaces =
+            character == NO_BREAK && (ends_word(before.chars().next_back()) || ends_word(after.chars().next()));
+        if spaces { ' ' } else { character }
+    });
+    plain.collect()
+}
+
 fn parse(file: &Path) -> Result<Config, Finding> {
     // A class may be called `null`.
     let options = serde_saphyr::options! { null_as_string: true, with_snippet: false };
-    serde_saphyr::from_str_with_options(&source::load(file)?, options).map_err(|error| {
+    serde_saphyr::from_str_with_options(&with_plain_spacing(&source::load(file)?), options).map_err(|error| {
         let message = format!("cannot read the YAML: {}", error.render_with_formatter(&UserMessageFormatter));
         let help = "write one `key: value` a line, as in `train: images/train` and `names: [cat, dog]`";
         let finding = Finding::error("config", message, help);

@@ -138,10 +138,12 @@ fn one_pass_reports_every_file_and_counts_a_flood() {
 
 #[test]
 fn class_names_stay_as_typed() {
-    let cases: [(&str, &str, &[&str], usize); 9] = [
+    let cases: [(&str, &str, &[&str], usize); 11] = [
         ("data.yaml", "names: [007, no, null, 1.50, 船, '<b>']", &["007", "no", "null", "1.50", "船", "<b>"], 1),
         ("sets.YML", "\u{feff}Names:\r\n  1: dog\r\n  '0': cat\r\nNC: '2'\r\ntest:\r\n", &["cat", "dog"], 1),
         ("data.yaml", "names: {1: cat, 2: dog}", &["class_0", "cat", "dog"], 1),
+        ("data.yaml", "names:\u{a0}\n\u{a0}\u{a0}0:\u{a0}cat\n\u{a0} 1: dog\u{a0}# pasted", &["cat", "dog"], 1),
+        ("data.yaml", "names:\u{a0}[cat,\u{a0}hot\u{a0}dog]", &["cat", "hot\u{a0}dog"], 1),
         ("data.yaml", "names: [cat, cat, dog]", &["cat", "dog"], 0),
         ("data.yaml", "nc: 3", &["class_0", "class_1", "class_2"], 1),
         ("classes.txt", "cat\r\nhot dog\r\n\r\n", &["cat", "hot dog"], 1),
