@@ -45,18 +45,18 @@ pub enum Severity {
 
 impl Finding {
     /// A finding that stops the work.
-    pub fn error(code: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
+    pub fn error(code: impl Into<&'static str>, message: impl Into<String>, help: impl Into<String>) -> Self {
         let (message, help) = (message.into(), help.into());
-        Self { severity: Severity::Error, code: code.into(), file: None, line: None, message, help }
+        Self { severity: Severity::Error, code: Cow::Borrowed(code.into()), file: None, line: None, message, help }
     }
 
     /// A probable mistake that does not stop the work.
-    pub fn warning(code: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
+    pub fn warning(code: impl Into<&'static str>, message: impl Into<String>, help: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(code, message, help) }
     }
 
     /// A choice that was made for the user.
-    pub fn note(code: &'static str, message: impl Into<String>, help: impl Into<String>) -> Self {
+    pub fn note(code: impl Into<&'static str>, message: impl Into<String>, help: impl Into<String>) -> Self {
         Self { severity: Severity::Note, ..Self::error(code, message, help) }
     }
 
