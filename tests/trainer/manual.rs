@@ -30,7 +30,7 @@ fn every_code_is_in_the_manual() {
             codes.extend(calls.into_iter().flatten().filter_map(literal));
         }
     }
-    assert!(codes.contains("run-exists") && codes.contains("label-row"));
+    assert!(codes.contains("run-exists"));
     codes.retain(|code| !pages.contains(&format!("`{code}`")));
     assert_eq!(codes, BTreeSet::new());
 }

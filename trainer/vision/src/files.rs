@@ -1,5 +1,6 @@
 //! Listing folders the same way everywhere: in name order, without hidden files.
 
+use crate::Code;
 use plumbline_findings::Finding;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -81,15 +82,17 @@ pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Finding {
     match error.kind() {
-        io::ErrorKind::NotFound => Finding::error("path-missing", "no such file or folder", "check the path"),
-        _ => {
-            Finding::error("path-unreadable", format!("cannot read it: {error}"), "check the path and its permissions")
-        }
+        io::ErrorKind::NotFound => Finding::error(Code::PathMissing, "no such file or folder", "check the path"),
+        _ => Finding::error(
+            Code::PathUnreadable,
+            format!("cannot read it: {error}"),
+            "check the path and its permissions",
+        ),
     }
     .in_file(path)
 }
 
 pub(crate) fn unwritable(path: &Path, error: impl std::fmt::Display) -> Finding {
     let help = "check that the folder exists, may be written to, and has room";
-    Finding::error("path-unwritable", format!("cannot write it: {error}"), help).in_file(path)
+    Finding::error(Code::PathUnwritable, format!("cannot write it: {error}"), help).in_file(path)
 }

@@ -3,6 +3,7 @@
 mod bands;
 mod depth;
 
+use crate::Code;
 use crate::files;
 use bands::Bands;
 use depth::Samples;
@@ -92,7 +93,7 @@ impl Image {
         let Self { width, height, ref rgb } = *self;
         if rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
             let message = format!("{} bytes are not {width} × {height} RGB pixels", rgb.len());
-            return Err(Finding::error("image-unwritable", message, "give three bytes a pixel").in_file(path));
+            return Err(Finding::error(Code::ImageUnwritable, message, "give three bytes a pixel").in_file(path));
         }
         let mut bytes = Vec::new();
         let encoded = if files::has_extension(path, &["png"]) {
@@ -101,11 +102,11 @@ impl Image {
             JpegEncoder::new_with_quality(&mut bytes, JPEG_QUALITY).encode(rgb, width, height, ExtendedColorType::Rgb8)
         } else {
             let help = "end the name in .png or .jpg";
-            return Err(Finding::error("image-unwritable", "only PNG and JPEG are written", help).in_file(path));
+            return Err(Finding::error(Code::ImageUnwritable, "only PNG and JPEG are written", help).in_file(path));
         };
         encoded.map_err(|error| {
             let help = "a side must have a pixel at least, and 65,535 at most in a JPEG";
-            Finding::error("image-unwritable", format!("cannot encode the image: {error}"), help).in_file(path)
+            Finding::error(Code::ImageUnwritable, format!("cannot encode the image: {error}"), help).in_file(path)
         })?;
         Ok(bytes)
     }
@@ -113,7 +114,8 @@ impl Image {
 
 /// The files among `sources` and the images under its folders, each once, in path order.
 pub fn list(sources: &[PathBuf]) -> Result<Vec<PathBuf>, Finding> {
-    let none = || Finding::error("no-images", "no images found", format!("give {FORMATS} files, or folders of them"));
+    let none =
+        || Finding::error(Code::NoImages, "no images found", format!("give {FORMATS} files, or folders of them"));
     let mut images = Vec::new();
     for source in sources {
         if !fs::metadata(source).map_err(|error| files::unreadable(source, &error))?.is_dir() {
@@ -237,7 +239,7 @@ fn open(path: &Path) -> Result<(Source, Orientation), Finding> {
     let (width, height) = source.size();
     if !(1..=MAX_PIXELS).contains(&(u64::from(width) * u64::from(height))) {
         let message = format!("the image has {width} × {height} pixels, and 1 to {MAX_PIXELS} can be read");
-        return Err(Finding::error("image-size", message, "cut it into tiles or scale it down").in_file(path));
+        return Err(Finding::error(Code::ImageSize, message, "cut it into tiles or scale it down").in_file(path));
     }
     let orientation = match &mut source {
         Source::Picture(decoder, _) => decoder.orientation().map_err(|error| undecodable(path, error))?,
@@ -248,6 +250,6 @@ fn open(path: &Path) -> Result<(Source, Orientation), Finding> {
 
 fn undecodable(path: &Path, error: impl std::fmt::Display) -> Finding {
     let help = format!("remove the file, or save it again as {FORMATS}");
-    Finding::error("image-unreadable", format!("cannot decode the image: {}", error.to_string().trim()), help)
+    Finding::error(Code::ImageUnreadable, format!("cannot decode the image: {}", error.to_string().trim()), help)
         .in_file(path)
 }

@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod code;
 pub mod dataset;
 pub mod draw;
 mod files;
@@ -23,3 +24,5 @@ pub mod image;
 pub mod metrics;
 pub mod scenes;
 pub mod tiling;
+
+pub use code::Code;

@@ -1,5 +1,6 @@
 //! Generated scenes of coloured shapes: a data set that needs no download and is learnt in minutes.
 
+use crate::Code;
 use crate::dataset::Kind;
 use crate::files;
 use crate::geometry::{Point, Rect, RotatedBox};
@@ -43,13 +44,13 @@ pub fn write(folder: &Path, seed: u64, side: u32, train: usize, val: usize) -> R
 pub fn write_as(folder: &Path, kind: Kind, seed: u64, side: u32, train: usize, val: usize) -> Result<(), Finding> {
     if !SIDES.contains(&side) {
         let help = format!("choose {} to {}", SIDES.start(), SIDES.end());
-        return Err(Finding::error("scene-size", format!("scenes cannot be {side} pixels wide"), help));
+        return Err(Finding::error(Code::SceneSize, format!("scenes cannot be {side} pixels wide"), help));
     }
     let config = folder.join("data.yaml");
     let ours = fs::read_to_string(&config).is_ok_and(|text| text.lines().next() == Some(MARK));
     if !ours && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
         let message = "the folder holds something other than generated scenes";
-        return Err(Finding::error("folder-in-use", message, "choose a new or empty folder").in_file(folder));
+        return Err(Finding::error(Code::FolderInUse, message, "choose a new or empty folder").in_file(folder));
     }
     let (forms, yaml) = if kind == Kind::Keypoints { (&KITE[..], KITE_YAML) } else { (&SHAPES[..], SHAPES_YAML) };
     let [labels, other_labels] = if kind == Kind::Oriented { ["labelTxt", "labels"] } else { ["labels", "labelTxt"] };

@@ -15,6 +15,7 @@
 mod labels;
 mod writing;
 
+use crate::Code;
 use crate::dataset::{Item, Object};
 use crate::geometry::{Detection, Keypoint, Point, Rect};
 use crate::image::Image;
@@ -59,7 +60,7 @@ impl Tiling {
         if side < LEAST_SIDE || overlap > most {
             let message = format!("tiles cannot be {side} pixels wide and overlap by {overlap}");
             let help = format!("choose a side of {LEAST_SIDE} or more, and an overlap of at most nine tenths of it");
-            return Err(Finding::error("tile-size", message, help));
+            return Err(Finding::error(Code::TileSize, message, help));
         }
         Ok(Self { side, overlap })
     }

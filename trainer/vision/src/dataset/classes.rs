@@ -4,6 +4,7 @@ use super::config::{Config, Form};
 use super::locate::locate;
 use super::report::{Report, quoted};
 use super::source;
+use crate::Code;
 use crate::files;
 use plumbline_findings::Finding;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -25,7 +26,8 @@ pub(super) struct Classes {
 impl Classes {
     /// From `names`, else from `nc`; `None` if the file has neither.
     pub fn from_config(config: &Config, report: &mut Report) -> Result<Option<Self>, Finding> {
-        let fault = |line, message: String, help| Finding::error("class-names", message, help).at(&config.file, line);
+        let fault =
+            |line, message: String, help| Finding::error(Code::ClassNames, message, help).at(&config.file, line);
         let whole = |text: &str, line, end: usize| {
             let message = || format!("{} is not a whole number below {end}", quoted(text));
             let help = "write `nc: 2` and `names: [cat, dog]`, or `0: cat` and `1: dog` under `names`";
@@ -72,7 +74,7 @@ impl Classes {
             {
                 let message = format!("the class names differ from those in {}", other.display());
                 let help = "make the files agree, or give the names in a data.yaml";
-                return Err(Finding::error("class-names", message, help).in_file(file));
+                return Err(Finding::error(Code::ClassNames, message, help).in_file(file));
             }
             if names.len() > longest.as_ref().map_or(0, |(_, known)| known.len()) {
                 longest = Some((file, names));
@@ -80,7 +82,7 @@ impl Classes {
         }
         Ok(longest.map(|(file, names)| {
             let message = format!("the names of {} classes come from this file", names.len());
-            report.add(Finding::note("class-source", message, "").in_file(&file));
+            report.add(Finding::note(Code::ClassSource, message, "").in_file(&file));
             Self::new(names.into_iter().enumerate().collect(), &file, report)
         }))
     }
@@ -89,7 +91,7 @@ impl Classes {
     pub fn unnamed(count: usize, place: &Path, report: &mut Report) -> Self {
         let message = format!("no class names were found, so the {count} classes are called class_0 and so on");
         let help = "to name them, put `names: [cat, dog]` in a data.yaml";
-        report.add(Finding::note("class-source", message, help).in_file(place));
+        report.add(Finding::note(Code::ClassSource, message, help).in_file(place));
         Self::new((0..count).map(|id| (id, placeholder(id))).collect(), place, report)
     }
 
@@ -97,12 +99,12 @@ impl Classes {
     pub fn from_labels(names: BTreeSet<String>, place: &Path, report: &mut Report) -> Result<Self, Finding> {
         if names.len() > MAX_CLASSES {
             let message = format!("the labels use {} class names, and {MAX_CLASSES} can be read", names.len());
-            return Err(Finding::error("class-names", message, "check the ninth field of the rows").in_file(place));
+            return Err(Finding::error(Code::ClassNames, message, "check the ninth field of the rows").in_file(place));
         }
         let listed = quoted(&Vec::from_iter(names.iter().map(String::as_str)).join(", "));
         let message = format!("the classes are the names in the labels, sorted: {listed}");
         let help = "to choose the order, put `names: [...]` in a data.yaml";
-        report.add(Finding::note("class-source", message, help).in_file(place));
+        report.add(Finding::note(Code::ClassSource, message, help).in_file(place));
         let help = "if they are one, list the classes under `names` in a data.yaml, each with one spelling";
         warn_of_spellings(&names, help, place, report);
         Ok(Self::new(names.into_iter().enumerate().collect(), place, report))
@@ -118,12 +120,12 @@ impl Classes {
             classes.by_id.push(given.as_ref().map(|_| class));
             if given.is_none() {
                 let message = "class ids that the names skip, kept as classes with no objects";
-                report.tally(Finding::note("class-skipped", message, "").in_file(place));
+                report.tally(Finding::note(Code::ClassSkipped, message, "").in_file(place));
             }
             if class < classes.names.len() {
                 let message = "class ids merged with an earlier one of the same name";
                 let help = format!("{} is one; later classes move up", quoted(&name));
-                report.tally(Finding::note("class-merged", message, help).in_file(place));
+                report.tally(Finding::note(Code::ClassMerged, message, help).in_file(place));
             } else {
                 classes.by_loose_name.entry(loose(&name)).and_modify(|only| *only = None).or_insert(Some(class));
                 classes.names.push(name);
@@ -138,7 +140,7 @@ impl Classes {
                 end if id < end => format!("class id {id} has no name"),
                 end => format!("class id {id} is out of range: there are {end} classes"),
             };
-            Finding::error("class-id", message, "ids count from 0: correct the row, or add the class to the names")
+            Finding::error(Code::ClassId, message, "ids count from 0: correct the row, or add the class to the names")
         })
     }
 
@@ -148,7 +150,7 @@ impl Classes {
         let found = exact.or_else(|| *self.by_loose_name.get(&loose(name))?);
         found.ok_or_else(|| {
             let help = "correct the row, or add the class to `names` in the YAML file";
-            Finding::error("class-unknown", format!("there is no class {}", quoted(name)), help)
+            Finding::error(Code::ClassUnknown, format!("there is no class {}", quoted(name)), help)
         })
     }
 }
@@ -163,7 +165,7 @@ pub(super) fn warn_of_spellings<'a>(
     for name in names {
         if let Some(other) = spellings.insert(loose(name), name) {
             let message = format!("{} and {} are read as two classes", quoted(other), quoted(name));
-            report.add(Finding::warning("class-spelling", message, help).in_file(place));
+            report.add(Finding::warning(Code::ClassSpelling, message, help).in_file(place));
         }
     }
 }
@@ -177,7 +179,7 @@ fn read_names(file: &Path) -> Result<Vec<String>, Finding> {
     let names: Vec<String> = source::lines(&text).take(MAX_CLASSES + 1).map(|(_, name)| name.to_owned()).collect();
     if names.len() > MAX_CLASSES {
         let message = format!("there are more than {MAX_CLASSES} class names");
-        return Err(Finding::error("class-names", message, "check that it is the right file").in_file(file));
+        return Err(Finding::error(Code::ClassNames, message, "check that it is the right file").in_file(file));
     }
     Ok(names)
 }

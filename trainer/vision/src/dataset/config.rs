@@ -2,6 +2,7 @@
 
 use super::report::{Report, quoted};
 use super::{source, split_name};
+use crate::Code;
 use crate::files;
 use plumbline_findings::Finding;
 use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -43,7 +44,7 @@ impl Config {
         let settings = if is_darknet(file) { parse_darknet(file)? } else { parse(file)?.settings };
         if !settings.keys().any(|&key| key != "path") {
             let help = "give the data set's own YAML file, or its folder";
-            return Err(Finding::error("config", "the file has neither `names` nor `train`", help).in_file(file));
+            return Err(Finding::error(Code::Config, "the file has neither `names` nor `train`", help).in_file(file));
         }
         Ok(Self { file: file.to_owned(), settings })
     }
@@ -65,14 +66,15 @@ impl Config {
             [file] => {
                 if several || !usual(file) {
                     let help = "to use another file, give its path as the data set";
-                    report.add(Finding::note("config-chosen", "this file describes the data set", help).in_file(file));
+                    report
+                        .add(Finding::note(Code::ConfigChosen, "this file describes the data set", help).in_file(file));
                 }
                 Self::read(file).map(Some)
             }
             [first, second, ..] => {
                 let message = format!("both {} and {} describe a data set", first.display(), second.display());
                 let help = "give the path of the one to use";
-                Err(Finding::error("config-ambiguous", message, help).in_file(files::parent(first)))
+                Err(Finding::error(Code::ConfigAmbiguous, message, help).in_file(files::parent(first)))
             }
         }
     }
@@ -157,7 +159,7 @@ fn parse(file: &Path) -> Result<Config, Finding> {
     serde_saphyr::from_str_with_options(&with_plain_spacing(&source::load(file)?), options).map_err(|error| {
         let message = format!("cannot read the YAML: {}", error.render_with_formatter(&UserMessageFormatter));
         let help = "write one `key: value` a line, as in `train: images/train` and `names: [cat, dog]`";
-        let finding = Finding::error("config", message, help);
+        let finding = Finding::error(Code::Config, message, help);
         match error.location() {
             Some(location) => finding.at(file, location.line() as usize),
             None => finding.in_file(file),

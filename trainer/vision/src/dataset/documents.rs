@@ -17,6 +17,7 @@ mod xml;
 
 use super::report::Report;
 use super::{Dataset, Kind, Object, kinds, source};
+use crate::Code;
 use crate::files;
 use crate::geometry::{Outline, Point, Rect, RotatedBox, Shape};
 use catalogue::Catalogue;
@@ -149,9 +150,9 @@ fn left_out(form: Option<&str>) -> Finding {
             (format!("{} shapes, left out", form.unwrap_or("unknown")), "draw boxes or polygons, or export as COCO")
         }
     };
-    Finding::warning("object-unread", message, help)
+    Finding::warning(Code::ObjectUnread, message, help)
 }
 
 fn malformed(message: impl Into<String>, help: &str) -> Finding {
-    Finding::error("label-entry", message, help)
+    Finding::error(Code::LabelEntry, message, help)
 }

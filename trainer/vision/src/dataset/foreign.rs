@@ -1,5 +1,6 @@
 //! Naming the label formats that have no reader, so that they never pass for backgrounds.
 
+use crate::Code;
 use crate::files;
 use plumbline_findings::Finding;
 use std::path::Path;
@@ -21,7 +22,7 @@ pub(super) fn by_extension(file: &Path) -> Option<Finding> {
     }
     let (_, format) = formats.iter().find(|(extension, _)| files::has_extension(file, &[extension]))?;
     if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
-        return Some(Finding::error("label-syntax", "the file is empty", "export the labels again").in_file(file));
+        return Some(Finding::error(Code::LabelSyntax, "the file is empty", "export the labels again").in_file(file));
     }
     Some(unsupported(format).in_file(file))
 }
@@ -29,5 +30,5 @@ pub(super) fn by_extension(file: &Path) -> Option<Finding> {
 /// `format` is a plural, such as "CSV labels".
 fn unsupported(format: &str) -> Finding {
     let help = "export the labels as COCO JSON, Pascal VOC, YOLO or DOTA";
-    Finding::error("format-unsupported", format!("{format} are not read"), help)
+    Finding::error(Code::FormatUnsupported, format!("{format} are not read"), help)
 }

@@ -2,6 +2,7 @@
 
 use super::report::Report;
 use super::{Dataset, Kind, Object};
+use crate::Code;
 use crate::geometry::{Outline, Point, Shape};
 use plumbline_findings::Finding;
 use std::path::Path;
@@ -68,7 +69,7 @@ pub(super) fn settle(mut dataset: Dataset, wanted: Option<Kind>, place: &Path, r
         if report.errors() == 0 {
             let message = format!("the labels hold {}, but no {}", likeliest(&dataset).plural(), kind.plural());
             let help = format!("export labels that have them, or pass --task {}", likeliest(&dataset).task());
-            report.add(Finding::error("task-labels", message, help).in_file(place));
+            report.add(Finding::error(Code::TaskLabels, message, help).in_file(place));
         }
         return None;
     }
@@ -78,18 +79,19 @@ pub(super) fn settle(mut dataset: Dataset, wanted: Option<Kind>, place: &Path, r
         let others = others.filter(|&other| other != kind && (other == Kind::Boxes || has_outlines));
         let flags = Vec::from_iter(others.map(|other| format!("--task {} for {}", other.task(), other.plural())));
         let message = format!("the labels are read as {}, for --task {}", kind.plural(), kind.task());
-        report.add(Finding::note("task-chosen", message, format!("pass {}", flags.join(", or "))).in_file(place));
+        report.add(Finding::note(Code::TaskChosen, message, format!("pass {}", flags.join(", or "))).in_file(place));
     }
     if kind == Kind::Oriented && drawn != kind && !has_outlines {
         let message = "the labels are upright boxes, so every oriented box is upright too";
-        report.add(Finding::warning("task-labels", message, "label the angles, or pass --task detect").in_file(place));
+        report
+            .add(Finding::warning(Code::TaskLabels, message, "label the angles, or pass --task detect").in_file(place));
     }
     for item in dataset.splits.iter_mut().flat_map(|split| &mut split.items) {
         for object in &mut item.objects {
             if kind == Kind::Masks && object.outline.is_none() {
                 let message = "objects with a box but no outline, whose mask is the whole box";
                 let help = "draw their outlines, or pass --task detect";
-                report.tally(Finding::warning("outline-missing", message, help).in_file(&item.image));
+                report.tally(Finding::warning(Code::OutlineMissing, message, help).in_file(&item.image));
             }
             convert(object, kind);
         }
@@ -99,7 +101,7 @@ pub(super) fn settle(mut dataset: Dataset, wanted: Option<Kind>, place: &Path, r
     if dataset.skeleton.as_ref().is_some_and(|skeleton| skeleton.mirror.is_none()) {
         let message = "no flip pairs are known for the keypoints, so images are not flipped";
         let help = "give `flip_idx`, or name the points in pairs, as `left_eye` and `right_eye`";
-        report.add(Finding::note("skeleton-unpaired", message, help).in_file(place));
+        report.add(Finding::note(Code::SkeletonUnpaired, message, help).in_file(place));
     }
     Some(dataset)
 }

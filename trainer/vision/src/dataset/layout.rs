@@ -7,6 +7,7 @@ use super::classes::is_names_file;
 use super::config::{self, Config};
 use super::report::Report;
 use super::{SPLITS, foreign, vet};
+use crate::Code;
 use crate::{files, image};
 use listed::Finder;
 use plumbline_findings::Finding;
@@ -43,7 +44,7 @@ pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
         if !splits[0].1.images.is_empty() {
             let help = "to choose the splits, put the images in folders called train, val and test";
             report.add(
-                Finding::note("split-flat", "there are no splits, so every image is in train", help).in_file(&root),
+                Finding::note(Code::SplitFlat, "there are no splits, so every image is in train", help).in_file(&root),
             );
         }
     }
@@ -59,7 +60,7 @@ pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
     drop_repeats(&mut layout, report);
     if layout.splits.is_empty() {
         let help = format!("give the folder that holds the images ({}) and their labels", image::FORMATS);
-        let none = || Finding::error("no-images", "no images found", help).in_file(&layout.root);
+        let none = || Finding::error(Code::NoImages, "no images found", help).in_file(&layout.root);
         report.add(foreign::under(&layout.root).unwrap_or_else(none));
     }
     Some(Layout { config, ..layout })
@@ -74,7 +75,8 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
         }
         let help = "give the data set's folder, its YAML file or its label file, and unpack an archive first";
         let neither = || {
-            Finding::error("not-a-dataset", "this is neither a folder nor a YAML, JSON or XML file", help).in_file(path)
+            Finding::error(Code::NotADataset, "this is neither a folder nor a YAML, JSON or XML file", help)
+                .in_file(path)
         };
         return Err(foreign::by_extension(path).unwrap_or_else(neither));
     }
@@ -92,7 +94,7 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
         && !only.is_symlink()
         && !listing.files.iter().any(|file| is_data(file))
     {
-        report.add(Finding::note("root-nested", "the data set is in this subfolder", "").in_file(only));
+        report.add(Finding::note(Code::RootNested, "the data set is in this subfolder", "").in_file(only));
         return open(only, report);
     }
     Ok((path.to_owned(), config))
@@ -112,9 +114,9 @@ fn unlisted(split: &'static str, finder: &mut Finder, taken: &HashSet<PathBuf>, 
         if finder.lists_splits() {
             let message = format!("read as the {split} split, although the YAML file does not lead here");
             let help = format!("list it as `{split}`, or move it away if it should not be used");
-            report.add(Finding::note("split-unlisted", message, help).in_file(&source));
+            report.add(Finding::note(Code::SplitUnlisted, message, help).in_file(&source));
         } else if !source.iter().rev().take(2).any(|part| part == split) {
-            report.add(Finding::note("split-found", format!("read as the {split} split"), "").in_file(&source));
+            report.add(Finding::note(Code::SplitFound, format!("read as the {split} split"), "").in_file(&source));
         }
         images.extend(found);
     }
@@ -131,7 +133,7 @@ fn drop_repeats(layout: &mut Layout, report: &mut Report) {
             let finding = match earlier {
                 None => return true,
                 Some(home) if home == *split => {
-                    Finding::note("image-repeated", format!("images listed again in {split}, and read once"), "")
+                    Finding::note(Code::ImageRepeated, format!("images listed again in {split}, and read once"), "")
                 }
                 Some(home) => vet::in_two_splits(split, home),
             };

@@ -1,6 +1,7 @@
 //! Numbers as people and their spreadsheets write them.
 
 use super::report::quoted;
+use crate::Code;
 use plumbline_findings::Finding;
 
 /// A finite number, with a point or a comma for its decimal mark.
@@ -15,7 +16,7 @@ pub(super) fn check_comma(field: &str) -> Result<(), Finding> {
     if parts.is_some_and(|(whole, rest)| (1..=2).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3) {
         let message = format!("the comma in {} could mark thousands or decimals", quoted(field));
         return Err(Finding::error(
-            "label-number",
+            Code::LabelNumber,
             message,
             "write a point for decimals, and nothing between thousands",
         ));

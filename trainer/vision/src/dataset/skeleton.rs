@@ -1,6 +1,7 @@
 //! The keypoints that a data set's objects have.
 
 use super::report::quoted;
+use crate::Code;
 use plumbline_findings::Finding;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -93,7 +94,7 @@ impl Skeleton {
 }
 
 pub(super) fn fault(message: impl Into<String>, help: &str) -> Finding {
-    Finding::error("skeleton", message, help)
+    Finding::error(Code::Skeleton, message, help)
 }
 
 /// `left_eye`, `Left Eye`, `leftEye` and `LEye` all give `left` and `eye`.

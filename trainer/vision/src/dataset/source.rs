@@ -1,5 +1,6 @@
 //! Loading text files.
 
+use crate::Code;
 use crate::files;
 use plumbline_findings::Finding;
 use std::borrow::Cow;
@@ -20,7 +21,9 @@ pub(super) fn load_up_to(path: &Path, most: u64) -> Result<String, Finding> {
     let size = fs::metadata(path).map_err(|error| files::unreadable(path, &error))?.len();
     if size > most {
         let message = format!("the file has {size} bytes, and one of its kind may have {} MiB", most >> 20);
-        return Err(Finding::error("file-size", message, "check that it is the right file, or split it").in_file(path));
+        return Err(
+            Finding::error(Code::FileSize, message, "check that it is the right file, or split it").in_file(path)
+        );
     }
     let bytes = fs::read(path).map_err(|error| files::unreadable(path, &error))?;
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -34,7 +37,7 @@ pub(super) fn load_up_to(path: &Path, most: u64) -> Result<String, Finding> {
     }
     match text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) {
         None => Ok(text),
-        Some(bad) => Err(Finding::error("file-encoding", "the file is not UTF-8 text", "save it as UTF-8")
+        Some(bad) => Err(Finding::error(Code::FileEncoding, "the file is not UTF-8 text", "save it as UTF-8")
             .at(path, text[..bad].matches('\n').count() + 1)),
     }
 }

@@ -1,6 +1,7 @@
 //! What a data set holds, in numbers and in one picture.
 
 use super::{Dataset, Item, Kind};
+use crate::Code;
 use crate::geometry::Region;
 use crate::image::Image;
 use crate::{draw, files};
@@ -158,8 +159,8 @@ impl Survey {
                 let message =
                     format!("this image of {} is identical to {} of {}", twin.split, first.image, first.split);
                 let finding = match twin.split == first.split {
-                    true => Finding::note("image-identical", message, "it counts twice"),
-                    false => Finding::warning("image-identical", message, "keep one, or the scores will flatter"),
+                    true => Finding::note(Code::ImageIdentical, message, "it counts twice"),
+                    false => Finding::warning(Code::ImageIdentical, message, "keep one, or the scores will flatter"),
                 };
                 report.add(finding.in_file(&twin.image));
             }
@@ -167,14 +168,14 @@ impl Survey {
         if let Some(train) = self.splits.iter().position(|split| split.name == "train") {
             for class in self.classes.iter().filter(|class| class.objects > 0 && class.by_split[train] == 0) {
                 let message = format!("{} has objects, but none in train", super::report::quoted(&class.name));
-                report.add(Finding::warning("class-untrained", message, "move some of its images to train"));
+                report.add(Finding::warning(Code::ClassUntrained, message, "move some of its images to train"));
             }
         }
         let empty = Vec::from_iter(self.classes.iter().filter(|class| class.objects == 0));
         if let Some(first) = empty.first().filter(|_| self.total.objects > 0) {
             let (count, all, name) = (empty.len(), self.classes.len(), super::report::quoted(&first.name));
             let message = format!("classes without objects: {count} of {all}; the first is {name}");
-            report.add(Finding::note("class-empty", message, "a model will not learn them"));
+            report.add(Finding::note(Code::ClassEmpty, message, "a model will not learn them"));
         }
         report.finish()
     }

@@ -11,6 +11,7 @@ use super::classes::Classes;
 use super::layout::Layout;
 use super::report::Report;
 use super::{Dataset, Item, Kind, Object, SPLITS, Split, foreign, kinds, source, split_of_folder, vet};
+use crate::Code;
 use crate::files;
 use crate::geometry::Rect;
 use crate::image::{self, Header};
@@ -82,7 +83,7 @@ fn with_images(layout: &Layout, report: &mut Report) -> Option<Vec<LoadedSplit>>
     let paired = pairing::pair(layout, report);
     if paired.iter().flatten().all(|pair| pair.labels.is_none()) {
         let help = format!("name the folder that holds both the images and their labels, or {WHERE_LABELS_GO}");
-        let none = || Finding::error("split-unlabelled", "no image has a label file", help).in_file(&layout.root);
+        let none = || Finding::error(Code::SplitUnlabelled, "no image has a label file", help).in_file(&layout.root);
         report.add(foreign::under(&layout.root).unwrap_or_else(none));
         return None;
     }
@@ -183,7 +184,7 @@ fn objects(
     let rows = rows::data(file, report);
     if rows.is_empty() {
         let message = format!("{split} images with an empty label file, read as backgrounds");
-        report.tally(Finding::note("label-empty", message, "").in_file(&file.path));
+        report.tally(Finding::note(Code::LabelEmpty, message, "").in_file(&file.path));
     }
     let mut objects = Vec::new();
     for row in rows {

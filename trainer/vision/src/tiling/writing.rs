@@ -1,6 +1,7 @@
 //! Saving a data set's tiles as a data set of their own.
 
 use super::Tiling;
+use crate::Code;
 use crate::dataset::{Dataset, Item, Kind, Split, export};
 use crate::files;
 use crate::image::Image;
@@ -37,9 +38,8 @@ pub fn write(
     mut progress: impl FnMut(&Written),
 ) -> Result<Written, Finding> {
     if fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(
-            Finding::error("folder-in-use", "the folder is not empty", "choose a new or empty folder").in_file(folder)
-        );
+        return Err(Finding::error(Code::FolderInUse, "the folder is not empty", "choose a new or empty folder")
+            .in_file(folder));
     }
     let (mut written, mut splits) = (Written::default(), Vec::new());
     for split in &dataset.splits {
@@ -71,7 +71,7 @@ fn cut(item: &Item, tiling: Tiling, folder: &Path, stem: &str) -> Result<Vec<Ite
     let image = Image::read(&item.image)?;
     if [image.width, image.height] != [item.width, item.height] {
         let message = "the image has changed its size since its labels were read";
-        return Err(Finding::error("image-size", message, "run again").in_file(&item.image));
+        return Err(Finding::error(Code::ImageSize, message, "run again").in_file(&item.image));
     }
     let tiles = tiling.labelled(item);
     let file = |tile: &super::Tile| folder.join(format!("{stem}__{}_{}.png", tile.x, tile.y));

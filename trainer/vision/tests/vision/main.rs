@@ -7,6 +7,7 @@ mod geometry;
 mod image;
 mod labels;
 mod layouts;
+mod manual;
 mod masks;
 mod metrics;
 mod scenes;

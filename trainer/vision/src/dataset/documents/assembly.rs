@@ -3,6 +3,7 @@
 use super::Sheet;
 use super::choice::{Choice, Format};
 use super::images::Images;
+use crate::Code;
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::{Item, SPLITS, Split, split_of_folder, vet};
 use crate::geometry::Rect;
@@ -24,7 +25,7 @@ pub(super) fn splits(sheets: Vec<Sheet>, choice: &mut Choice, report: &mut Repor
     }
     if imageless && report.errors() == 0 {
         let message = format!("none of the {} images that the labels name is here", placed.len());
-        report.add(Finding::error("no-images", message, "put the images under this folder").in_file(&choice.root));
+        report.add(Finding::error(Code::NoImages, message, "put the images under this folder").in_file(&choice.root));
     }
     placed.sort_by(|(_, a), (_, b)| a.image.file_name().cmp(&b.image.file_name()).then_with(|| a.image.cmp(&b.image)));
     let mut splits = Vec::from(SPLITS.map(|name| Split { name: name.to_owned(), items: Vec::new() }));
@@ -54,13 +55,13 @@ fn locate(sheets: &[Sheet], root: &Path, report: &mut Report) -> Vec<Option<Path
         let Some(found) = found.as_ref().filter(|found| !found.moved || !taken.contains(&found.path)) else {
             let help = format!("{} is one; put the images under {}", quoted(&sheet.images[0]), root.display());
             let message = "labelled images that are nowhere to be found";
-            report.tally(Finding::warning("image-missing", message, help).at(sheet.file, sheet.line));
+            report.tally(Finding::warning(Code::ImageMissing, message, help).at(sheet.file, sheet.line));
             return None;
         };
         if found.moved {
             let message = "images that are not where the labels say, and were found by name";
             let help = format!("it was read as {}", found.path.display());
-            report.tally(Finding::note("image-moved", message, help).at(sheet.file, sheet.line));
+            report.tally(Finding::note(Code::ImageMoved, message, help).at(sheet.file, sheet.line));
         }
         Some(found.path.clone())
     });
@@ -85,7 +86,7 @@ fn with_images(sheets: Vec<Sheet>, images: &[Option<PathBuf>], root: &Path, repo
             Some((home, earlier)) if home == split => {
                 let message = "images that are labelled a second time, which is left out";
                 let help = format!("{} labels {} too; keep one", earlier.display(), image.display());
-                report.tally(Finding::warning("label-repeated", message, help).at(sheet.file, sheet.line));
+                report.tally(Finding::warning(Code::LabelRepeated, message, help).at(sheet.file, sheet.line));
                 continue;
             }
             Some((home, _)) => report.tally(vet::in_two_splits(split, home).in_file(image)),
@@ -129,7 +130,7 @@ fn item(sheet: Sheet, image: PathBuf, size: Option<[u32; 2]>, report: &mut Repor
             false => ("images of another size than the labels give", "was it resized after labelling?"),
         };
         let help = format!("{} is {width} × {height}, not {w} × {h}: {advice}", image.display());
-        report.tally(Finding::warning("label-size", message, help).at(sheet.file, sheet.line));
+        report.tally(Finding::warning(Code::LabelSize, message, help).at(sheet.file, sheet.line));
         scale = sheet.relative.then(|| [f64::from(width) / f64::from(w), f64::from(height) / f64::from(h)]);
     }
     let frame = size.map(|_| Rect::of_size(width, height));

@@ -1,5 +1,6 @@
 //! The classes and keypoints of all label files together, matched by name.
 
+use crate::Code;
 use crate::dataset::classes::{MAX_CLASSES, warn_of_spellings};
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::skeleton::{self, MAX_POINTS};
@@ -37,7 +38,7 @@ impl Catalogue {
         }
         if name.is_empty() || self.classes.len() == MAX_CLASSES {
             let message = format!("a class has no name, or there are more than {MAX_CLASSES}");
-            return Err(Finding::error("class-names", message, "give every class a name"));
+            return Err(Finding::error(Code::ClassNames, message, "give every class a name"));
         }
         self.by_name.insert(name.to_owned(), self.classes.len());
         self.classes.push(Class { name: name.to_owned(), rank, used: false });
@@ -86,7 +87,7 @@ impl Catalogue {
         {
             let message = format!("{} and {} have one id in different files", quoted(&a.name), quoted(&b.name));
             let help = "classes are matched by name; to get the ids back in results, make the files agree";
-            report.add(Finding::warning("class-ids", message, help).in_file(place));
+            report.add(Finding::warning(Code::ClassIds, message, help).in_file(place));
         }
         dataset.classes = classes.into_iter().map(|(_, class)| class.name).collect();
         warn_of_spellings(&dataset.classes, "if they are one, give it one spelling in the labels", place, report);

@@ -1,6 +1,7 @@
 //! Picking the label files among a folder's JSON and XML files.
 
 use super::image_sets::ImageSets;
+use crate::Code;
 use crate::dataset::report::Report;
 use crate::dataset::{Kind, config, source, split_name, split_of_folder};
 use crate::{files, image};
@@ -84,13 +85,13 @@ pub(in crate::dataset) fn choose(path: &Path, wanted: Option<Kind>, report: &mut
         passed.extend(choice.take_one_a_split(chosen.into_iter().chain(damaged).collect()));
     }
     let place = if let [(only, _)] = &choice.files[..] { only } else { folder };
-    report.add(Finding::note("format", format!("the labels are {name}"), "").in_file(place));
+    report.add(Finding::note(Code::Format, format!("the labels are {name}"), "").in_file(place));
     for file in passed {
         let (message, help) = match below(&file).contains("keypoint") {
             true => ("files of keypoints passed over", "to train on them, pass --task pose"),
             false => ("label files passed over for others", "to read one, give its path as the data set"),
         };
-        report.tally(Finding::note("label-choice", message, help).in_file(file));
+        report.tally(Finding::note(Code::LabelChoice, message, help).in_file(file));
     }
     Some(choice)
 }
@@ -116,7 +117,7 @@ impl Choice {
             let splits = self.splits_of(file);
             if splits.is_empty() {
                 let message = "label files that no list in ImageSets names, left out";
-                report.tally(Finding::warning("label-unlisted", message, "add them to a list").in_file(file));
+                report.tally(Finding::warning(Code::LabelUnlisted, message, "add them to a list").in_file(file));
             }
             self.files.extend(splits.into_iter().map(|split| (file.clone(), split)));
         }

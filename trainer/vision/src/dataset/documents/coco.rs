@@ -5,6 +5,7 @@ mod segmentation;
 use super::catalogue::Catalogue;
 use super::json::{Id, Json, Number, Whole};
 use super::{Place, Sheet, malformed, stated_size, turned};
+use crate::Code;
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::{Kind, Object, Skeleton, skeleton, vet};
 use crate::files;
@@ -112,12 +113,13 @@ pub(super) fn parse<'a>(
         let Some((place, annotation, outline)) = report.check(parsed) else { continue };
         let Some(sheet) = by_id.get(&annotation.image_id).map(|&index| &mut sheets[index]) else {
             let message = "annotations whose `image_id` is not among the images, left out";
-            report.tally(place.mark(Finding::warning("label-orphan", message, "list the image, or remove it"), file));
+            report
+                .tally(place.mark(Finding::warning(Code::LabelOrphan, message, "list the image, or remove it"), file));
             continue;
         };
         let Some(known) = categories.get_mut(&annotation.category_id) else {
             let message = format!("there is no category with the id {}", quoted(&annotation.category_id.to_string()));
-            report.add(place.mark(Finding::error("class-id", message, "add it to `categories`"), file));
+            report.add(place.mark(Finding::error(Code::ClassId, message, "add it to `categories`"), file));
             continue;
         };
         catalogue.use_id(known.class, annotation.category_id.number());
@@ -148,17 +150,21 @@ fn categories<'a>(
             Some(limbs) => catalogue.limbs.extend(limbs),
             None => {
                 let message = format!("the `skeleton` of {name} is not pairs of its points, so no limbs are drawn");
-                report.add(here(Finding::warning("skeleton", message, "write pairs that count from 1, as [[1, 2]]")));
+                report.add(here(Finding::warning(
+                    Code::Skeleton,
+                    message,
+                    "write pairs that count from 1, as [[1, 2]]",
+                )));
             }
         }
         match by_id.insert(category.id, known) {
             Some(other) if other.class != class => {
                 let message = format!("{name} has the id of an earlier category");
-                report.add(here(Finding::error("class-names", message, "give each category an id of its own")));
+                report.add(here(Finding::error(Code::ClassNames, message, "give each category an id of its own")));
             }
             None if !classes.insert(class) => {
                 let message = "categories merged with an earlier one of the same name";
-                report.tally(here(Finding::note("class-merged", message, format!("{name} is one"))));
+                report.tally(here(Finding::note(Code::ClassMerged, message, format!("{name} is one"))));
             }
             _ => {}
         }

@@ -1,5 +1,6 @@
 //! Pascal VOC's lists of the images in each split.
 
+use crate::Code;
 use crate::dataset::report::Report;
 use crate::dataset::{source, split_name};
 use crate::{files, image};
@@ -71,7 +72,7 @@ impl ImageSets {
     pub fn report_unmet(&self, report: &mut Report) {
         for entry in self.entries.values().filter(|entry| !entry.met) {
             let message = "listed images that have neither a label file nor an image, left out";
-            let finding = Finding::warning("image-missing", message, "add the files, or remove the lines");
+            let finding = Finding::warning(Code::ImageMissing, message, "add the files, or remove the lines");
             report.tally(finding.at(&entry.list, entry.line));
         }
     }

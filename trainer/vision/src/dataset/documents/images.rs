@@ -1,6 +1,7 @@
 //! Finding the image that a label file names, wherever it lies now.
 
 use super::Sheet;
+use crate::Code;
 use crate::dataset::layout::IMAGE_FOLDERS;
 use crate::dataset::locate::Located;
 use crate::dataset::report::quoted;
@@ -66,7 +67,7 @@ impl<'a> Images<'a> {
         {
             let message = format!("{} could be {} or {}", quoted(&written), other.display(), best.display());
             let help = "write the image's path from the data set's folder";
-            return Err(Finding::error("image-ambiguous", message, help).at(sheet.file, sheet.line));
+            return Err(Finding::error(Code::ImageAmbiguous, message, help).at(sheet.file, sheet.line));
         }
         let bare_stem = !written.contains('/') && !image::is_named_as_image(written.as_ref());
         Ok(found.pop().map(|path| Located { path: path.clone(), moved: shortened > 0 && !bare_stem }))

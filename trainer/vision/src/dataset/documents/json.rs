@@ -1,5 +1,6 @@
 //! Reading a JSON file entry by entry, so that each fault has its own line.
 
+use crate::Code;
 use crate::dataset::source::Lines;
 use plumbline_findings::Finding;
 use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
@@ -21,7 +22,7 @@ impl<'a> Json<'a> {
     pub fn whole<T: Deserialize<'a>>(&self) -> Result<T, Finding> {
         serde_json::from_str(self.text).map_err(|error| {
             let help = "export the labels again; the file may be cut short or edited by hand";
-            Finding::error("label-syntax", format!("cannot read the JSON: {error}"), help)
+            Finding::error(Code::LabelSyntax, format!("cannot read the JSON: {error}"), help)
                 .at(self.file, error.line().max(1))
         })
     }

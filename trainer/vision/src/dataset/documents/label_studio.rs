@@ -3,6 +3,7 @@
 use super::catalogue::Catalogue;
 use super::json::{Json, Number};
 use super::{Place, Sheet, ellipse, left_out, malformed, outlined, stated_size};
+use crate::Code;
 use crate::dataset::report::Report;
 use crate::dataset::{Object, vet};
 use crate::geometry::{Outline, Point, Rect, Shape};
@@ -61,7 +62,7 @@ fn sheet<'a, 't>(
             annotations.retain(|annotation| annotation.was_cancelled != Some(true));
             if annotations.len() > 1 {
                 let message = "tasks with several annotations, of which the ground truth or else the latest is read";
-                report.tally(Finding::note("label-choice", message, "").at(file, line));
+                report.tally(Finding::note(Code::LabelChoice, message, "").at(file, line));
             }
             let best =
                 annotations.into_iter().max_by_key(|one| (one.ground_truth == Some(true), one.updated_at.clone()));
@@ -79,7 +80,7 @@ fn sheet<'a, 't>(
     let Some(entries) = entries else {
         let message = "tasks that were skipped or not labelled, left out";
         report.tally(
-            Finding::warning("label-missing", message, "submit an empty annotation for a background").at(file, line),
+            Finding::warning(Code::LabelMissing, message, "submit an empty annotation for a background").at(file, line),
         );
         return Ok(None);
     };

@@ -3,6 +3,7 @@
 use super::catalogue::Catalogue;
 use super::xml::{self, Xml, child, children};
 use super::{Place, Sheet, malformed, stated_size, turned};
+use crate::Code;
 use crate::dataset::Object;
 use crate::dataset::report::Report;
 use crate::geometry::{Outline, Point, Rect, RotatedBox, Shape};
@@ -90,7 +91,7 @@ fn shape(xml: &Xml, bounds: Node, object: Node) -> Result<Shape, Finding> {
     };
     if angle.abs() > TAU + 0.01 {
         let message = format!("an `angle` of {angle} is more than a full turn, and looks like degrees");
-        return Err(xml.mark(Finding::error("label-units", message, "write radians, clockwise on screen"), bounds));
+        return Err(xml.mark(Finding::error(Code::LabelUnits, message, "write radians, clockwise on screen"), bounds));
     }
     Ok(Shape::Quad(RotatedBox { cx, cy, w, h, angle }.corners()))
 }

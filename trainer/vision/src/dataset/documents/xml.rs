@@ -1,6 +1,7 @@
 //! Reading XML elements with their lines.
 
 use super::malformed;
+use crate::Code;
 use crate::dataset::report::quoted;
 use crate::dataset::source::{Lines, is_space};
 use crate::dataset::{numbers, vet};
@@ -27,7 +28,7 @@ impl<'a> Xml<'a> {
                 _ => lines.at(skipped) + error.pos().row as usize - 1,
             };
             let help = "export the labels again; the file may be cut short or edited by hand";
-            Finding::error("label-syntax", format!("cannot read the XML: {error}"), help).at(file, line)
+            Finding::error(Code::LabelSyntax, format!("cannot read the XML: {error}"), help).at(file, line)
         })?;
         let xml = Self { file, document, lines, skipped };
         if !is(xml.root(), root) {
@@ -64,7 +65,7 @@ impl<'a> Xml<'a> {
 pub(super) fn coordinate(text: &str, name: &str) -> Result<f64, Finding> {
     let message = || format!("`{name}` is {}, which is not a finite number", quoted(text));
     let value =
-        numbers::number(text.trim()).ok_or_else(|| Finding::error("label-number", message(), "write pixels"))?;
+        numbers::number(text.trim()).ok_or_else(|| Finding::error(Code::LabelNumber, message(), "write pixels"))?;
     numbers::check_comma(text)?;
     vet::coordinates(&[value]).map(|()| value)
 }

@@ -1,6 +1,7 @@
 //! Following the paths in a YAML file and in lists of images.
 
 use super::conventional;
+use crate::Code;
 use crate::dataset::SPLITS;
 use crate::dataset::config::Config;
 use crate::dataset::locate::{by_tail, locate};
@@ -57,7 +58,7 @@ impl<'a> Finder<'a> {
                 let message =
                     format!("there is no {} from here, so paths start at {}", quoted(written), root.display());
                 report.add(
-                    Finding::note("path-stale", message, "correct or remove `path`").at(&config.file, setting.line),
+                    Finding::note(Code::PathStale, message, "correct or remove `path`").at(&config.file, setting.line),
                 );
             }
         }
@@ -94,7 +95,7 @@ impl<'a> Finder<'a> {
             if located.moved {
                 let message = "paths that do not exist as written, and were found by their ends";
                 report.tally(here(Finding::note(
-                    "path-stale",
+                    Code::PathStale,
                     message,
                     format!("it was read as {}", located.path.display()),
                 )));
@@ -102,7 +103,11 @@ impl<'a> Finder<'a> {
                 && beside.canonicalize().ok() != located.path.canonicalize().ok()
             {
                 let message = format!("{} is read as written, but {} exists too", quoted(written), beside.display());
-                report.add(here(Finding::warning("path-ambiguous", message, "if that one is meant, remove the `../`")));
+                report.add(here(Finding::warning(
+                    Code::PathAmbiguous,
+                    message,
+                    "if that one is meant, remove the `../`",
+                )));
             }
             let errors = report.errors();
             let images = self.images(&located.path, report);
@@ -120,9 +125,9 @@ impl<'a> Finder<'a> {
         // Exports list all three splits even when one of them has no images.
         let optional = split != "train" && found.images.is_empty();
         let problem = |message| match optional {
-            true => Finding::warning("split-missing", message, "correct the path; until then the split is left out"),
+            true => Finding::warning(Code::SplitMissing, message, "correct the path; until then the split is left out"),
             false => {
-                Finding::error("split-missing", message, "correct the path, which starts at the YAML file's folder")
+                Finding::error(Code::SplitMissing, message, "correct the path, which starts at the YAML file's folder")
             }
         };
         found.problems = lost.into_iter().map(|message| problem(message).at(&config.file, setting.line)).collect();
@@ -157,12 +162,13 @@ impl<'a> Finder<'a> {
             None => {
                 let message = format!("there is no image {}, nor a single one of that name elsewhere", quoted(written));
                 let help = "write one image's path a line, or remove the line";
-                report.add(Finding::error("image-missing", message, help).at(list, line));
+                report.add(Finding::error(Code::ImageMissing, message, help).at(list, line));
             }
             Some(path) if moved => {
                 let message = "listed images that are not where the list says, and were found by name";
                 report.tally(
-                    Finding::note("image-moved", message, format!("it was read as {}", path.display())).at(list, line),
+                    Finding::note(Code::ImageMoved, message, format!("it was read as {}", path.display()))
+                        .at(list, line),
                 );
             }
             Some(_) => {}

@@ -1,6 +1,7 @@
 //! DOTA rows: `x1 y1 x2 y2 x3 y3 x4 y4 name difficult`, in pixels.
 
 use super::rows::Row;
+use crate::Code;
 use crate::dataset::classes::Classes;
 use crate::dataset::numbers::{check_comma, number};
 use crate::dataset::report::quoted;
@@ -25,7 +26,7 @@ pub(super) fn object(row: &Row, classes: &Classes) -> Result<Object, Finding> {
 }
 
 pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
-    let malformed = |message: String| Finding::error("label-row", message, HELP);
+    let malformed = |message: String| Finding::error(Code::LabelRow, message, HELP);
     // A name of several words needs the flag after it, or a mistyped flag would make a new class.
     let (words, difficult) = match row.fields.get(8..).unwrap_or_default() {
         [] => return Err(malformed(format!("the row has {} fields, not 9 or 10", row.fields.len()))),

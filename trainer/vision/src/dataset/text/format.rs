@@ -4,6 +4,7 @@ use super::pairing::is_dota_folder;
 use super::pose::PointShape;
 use super::rows::{self, Row};
 use super::{LabelFile, yolo};
+use crate::Code;
 use crate::dataset::Kind;
 use crate::dataset::numbers::number;
 use crate::dataset::report::Report;
@@ -57,10 +58,10 @@ pub(super) fn recognise(
         if any_fractions && !any_pixels {
             let message = "the rows are in DOTA's order, but their corners are fractions of the image";
             let help = "write pixels, or use YOLO's order: the class id, then the corners";
-            report.add(Finding::error("label-units", message, help).at(file, line));
+            report.add(Finding::error(Code::LabelUnits, message, help).at(file, line));
             return None;
         }
-        report.add(Finding::note("format", "the labels are DOTA rows: oriented boxes in pixels", "").in_file(root));
+        report.add(Finding::note(Code::Format, "the labels are DOTA rows: oriented boxes in pixels", "").in_file(root));
         return Some(Format::Dota);
     }
     let commonest = by_length.range(7..=5 + 3 * MAX_POINTS).max_by_key(|(_, rows)| **rows);
@@ -88,7 +89,7 @@ pub(super) fn recognise(
         ),
         None => (Format::YoloPolygons, "the labels are YOLO polygons".into(), ""),
     };
-    report.add(Finding::note("format", message, help).in_file(root));
+    report.add(Finding::note(Code::Format, message, help).in_file(root));
     Some(format)
 }
 

@@ -1,5 +1,6 @@
 //! Finding each image's label file.
 
+use crate::Code;
 use crate::dataset::classes::is_names_file;
 use crate::dataset::layout::{IMAGE_FOLDERS, Layout};
 use crate::dataset::report::Report;
@@ -50,7 +51,8 @@ pub(super) fn pair<'a>(layout: &'a Layout, report: &mut Report) -> Vec<Vec<Pair<
     for file in used.iter().flat_map(|folder| &search.shelves[folder].files) {
         if !claimed.contains(file) && !is_about_the_set(file) {
             let help = format!("add the images, as {}, or remove the label files", image::FORMATS);
-            report.tally(Finding::warning("label-orphan", "label files with no image, left out", help).in_file(file));
+            report
+                .tally(Finding::warning(Code::LabelOrphan, "label files with no image, left out", help).in_file(file));
         }
     }
     let key = |image: &Path| files::parent(image).join(image.file_name().unwrap_or_default());
@@ -60,7 +62,7 @@ pub(super) fn pair<'a>(layout: &'a Layout, report: &mut Report) -> Vec<Vec<Pair<
             && owners.insert(file, image).is_some_and(|other| other != image)
         {
             let help = "give images that differ only in their extension different names";
-            report.tally(Finding::warning("label-shared", "label files that serve two images", help).in_file(file));
+            report.tally(Finding::warning(Code::LabelShared, "label files that serve two images", help).in_file(file));
         }
     }
     let pair = |image: &'a PathBuf| Pair { image, labels: labels.get(&key(image)).cloned() };
@@ -100,7 +102,7 @@ impl Search {
         if let Some(other) = serving.next() {
             let message = "folders of labels passed over for another that fits the same images";
             let help = format!("{} is read; move it away to use this one", chosen.display());
-            report.tally(Finding::note("label-folder", message, help).in_file(other));
+            report.tally(Finding::note(Code::LabelFolder, message, help).in_file(other));
         }
         labels
             .extend(images.iter().filter_map(|image| Some((image.clone(), self.shelves[chosen].find(image)?.clone()))));

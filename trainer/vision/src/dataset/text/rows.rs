@@ -1,6 +1,7 @@
 //! Cutting a label file into rows and fields, however they are separated.
 
 use super::LabelFile;
+use crate::Code;
 use crate::dataset::numbers::number;
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::source::{self, is_space};
@@ -23,7 +24,7 @@ impl Row<'_> {
             let field = self.fields[index];
             *value = number(field).ok_or_else(|| {
                 let message = format!("field {} is {}, which is not a finite number", index + 1, quoted(field));
-                Finding::error("label-number", message, "write a number such as 0.25, or remove the row")
+                Finding::error(Code::LabelNumber, message, "write a number such as 0.25, or remove the row")
             })?;
         }
         Ok(numbers)
@@ -81,9 +82,9 @@ pub(super) fn data<'a>(file: &'a LabelFile, report: &mut Report) -> Vec<Row<'a>>
                 format!("the columns are called {}, which is no known order", quoted(&heading.fields.join(" ")));
             let help =
                 "write `class cx cy w h`, `class x1 y1 … x4 y4` or `x1 y1 … x4 y4 name difficult`, and remove the line";
-            report.add(Finding::error("label-columns", message, help).at(&file.path, heading.line));
+            report.add(Finding::error(Code::LabelColumns, message, help).at(&file.path, heading.line));
         } else {
-            let note = Finding::note("label-heading", "lines of words above the labels, passed over", "");
+            let note = Finding::note(Code::LabelHeading, "lines of words above the labels, passed over", "");
             report.tally(note.at(&file.path, heading.line));
         }
     }

@@ -3,6 +3,7 @@
 use super::format::Format;
 use super::pose::PointShape;
 use super::rows::Row;
+use crate::Code;
 use crate::dataset::Object;
 use crate::dataset::classes::{Classes, MAX_CLASSES};
 use crate::dataset::numbers::number;
@@ -45,7 +46,11 @@ fn check_length(found: usize, format: Format) -> Result<(), Finding> {
         Format::YoloPolygons if found >= 5 && found % 2 == 1 => return Ok(()),
         Format::YoloPolygons => {
             let message = format!("the row has {found} fields, which are not a class and three points or more");
-            return Err(Finding::error("label-row", message, "write `class x1 y1 x2 y2 x3 y3 …`, with no confidence"));
+            return Err(Finding::error(
+                Code::LabelRow,
+                message,
+                "write `class x1 y1 x2 y2 x3 y3 …`, with no confidence",
+            ));
         }
         // An object with no labelled point.
         Format::YoloPose(_) if found == 5 => return Ok(()),
@@ -61,7 +66,7 @@ fn check_length(found: usize, format: Format) -> Result<(), Finding> {
     let aside =
         if found == wanted + 1 { "; a confidence, an angle or a track id does not belong in a label" } else { "" };
     Err(Finding::error(
-        "label-row",
+        Code::LabelRow,
         format!("the row has {found} fields, not {wanted}"),
         format!("write {form}{aside}"),
     ))
@@ -70,7 +75,7 @@ fn check_length(found: usize, format: Format) -> Result<(), Finding> {
 fn upright(row: &Row, frame: &Rect) -> Result<Shape, Finding> {
     let [cx, cy, w, h] = fractions(row, 1)?;
     if w < 0.0 || h < 0.0 {
-        return Err(Finding::error("label-row", "the width or height is negative", "write `class cx cy w h`"));
+        return Err(Finding::error(Code::LabelRow, "the width or height is negative", "write `class cx cy w h`"));
     }
     let [x1, x2] = [cx - w / 2.0, cx + w / 2.0].map(|x| x * frame.x2);
     let [y1, y2] = [cy - h / 2.0, cy + h / 2.0].map(|y| y * frame.y2);
@@ -86,7 +91,7 @@ fn keypoint(row: &Row, start: usize, shape: PointShape, frame: &Rect) -> Result<
     };
     if !VISIBILITIES.contains(&visibility) {
         let message = format!("field {} is {}, which is no visibility", start + 3, quoted(row.fields[start + 2]));
-        return Err(Finding::error("label-row", message, "write 0 (not labelled), 1 (hidden) or 2 (visible)"));
+        return Err(Finding::error(Code::LabelRow, message, "write 0 (not labelled), 1 (hidden) or 2 (visible)"));
     }
     Ok(Keypoint { at: [x * frame.x2, y * frame.y2], visibility })
 }
@@ -96,7 +101,7 @@ pub(super) fn class_id(row: &Row) -> Result<usize, Finding> {
     let id = number(row.fields[0]).filter(|id| id.fract() == 0.0 && (0.0..MAX_CLASSES as f64).contains(id));
     id.map(|id| id as usize).ok_or_else(|| {
         let help = format!("start the row with a whole number from 0 to {}", MAX_CLASSES - 1);
-        Finding::error("class-id", format!("{} is no class id", quoted(row.fields[0])), help)
+        Finding::error(Code::ClassId, format!("{} is no class id", quoted(row.fields[0])), help)
     })
 }
 
@@ -108,7 +113,7 @@ fn fractions<const N: usize>(row: &Row, start: usize) -> Result<[f64; N], Findin
         Some(index) => {
             let message = format!("{} is far outside 0 to 1, and looks like pixels", quoted(row.fields[start + index]));
             Err(Finding::error(
-                "label-units",
+                Code::LabelUnits,
                 message,
                 "divide x and width by the image's width, and y and height by its height",
             ))
