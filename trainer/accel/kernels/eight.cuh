@@ -20,6 +20,7 @@ OPERATOR(-)
 OPERATOR(*)
 
 INLINE Eight sigmoid(const Eight &x) { LANEWISE(__fdividef(1.0f, 1.0f + __expf(-x[i]))) }
+INLINE Eight is_positive(const Eight &x) { LANEWISE(x[i] > 0 ? 1.0f : 0.0f) }
 INLINE Eight inverse_root(const Eight &x) { LANEWISE(rsqrtf(x[i])) }
 
 INLINE Eight load(const float *from) {
@@ -67,6 +68,8 @@ INLINE Eight sigmoid(Eight z) {
   shifted = shifted > high ? high : shifted < low ? low : shifted;
   return 1.0f / (1.0f + series * (Eight)(((EightWords)shifted + 127) << 23));
 }
+
+INLINE Eight is_positive(Eight x) { return x > 0 ? Eight{} + 1.0f : Eight{}; }
 
 INLINE Eight inverse_root(Eight x) {
   for (int i = 0; i < 8; i++) x[i] = __builtin_sqrtf(x[i]);

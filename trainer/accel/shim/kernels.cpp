@@ -103,10 +103,9 @@ struct Launch {
 };
 
 #define ENTRY(module, space, kernel) {{module, #kernel}, [](Launch &launch) { launch.run(&space::kernel); }}
-#define NORM_ENTRIES(module)                                                                                \
-  ENTRY(#module, host::module, norm_sums), ENTRY(#module, host::module, norm_moments),                      \
-      ENTRY(#module, host::module, norm_apply), ENTRY(#module, host::module, norm_slope_sums),              \
-      ENTRY(#module, host::module, norm_slope_totals), ENTRY(#module, host::module, norm_slope_apply)
+#define NORM_ENTRIES(module)                                                           \
+  ENTRY(#module, host::module, norm_sums), ENTRY(#module, host::module, norm_apply),   \
+      ENTRY(#module, host::module, norm_grad_sums), ENTRY(#module, host::module, norm_grad_apply)
 
 const std::map<std::pair<std::string, std::string>, void (*)(Launch &)> kKernels = {
     NORM_ENTRIES(norm_f32),

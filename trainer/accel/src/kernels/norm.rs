@@ -3,6 +3,9 @@
 use super::{Grid, MOST_THREADS, Module, arguments, assert_dense, blocks, launch};
 use tch::{Kind, Tensor};
 
+/// An eighth of `MOST_CHANNELS` in `norm.cu`.
+const MOST_LANES: i64 = 4;
+
 /// One norm of a network. Maps are (batch, channels, height, width), with a multiple of 8 channels.
 pub struct Norm<'a> {
     /// (channels) in fp32, like `shift`.
@@ -33,12 +36,23 @@ pub struct Piece {
     pub from: i64,
 }
 
+/// What a norm needs to use the batch's own statistics.
+#[derive(Clone, Copy)]
+struct Learning<'a> {
+    partial: &'a Tensor,
+    running: [&'a Tensor; 2],
+    momentum: f64,
+}
+
+#[derive(Clone, Copy)]
 struct Shape {
     module: Module,
     rows: i64,
     channels: i64,
     /// Rows in a block.
     span: i64,
+    /// Groups of eight channels in a block.
+    lanes: i64,
     blocks: i64,
     threads: i64,
 }
@@ -74,42 +88,68 @@ fn stride_beside(map: &Tensor, x: &Tensor) -> i64 {
 impl Norm<'_> {
     /// The batch's mean and variance. The running ones move towards them by `momentum`.
     pub fn moments(&self, x: &Tensor, running: [&Tensor; 2], momentum: f64) -> [Tensor; 2] {
+        self.train(x, running, momentum, None, &Destination { map: &channels_last(x).empty_like(), copy: None })
+    }
+
+    /// Like [`Self::apply`] with the batch's mean and variance, which it returns. The running mean and variance move
+    /// towards them by `momentum`.
+    pub fn train(
+        &self,
+        x: &Tensor,
+        running: [&Tensor; 2],
+        momentum: f64,
+        residual: Option<&Tensor>,
+        to: &Destination<'_>,
+    ) -> [Tensor; 2] {
         let x = &channels_last(x);
-        let Shape { module, rows, channels, span, blocks, threads } = self.shape(x, running);
-        let [partial, mean, variance] = scratch(x, blocks, channels);
-        let totals =
-            arguments![x, &partial, &mean, &variance, running[0], running[1], rows, channels, blocks, momentum];
-        // SAFETY: `shape` has checked the map and the vectors, and the rest was just made to its figures.
-        unsafe {
-            launch(module, c"norm_sums", blocks, threads, &arguments![x, &partial, rows, channels, span]);
-            launch(module, c"norm_moments", channels / 8, 8 * self.grid.threads(32), &totals);
-        }
+        let shape = self.shape(x, running);
+        let Shape { module, rows, channels, span, lanes, blocks, threads } = shape;
+        let [partial, mean, variance] = shape.scratch(x);
+        // SAFETY: `shape` has checked the map, and `partial` was made for its blocks.
+        unsafe { launch(module, c"norm_sums", blocks, threads, &arguments![x, &partial, rows, channels, span, lanes]) }
+        self.normalise(x, [&mean, &variance], Some(Learning { partial: &partial, running, momentum }), residual, to);
         [mean, variance]
     }
 
-    /// Normalises by a mean and a variance, applies SiLU if there is one, and then adds `residual`.
+    /// Normalises by a given mean and variance, applies the activation function, and then adds `residual`.
     pub fn apply(&self, x: &Tensor, moments: [&Tensor; 2], residual: Option<&Tensor>, to: &Destination<'_>) {
-        let x = &channels_last(x);
-        let Shape { module, rows, channels, span, blocks, threads } = self.shape(x, moments);
+        self.normalise(&channels_last(x), moments, None, residual, to);
+    }
+
+    /// With `learning` it writes `moments`, and without it reads them.
+    fn normalise(
+        &self,
+        x: &Tensor,
+        moments: [&Tensor; 2],
+        learning: Option<Learning<'_>>,
+        residual: Option<&Tensor>,
+        to: &Destination<'_>,
+    ) {
+        let Shape { module, rows, channels, span, lanes, blocks, threads } = self.shape(x, moments);
         assert!(to.map.size() == x.size() && residual.is_none_or(|residual| residual.size() == x.size()));
         let (residual, residual_stride) = residual.map(|residual| readable(residual, x)).unzip();
         let copied = to.copy.map_or(0, |copy| copy.size()[1]);
         assert!(copied <= channels && to.copy.is_none_or(|copy| stride_beside(copy, x) == copied));
+        let partial = learning.map(|learning| learning.partial);
+        let running = [0, 1].map(|which| learning.map(|learning| learning.running[which]));
+        let momentum = learning.map_or(0.0, |learning| learning.momentum);
         #[rustfmt::skip]
         let arguments = arguments![
-            x, moments[0], moments[1], self.scale, self.shift, residual.as_ref(), residual_stride.unwrap_or(0),
-            to.map, stride_beside(to.map, x), to.copy, channels - copied, self.silu, rows, channels, span, self.epsilon,
+            x, partial, moments[0], moments[1], running[0], running[1], self.scale, self.shift,
+            residual.as_ref(), residual_stride.unwrap_or(0), to.map, stride_beside(to.map, x), to.copy, channels - copied,
+            self.silu, rows, channels, span, lanes, self.epsilon, momentum,
         ];
         // SAFETY: every map has the cells of `x`, and the channels and the stride that are passed with it.
         unsafe { launch(module, c"norm_apply", blocks, threads, &arguments) }
     }
 
-    /// The gradients by `x`, the scale and the shift, where `moments` are the batch's. Takes up to four pieces.
+    /// The gradients of `x`, the scale and the shift, where `moments` are the batch's. Takes up to four pieces.
     pub fn backward(&self, x: &Tensor, moments: [&Tensor; 2], pieces: &[Piece]) -> [Tensor; 3] {
         let x = &channels_last(x);
-        let Shape { module, rows, channels, span, blocks, threads } = self.shape(x, moments);
-        let ([partial, by_scale, by_shift], by_x) = (scratch(x, blocks, channels), x.empty_like());
-        assert!(pieces.len() <= 4 && stride_beside(&by_x, x) == channels);
+        let shape = self.shape(x, moments);
+        let Shape { module, rows, channels, span, lanes, blocks, threads } = shape;
+        let ([partial, scale_grad, shift_grad], x_grad) = (shape.scratch(x), x.empty_like());
+        assert!(pieces.len() <= 4 && stride_beside(&x_grad, x) == channels);
         let maps: Vec<_> = pieces.iter().map(|piece| readable(&piece.map, x)).collect();
 
         let mut sums = Vec::from(arguments![x, moments[0], moments[1], self.scale, self.shift]);
@@ -119,56 +159,45 @@ impl Norm<'_> {
             sums.extend(arguments![map, *stride, from, to]);
         }
         sums.extend((pieces.len()..4).flat_map(|_| arguments![None, 0, 0, 0]));
-        sums.extend(arguments![&by_x, &partial, self.silu, rows, channels, span, self.epsilon]);
-        let totals = arguments![&partial, &by_shift, &by_scale, channels, blocks];
+        sums.extend(arguments![&x_grad, &partial, self.silu, rows, channels, span, lanes, self.epsilon]);
+        #[rustfmt::skip]
         let apply = arguments![
-            x,
-            moments[0],
-            moments[1],
-            self.scale,
-            &by_shift,
-            &by_scale,
-            &by_x,
-            rows,
-            channels,
-            span,
-            self.epsilon
+            x, &partial, moments[0], moments[1], self.scale, &shift_grad, &scale_grad, &x_grad,
+            rows, channels, span, lanes, self.epsilon,
         ];
-        // SAFETY: as in `moments` and `apply`. An absent piece covers no channel.
+        // SAFETY: as in `train` and `normalise`. An absent piece covers no channel.
         unsafe {
-            launch(module, c"norm_slope_sums", blocks, threads, &sums);
-            launch(module, c"norm_slope_totals", channels / 8, 8 * self.grid.threads(32), &totals);
-            launch(module, c"norm_slope_apply", blocks, threads, &apply);
+            launch(module, c"norm_grad_sums", blocks, threads, &sums);
+            launch(module, c"norm_grad_apply", blocks, threads, &apply);
         }
-        [by_x, by_scale, by_shift]
+        [x_grad, scale_grad, shift_grad]
     }
 
     /// Checks the dense map `x`, and every vector that has a value for each of its channels.
     fn shape(&self, x: &Tensor, moments: [&Tensor; 2]) -> Shape {
         let channels = x.size()[1];
-        let (rows, lanes) = (x.numel() as i64 / channels, channels / 8);
-        assert!(
-            rows > 0 && cell_stride(x) == Some(channels) && lanes <= MOST_THREADS,
-            "cannot normalise {:?}",
-            x.size()
-        );
+        let rows = x.numel() as i64 / channels;
+        assert!(rows > 0 && cell_stride(x) == Some(channels), "cannot normalise {:?}", x.size());
         for vector in [self.scale, self.shift, moments[0], moments[1]] {
             assert_dense(vector, &[channels]);
             assert!(is_aligned(vector));
         }
+        let lanes = MOST_LANES.min(channels / 8);
         let depth = self.grid.threads(MOST_THREADS / lanes);
-        let span = match self.grid {
-            // At least four rows for each thread, and at most 1,024 blocks, whose sums one block then adds.
-            Grid::Gpu => depth * blocks(rows, 1024 * depth).max(4),
-            // 16 KiB of each map, since every lane walks through all of it.
-            Grid::Cpu => (4096 / channels).max(32),
-        };
+        // Each block of the second launch reads the sums of all spans, so that work grows with the square of their
+        // number. With this many, it is a quarter of the bytes that the launch moves in bf16.
+        let spans = (rows / 8).isqrt().clamp(1, 1024);
+        let span = depth * blocks(rows, spans * depth);
         let module = if x.kind() == Kind::BFloat16 { Module::NormBf16 } else { Module::NormF32 };
-        Shape { module, rows, channels, span, blocks: blocks(rows, span), threads: lanes * depth }
+        let blocks = blocks(rows, span) * blocks(channels / 8, lanes);
+        Shape { module, rows, channels, span, lanes, blocks, threads: lanes * depth }
     }
 }
 
-/// The blocks' sums, and two vectors for their totals.
-fn scratch(x: &Tensor, blocks: i64, channels: i64) -> [Tensor; 3] {
-    [blocks * 2 * channels, channels, channels].map(|length| Tensor::empty([length], (Kind::Float, x.device())))
+impl Shape {
+    /// Room for the blocks' sums, and two vectors for their totals.
+    fn scratch(&self, x: &Tensor) -> [Tensor; 3] {
+        let lengths = [blocks(self.rows, self.span) * 2 * self.channels, self.channels, self.channels];
+        lengths.map(|length| Tensor::empty([length], (Kind::Float, x.device())))
+    }
 }
