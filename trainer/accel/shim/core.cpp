@@ -5,6 +5,7 @@
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/empty.h>
 #include <c10/core/Event.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/csrc/api/include/torch/version.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -18,11 +19,50 @@
 using namespace plumbline;
 
 namespace {
-// A host buffer, pinned when it feeds a GPU, and the moment at which its last copy ends.
+
+// The first bytes of a byte buffer, with the type and shape of `target`.
+at::Tensor viewed_like(const at::Tensor &buffer, const at::Tensor &target) {
+  return buffer.narrow(0, 0, target.nbytes()).view(target.scalar_type()).view(target.sizes());
+}
+
+// Uploads in two hops, so that the slow one overlaps the step that is running: from pinned memory to a buffer on the
+// GPU, on a stream of its own, and from there to the target, on the compute stream.
+struct Uplink {
+  c10::impl::VirtualGuardImpl cuda{at::kCUDA};
+  c10::Stream upload_stream;
+  at::Tensor buffer;
+  // Recorded at the end of the first hop, and of the second.
+  c10::Event uploaded{at::kCUDA}, delivered{at::kCUDA};
+
+  // The stream is from the high-priority pool, so that it is never the compute stream.
+  explicit Uplink(at::Device gpu) : upload_stream(cuda.getStreamFromGlobalPool(gpu, /*isHighPriority=*/true)) {}
+
+  void send(const at::Tensor &pinned, const at::Tensor &target) {
+    TORCH_CHECK(target.device() == upload_stream.device(), "this staging buffer belongs to ", upload_stream.device());
+    c10::Stream compute_stream = cuda.getStream(target.device());
+    if (!buffer.defined() || buffer.numel() < pinned.numel()) {
+      buffer = at::empty({pinned.numel()}, target.options().dtype(at::kByte));
+      // Work that is still queued may use this memory for the tensor that had it before.
+      delivered.record(compute_stream);
+    }
+    delivered.block(upload_stream);
+    {
+      c10::StreamGuard uploading(upload_stream);
+      viewed_like(buffer, target).copy_(viewed_like(pinned, target), /*non_blocking=*/true);
+    }
+    uploaded.record(upload_stream);
+    uploaded.block(compute_stream);
+    target.copy_(viewed_like(buffer, target));
+    delivered.record(compute_stream);
+  }
+};
+
+// A host buffer, which is pinned if it feeds a GPU.
 struct Staging {
   at::Tensor buffer;
-  std::optional<c10::Event> copied;
+  std::optional<Uplink> uplink;
 };
+
 } // namespace
 
 extern "C" {
@@ -76,17 +116,20 @@ Failure plumbline_staging_upload(Staging *staging, const uint8_t *const *parts, 
     for (size_t i = 0; i < count; i++) bytes += lengths[i];
     TORCH_CHECK(target->is_contiguous() && static_cast<int64_t>(target->nbytes()) == bytes, "cannot upload ", bytes,
                 " bytes into a tensor of shape ", target->sizes());
-    if (staging->copied) staging->copied->synchronize();
+    if (bytes == 0) return;
+    if (target->is_cuda() && !staging->uplink) staging->uplink.emplace(target->device());
+    if (staging->uplink) staging->uplink->uploaded.synchronize();
     if (!staging->buffer.defined() || staging->buffer.numel() < bytes) {
-      staging->buffer = at::empty({bytes}, at::TensorOptions(at::kByte).pinned_memory(target->is_cuda()));
+      // A buffer that must grow gets room to spare, because pinning memory is slow.
+      int64_t room = staging->buffer.defined() ? bytes + bytes / 4 : bytes;
+      staging->buffer = at::empty({room}, at::TensorOptions(at::kByte).pinned_memory(target->is_cuda()));
     }
     auto *next = staging->buffer.data_ptr<uint8_t>();
     for (size_t i = 0; i < count; next += lengths[i++]) std::memcpy(next, parts[i], lengths[i]);
-    auto source = staging->buffer.narrow(0, 0, bytes).view(target->scalar_type()).view(target->sizes());
-    target->copy_(source, /*non_blocking=*/true);
-    if (target->is_cuda()) {
-      if (!staging->copied) staging->copied.emplace(at::kCUDA);
-      staging->copied->record(c10::impl::VirtualGuardImpl(at::kCUDA).getStream(target->device()));
+    if (staging->uplink) {
+      staging->uplink->send(staging->buffer, *target);
+    } else {
+      target->copy_(viewed_like(staging->buffer, *target));
     }
   });
 }

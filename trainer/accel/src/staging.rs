@@ -4,7 +4,9 @@ use tch::Tensor;
 
 /// Copies host bytes into a tensor without waiting for the device, through pinned memory.
 ///
-/// An upload waits only for the one before it, so the host runs at most one step ahead of the GPU.
+/// The bytes cross to the GPU on a stream of their own, while earlier work is still running. The target changes only
+/// after that work. An upload waits for the one before it, so the host runs at most two steps ahead of the GPU.
+/// All uploads through one `Staging` must go to the same device.
 pub struct Staging(*mut c_void);
 
 impl Default for Staging {
