@@ -21,6 +21,9 @@ namespace host {
 #include "../kernels/assign.cu"
 #include "../kernels/loss.cu"
 #include "../kernels/mask.cu"
+#include "../kernels/flow.cu"
+#include "../kernels/keypoints.cu"
+#include "../kernels/newton_schulz.cu"
 #include "../kernels/render.cu"
 #include "../kernels/update.cu"
 namespace norm_f32 {
@@ -115,11 +118,18 @@ const std::map<std::pair<std::string, std::string>, void (*)(Launch &)> kKernels
     ENTRY("loss", host, loss_terms),
     ENTRY("loss", host, mask_slots),
     ENTRY("loss", host, mask_prototypes),
+    ENTRY("keypoints", host, keypoint_residuals),
+    ENTRY("keypoints", host, flow_loss),
+    ENTRY("keypoints", host, keypoint_terms),
     ENTRY("render", host, render),
     ENTRY("update", host, update_squares),
     ENTRY("update", host, update_decide),
     ENTRY("update", host, update_direction),
     ENTRY("update", host, update_orthogonalise),
+    ENTRY("update", host, newton_squares),
+    ENTRY("update", host, newton_begin),
+    ENTRY("update", host, newton_product),
+    ENTRY("update", host, newton_end),
     ENTRY("update", host, update_weights),
     ENTRY("update", host, update_statistics),
 };

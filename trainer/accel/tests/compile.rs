@@ -8,7 +8,7 @@ const ELF: &[u8] = b"\x7fELF";
 #[test]
 #[cfg_attr(not(cuda), ignore = "this libtorch has no CUDA")]
 fn every_module_compiles_for_each_supported_generation() {
-    for module in [Module::NormF32, Module::NormBf16, Module::Loss, Module::Update, Module::Render] {
+    for module in Module::ALL {
         // Turing has no bf16. Then A100, L4 and RTX 40, H100, and RTX 50.
         let capabilities = [(7, 5), (8, 0), (8, 9), (9, 0), (12, 0)];
         for capability in &capabilities[usize::from(module == Module::NormBf16)..] {

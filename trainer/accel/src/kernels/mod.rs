@@ -3,25 +3,32 @@
 //! The wrappers check every shape and index that a kernel relies on. Like tch's operators, they panic on misuse
 //! and when libtorch fails.
 
+mod keypoints;
 mod loss;
 mod mask;
 mod module;
+mod newton_schulz;
 mod norm;
 mod orthogonal;
 mod render;
+mod trials;
 mod update;
 
+pub use keypoints::{FLOW_WEIGHTS, KeypointLoss, keypoint_loss};
 pub use loss::{BranchLoss, BranchResult, branch_loss};
 pub use mask::{MaskLoss, mask_loss};
 pub use module::Module;
+pub use newton_schulz::TiledOrthogonaliser;
 pub use norm::{Destination, Norm, Piece};
 pub use orthogonal::{HostOrthogonaliser, Matrix};
 pub use render::{Paste, Recipe, Source, Tile, render};
+pub use trials::{Trial, difference};
 pub use update::{Update, UpdateBuffers, UpdateRule};
 
 use crate::ffi;
+use std::cell::RefCell;
 use std::ffi::CStr;
-use std::ptr;
+use std::{panic, ptr};
 use tch::{Device, Tensor};
 
 /// How work is cut into blocks and threads. It decides the order of sums, and nothing else.
@@ -46,9 +53,13 @@ fn blocks(count: i64, span: i64) -> i64 {
     (count + span - 1) / span
 }
 
-enum Argument<'a> {
+/// One argument of a kernel.
+pub enum Argument<'a> {
+    /// The address of a tensor's first element, or null.
     Pointer(Option<&'a Tensor>),
+    /// An `i64`.
     Integer(i64),
+    /// A `double`.
     Real(f64),
 }
 
@@ -69,12 +80,40 @@ macro_rules! arguments {
 }
 use arguments;
 
+/// One launch of a kernel.
+#[allow(missing_docs, reason = "the names are CUDA's")]
+pub struct Launch<'a> {
+    pub module: Module,
+    pub name: &'a CStr,
+    pub blocks: i64,
+    pub threads: i64,
+    pub arguments: &'a [Argument<'a>],
+}
+
+type Launcher = Box<dyn FnMut(&Launch<'_>)>;
+
+thread_local! {
+    static LAUNCHER: RefCell<Option<Launcher>> = const { RefCell::new(None) };
+}
+
+/// For tests: hands the launches that `work` makes on this thread to `launcher`, which runs them in place of a device.
+pub fn with_launcher<T>(launcher: impl FnMut(&Launch<'_>) + 'static, work: impl FnOnce() -> T) -> T {
+    LAUNCHER.set(Some(Box::new(launcher)));
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(work));
+    LAUNCHER.set(None);
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload))
+}
+
 /// Runs a kernel on the device of its first argument. The shim checks the number and the types of the arguments.
 ///
 /// # Safety
 ///
 /// The tensors must be as large, and as aligned, as the kernel takes them to be.
 unsafe fn launch(module: Module, name: &CStr, blocks: i64, threads: i64, arguments: &[Argument<'_>]) {
+    let substitute = |launcher: &mut Launcher| launcher(&Launch { module, name, blocks, threads, arguments });
+    if LAUNCHER.with_borrow_mut(|launcher| launcher.as_mut().map(substitute)).is_some() {
+        return;
+    }
     let (mut tensors, mut integers, mut reals) = (Vec::new(), Vec::new(), Vec::new());
     for argument in arguments {
         match *argument {

@@ -14,8 +14,10 @@ pub enum Module {
     NormF32,
     /// The same in bf16, which needs compute capability 8.0.
     NormBf16,
-    /// Assignment and the losses.
+    /// Assignment, and the class, box and mask terms.
     Loss,
+    /// The keypoint terms.
+    Keypoints,
     /// Clipping, MuSGD and the moving average.
     Update,
     /// Augmentation.
@@ -27,22 +29,28 @@ macro_rules! sources {
 }
 
 impl Module {
+    /// Every module.
+    pub const ALL: [Self; 6] = [Self::NormF32, Self::NormBf16, Self::Loss, Self::Keypoints, Self::Update, Self::Render];
+
     pub(super) fn name(self) -> &'static CStr {
         match self {
             Self::NormF32 => c"norm_f32",
             Self::NormBf16 => c"norm_bf16",
             Self::Loss => c"loss",
+            Self::Keypoints => c"keypoints",
             Self::Update => c"update",
             Self::Render => c"render",
         }
     }
 
-    fn source(self) -> String {
+    /// The text that NVRTC compiles.
+    pub fn source(self) -> String {
         let (activation, body) = match self {
             Self::NormF32 => ("float", sources!("eight.cuh", "norm.cu")),
             Self::NormBf16 => ("Bf16", sources!("eight.cuh", "norm.cu")),
             Self::Loss => ("float", sources!("dual.cuh", "boxes.cuh", "assign.cu", "loss.cu", "mask.cu")),
-            Self::Update => ("float", sources!("update.cu")),
+            Self::Keypoints => ("float", sources!("dual.cuh", "boxes.cuh", "flow.cu", "keypoints.cu")),
+            Self::Update => ("float", sources!("update.cu", "newton_schulz.cu")),
             Self::Render => ("float", sources!("render.cu")),
         };
         format!("{}typedef {activation} Activation;\n{body}", sources!("prelude.cuh"))
