@@ -4,10 +4,12 @@ mod curve;
 mod matching;
 mod overlap;
 
-use crate::geometry::{Detection, Keypoint, Mask, Shape};
+use crate::dataset::Object;
+use crate::geometry::{Detection, Keypoint, Mask, Region, Shape};
 use curve::Table;
 use matching::{Protocol, THRESHOLDS};
 use overlap::Overlap;
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 /// A labelled object.
@@ -17,8 +19,11 @@ pub struct Truth {
     pub shape: Shape,
     /// An index into the class names.
     pub class: usize,
-    /// A COCO crowd or a difficult DOTA object: neither finding nor missing it counts.
+    /// Whether it is a crowd or a difficult object. Neither finding nor missing such an object counts.
     pub ignore: bool,
+    /// Whether an ignored object is a single, difficult one. It then excuses only the detections that match it by
+    /// IoU, as in Pascal VOC and DOTA. A crowd excuses every detection that lies inside it, as in COCO.
+    pub difficult: bool,
     /// The area in square pixels that sorts it into small, medium or large.
     pub area: f64,
     /// Its pixels, for scoring masks.
@@ -28,9 +33,26 @@ pub struct Truth {
 }
 
 impl Truth {
-    /// An object with no mask and no keypoints.
+    /// An object with no mask and no keypoints. If `ignore` is set, it is a crowd.
     pub fn new(shape: Shape, class: usize, ignore: bool, area: f64) -> Self {
-        Self { shape, class, ignore, area, mask: None, keypoints: Vec::new() }
+        Self { shape, class, ignore, difficult: false, area, mask: None, keypoints: Vec::new() }
+    }
+
+    /// A data set's object as this shape, with no mask and no keypoints.
+    pub fn of(object: &Object, shape: Shape) -> Self {
+        let area = object.area.unwrap_or(shape.envelope().area());
+        let ignore = object.crowd || object.difficult;
+        Self { difficult: object.difficult && !object.crowd, ..Self::new(shape, object.class, ignore, area) }
+    }
+
+    /// Whether it is a region of many objects.
+    pub fn is_crowd(&self) -> bool {
+        self.ignore && !self.difficult
+    }
+
+    /// Whether it is ignored, and a detection of this shape that matches no other object is ignored with it.
+    pub fn excuses(&self, found: &Shape, iou: f64) -> bool {
+        self.ignore && overlap::of_regions(self, &Region::of(&self.shape), &Region::of(found)) >= iou
     }
 }
 
@@ -54,6 +76,8 @@ pub struct Scores {
     pub details: Vec<(&'static str, f64)>,
     /// The classes that have objects, in order.
     pub classes: Vec<ClassScores>,
+    /// How many detections of one class were scored in each image; `None` if all were.
+    pub max_detections: Option<usize>,
 }
 
 /// The figures of one class.
@@ -76,10 +100,30 @@ const SMALL: RangeInclusive<f64> = 0.0..=32.0 * 32.0;
 const MEDIUM: RangeInclusive<f64> = 32.0 * 32.0..=96.0 * 96.0;
 const LARGE: RangeInclusive<f64> = 96.0 * 96.0..=f64::INFINITY;
 
-/// COCO box AP, on the 100 best detections of each class in each image. Shapes count as their envelopes.
+/// A cap on detections leaves room for this many for each object, since a model also makes mistakes.
+pub const DETECTIONS_PER_OBJECT: usize = 3;
+
+/// COCO's `standard` cap, unless an image has more objects of one class than that. Perfect detections could then
+/// not reach a score of 1, so the cap is raised.
+fn detection_cap(images: &[Scored], standard: usize) -> usize {
+    let mut most_objects = 0;
+    for image in images {
+        let mut by_class: HashMap<usize, usize> = HashMap::new();
+        for truth in image.truths.iter().filter(|truth| !truth.is_crowd()) {
+            *by_class.entry(truth.class).or_default() += 1;
+        }
+        most_objects = by_class.into_values().fold(most_objects, usize::max);
+    }
+    if most_objects <= standard { standard } else { DETECTIONS_PER_OBJECT * most_objects }
+}
+
+/// COCO box AP. Shapes count as their envelopes, and classes from `classes` on are left out.
+///
+/// The best 100 detections of each class in each image are scored. If an image has more objects of one class, the
+/// cap is [`DETECTIONS_PER_OBJECT`] times their number.
 ///
 /// The details are `ap75`, `ap_small`, `ap_medium`, `ap_large`, `ar1`, `ar10`, `ar100`, `ar_small`,
-/// `ar_medium` and `ar_large`. Classes from `classes` on are passed over.
+/// `ar_medium` and `ar_large`. With a raised cap there is also `ar`, the recall at that cap.
 pub fn coco_boxes(images: &[Scored], classes: usize) -> Scores {
     coco(overlap::Boxes, images, classes)
 }
@@ -89,13 +133,13 @@ pub fn coco_masks(images: &[Scored], classes: usize) -> Scores {
     coco(overlap::Masks, images, classes)
 }
 
-/// COCO keypoint AP, on the 20 best detections of each class in each image. An object with no labelled
+/// COCO keypoint AP. The cap on detections is 20, and is raised as in [`coco_boxes`]. An object with no labelled
 /// point is ignored, and a detection's size is that of its box.
 ///
 /// The details are `ap75`, `ap_medium`, `ap_large`, `ar`, `ar50`, `ar75`, `ar_medium` and `ar_large`.
 pub fn coco_keypoints(images: &[Scored], classes: usize, sigmas: &[f64]) -> Scores {
-    let protocol =
-        Protocol { overlap: overlap::Keypoints(sigmas), most_detections: 20, sizes: [ANY_SIZE, MEDIUM, LARGE] };
+    let max_detections = detection_cap(images, 20);
+    let protocol = Protocol { overlap: overlap::Keypoints(sigmas), max_detections, sizes: [ANY_SIZE, MEDIUM, LARGE] };
     let [all, medium, large] = protocol.judge(images, classes).map(|classes| Table::of(&classes));
     let details = [
         ("ap_medium", medium.mean(|curve| curve.precision)),
@@ -106,11 +150,12 @@ pub fn coco_keypoints(images: &[Scored], classes: usize, sigmas: &[f64]) -> Scor
         ("ar_medium", medium.mean(|curve| curve.recall)),
         ("ar_large", large.mean(|curve| curve.recall)),
     ];
-    scores(&all, &details)
+    scores(&all, &details, Some(max_detections))
 }
 
 fn coco(overlap: impl Overlap, images: &[Scored], classes: usize) -> Scores {
-    let protocol = Protocol { overlap, most_detections: 100, sizes: [ANY_SIZE, SMALL, MEDIUM, LARGE] };
+    let max_detections = detection_cap(images, 100);
+    let protocol = Protocol { overlap, max_detections, sizes: [ANY_SIZE, SMALL, MEDIUM, LARGE] };
     let [all, small, medium, large] = protocol.judge(images, classes).map(|classes| Table::of(&classes));
     let details = [
         ("ap_small", small.mean(|curve| curve.precision)),
@@ -118,24 +163,25 @@ fn coco(overlap: impl Overlap, images: &[Scored], classes: usize) -> Scores {
         ("ap_large", large.mean(|curve| curve.precision)),
         ("ar1", all.mean(|curve| curve.recall_at_1)),
         ("ar10", all.mean(|curve| curve.recall_at_10)),
-        ("ar100", all.mean(|curve| curve.recall)),
+        ("ar100", all.mean(|curve| curve.recall_at_100)),
+        ("ar", all.mean(|curve| curve.recall).filter(|_| max_detections > 100)),
         ("ar_small", small.mean(|curve| curve.recall)),
         ("ar_medium", medium.mean(|curve| curve.recall)),
         ("ar_large", large.mean(|curve| curve.recall)),
     ];
-    scores(&all, &details)
+    scores(&all, &details, Some(max_detections))
 }
 
 /// Rotated mAP by exact polygon IoU, on every detection given.
 ///
-/// The details are `ap75` and `ar`. Classes from `classes` on are passed over.
+/// The details are `ap75` and `ar`. Classes from `classes` on are left out.
 pub fn rotated(images: &[Scored], classes: usize) -> Scores {
-    let protocol = Protocol { overlap: overlap::Polygons, most_detections: usize::MAX, sizes: [ANY_SIZE] };
+    let protocol = Protocol { overlap: overlap::Polygons, max_detections: usize::MAX, sizes: [ANY_SIZE] };
     let [all] = protocol.judge(images, classes).map(|classes| Table::of(&classes));
-    scores(&all, &[("ar", all.mean(|curve| curve.recall))])
+    scores(&all, &[("ar", all.mean(|curve| curve.recall))], None)
 }
 
-fn scores(all: &Table, details: &[(&'static str, Option<f64>)]) -> Scores {
+fn scores(all: &Table, details: &[(&'static str, Option<f64>)], max_detections: Option<usize>) -> Scores {
     let classes = all.rows.iter().map(|row| ClassScores {
         class: row.class,
         objects: row.objects,
@@ -148,5 +194,6 @@ fn scores(all: &Table, details: &[(&'static str, Option<f64>)]) -> Scores {
         map50_95: all.mean(|curve| curve.precision).unwrap_or(0.0),
         details: ap75.iter().chain(details).filter_map(|&(name, value)| Some((name, value?))).collect(),
         classes: classes.collect(),
+        max_detections,
     }
 }

@@ -41,11 +41,12 @@ fn mask_scores_equal_pycocotools(data: &Path) {
 
 fn keypoint_scores_equal_pycocotools(data: &Path) {
     compare(data, "keypoints", Kind::Keypoints, |images, labels| {
-        metrics::coco_keypoints(images, 1, &labels.skeleton.as_ref().unwrap().sigmas)
+        metrics::coco_keypoints(images, labels.classes.len(), &labels.skeleton.as_ref().unwrap().sigmas)
     });
 }
 
-/// Scores COCO's sample results against labels as the reader gives them, with blank images in place.
+/// Scores results against labels as the reader gives them, with blank images in place. The gate runs this on the
+/// cases that `tests/interop/test_scores.py` generates.
 fn compare(data: &Path, key: &str, kind: Kind, score: fn(&[Scored], &Dataset) -> Scores) {
     let vectors = data.join("coco-eval-vectors");
     let json = |file: &Path| -> Value { serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap() };
@@ -64,7 +65,7 @@ fn compare(data: &Path, key: &str, kind: Kind, score: fn(&[Scored], &Dataset) ->
         let truth = |object: &Object| Truth {
             mask: object.mask(item.width, item.height),
             keypoints: object.keypoints.clone(),
-            ..Truth::new(object.shape, object.class, object.crowd, object.area.unwrap())
+            ..Truth::of(object, object.shape)
         };
         images.entry(item.id.unwrap()).or_default().truths = item.objects.iter().map(truth).collect();
     }
@@ -74,7 +75,8 @@ fn compare(data: &Path, key: &str, kind: Kind, score: fn(&[Scored], &Dataset) ->
     let scores = score(&Vec::from_iter(images.into_values()), &labels);
     let ours = [vec![("ap", scores.map50_95), ("ap50", scores.map50)], scores.details].concat();
     let theirs = expected["stats"].as_array().unwrap();
-    assert_eq!(ours.len(), theirs.len());
+    // At a raised cap, only the first three figures are given.
+    assert_eq!(theirs.len(), if matches!(scores.max_detections, Some(20 | 100)) { ours.len() } else { 3 });
     for ((name, ours), theirs) in ours.iter().zip(theirs) {
         assert!((ours - theirs.as_f64().unwrap()).abs() < 1e-12, "{name}: {ours}, not {theirs}");
     }

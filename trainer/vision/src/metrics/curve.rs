@@ -18,9 +18,10 @@ pub(super) struct Curve {
     /// Averaged over the recalls 0, 0.01, ..., 1.
     pub precision: f64,
     pub recall: f64,
-    /// With one detection of the class an image.
+    /// With only the best 1, 10 and 100 detections of the class in each image.
     pub recall_at_1: f64,
     pub recall_at_10: f64,
+    pub recall_at_100: f64,
 }
 
 impl Table {
@@ -73,6 +74,7 @@ impl Curve {
             recall: recall(ranks.len()),
             recall_at_1: recall_at(1),
             recall_at_10: recall_at(10),
+            recall_at_100: recall_at(100),
         }
     }
 }

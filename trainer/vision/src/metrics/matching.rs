@@ -9,11 +9,11 @@ use std::ops::RangeInclusive;
 /// The IoU thresholds, bit for bit those of COCO's scorer, whose ninth falls just short of 0.9.
 pub(super) const THRESHOLDS: [f64; 10] = [0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.8999999999999999, 0.95];
 
-/// What sets one way of scoring apart from another.
+/// One way of scoring.
 pub(super) struct Protocol<O, const SIZES: usize> {
     pub overlap: O,
-    /// For each class in each image.
-    pub most_detections: usize,
+    /// The cap on the detections of one class in one image.
+    pub max_detections: usize,
     /// Ranges of area, each scored apart.
     pub sizes: [RangeInclusive<f64>; SIZES],
 }
@@ -62,7 +62,7 @@ impl<O: Overlap, const SIZES: usize> Protocol<O, SIZES> {
             }
             for (&class, (truths, detections)) in by_class.range_mut(..classes) {
                 detections.sort_by(|a, b| b.score.total_cmp(&a.score));
-                detections.truncate(self.most_detections);
+                detections.truncate(self.max_detections);
                 let candidates = self.candidates(truths, detections);
                 for (size, judged) in self.sizes.iter().zip(&mut judged) {
                     assign(&self.overlap, truths, &candidates, size, &mut judged[class]);
@@ -94,7 +94,7 @@ fn assign(
     size: &RangeInclusive<f64>,
     judged: &mut Judged,
 ) {
-    // An area that is NaN lies outside no range, so it cannot hide an object from the main figures.
+    // Written so that an area of NaN is inside every range. Such an object still counts in the main figures.
     let outside = |area: f64| area < *size.start() || area > *size.end();
     let counts: Vec<bool> = truths.iter().map(|truth| overlap.counts(truth) && !outside(truth.area)).collect();
     judged.objects += counts.iter().filter(|&&counts| counts).count();
@@ -102,7 +102,7 @@ fn assign(
     for (rank, candidate) in candidates.iter().enumerate() {
         let unmatched = if outside(candidate.area) { Verdict::Ignored } else { Verdict::Wrong };
         let verdict = |level: usize| {
-            // Any object that counts beats one that does not. Of equals the last wins, as in COCO's scorer.
+            // An object that counts is preferred to an ignored one. In a tie the last is taken, as in COCO's scorer.
             let best = (candidate.overlaps.iter())
                 .filter(|&&(index, overlap)| overlap >= THRESHOLDS[level] && !taken[index][level])
                 .max_by(|a, b| counts[a.0].cmp(&counts[b.0]).then(a.1.total_cmp(&b.1)));

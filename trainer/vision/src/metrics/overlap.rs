@@ -18,12 +18,16 @@ pub(super) trait Overlap {
 
 /// IoU of envelopes; with a crowd, the share of the detection inside it.
 pub(super) struct Boxes;
-/// IoU of polygons.
+/// IoU of polygons; with a crowd, the share of the detection inside it.
 pub(super) struct Polygons;
 /// IoU of pixels; with a crowd, the share of the detection inside it.
 pub(super) struct Masks;
 /// Object keypoint similarity (OKS), with a sigma for each point.
 pub(super) struct Keypoints<'a>(pub &'a [f64]);
+
+pub(super) fn of_regions(truth: &Truth, labelled: &Region, found: &Region) -> f64 {
+    if truth.is_crowd() { found.intersection(labelled) / found.area } else { found.iou(labelled) }
+}
 
 impl Overlap for Boxes {
     fn measure<'a>(&'a self, truths: &'a [&Truth]) -> impl Fn(&Detection) -> (f64, Vec<f64>) + 'a {
@@ -31,10 +35,7 @@ impl Overlap for Boxes {
         let regions: Vec<Region> = truths.iter().map(|truth| region(&truth.shape)).collect();
         move |detection| {
             let found = region(&detection.shape);
-            let overlap = |(truth, region): (&&Truth, &Region)| match truth.ignore {
-                true => found.intersection(region) / found.area,
-                false => found.iou(region),
-            };
+            let overlap = |(truth, region): (&&Truth, &Region)| of_regions(truth, region, &found);
             (found.area, truths.iter().zip(&regions).map(overlap).collect())
         }
     }
@@ -45,8 +46,11 @@ impl Overlap for Polygons {
         let regions: Vec<Region> = truths.iter().map(|truth| Region::of(&truth.shape)).collect();
         move |detection| {
             let found = Region::of(&detection.shape);
-            let overlap = |region| if found.iou_bound(region) >= LEAST { found.iou(region) } else { 0.0 };
-            (found.area, regions.iter().map(overlap).collect())
+            let overlap = |(truth, region): (&&Truth, &Region)| {
+                let may_match = truth.is_crowd() || found.iou_bound(region) >= LEAST;
+                if may_match { of_regions(truth, region, &found) } else { 0.0 }
+            };
+            (found.area, truths.iter().zip(&regions).map(overlap).collect())
         }
     }
 }
@@ -56,7 +60,7 @@ impl Overlap for Masks {
         move |detection| {
             let area = detection.mask.as_ref().map_or(0, Mask::area) as f64;
             let overlap = |truth: &&Truth| match (&detection.mask, &truth.mask) {
-                (Some(found), Some(crowd)) if truth.ignore => found.intersection(crowd) as f64 / area,
+                (Some(found), Some(crowd)) if truth.is_crowd() => found.intersection(crowd) as f64 / area,
                 (Some(found), Some(mask)) => found.iou(mask),
                 _ => 0.0,
             };
@@ -91,7 +95,7 @@ impl Keypoints<'_> {
                 labelled().map(|(point, Keypoint { at, .. })| closeness(point, &|[x, y]| [x - at[0], y - at[1]]));
             return each.sum::<f64>() / labelled().count() as f64;
         }
-        // With no point to aim at, anywhere within the box's own size of it will do.
+        // No point is labelled. COCO then measures the distance to the box, grown by its own size on each side.
         let near = truth.shape.envelope();
         let beyond = |value: f64, from: f64, to: f64| ((from - value).max(value - to) - (to - from)).max(0.0);
         let offset = |[x, y]: Point| [beyond(x, near.x1, near.x2), beyond(y, near.y1, near.y2)];

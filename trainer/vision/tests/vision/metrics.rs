@@ -1,6 +1,6 @@
 use crate::support::{any_box, assert_near, random, rect};
-use plumbline_vision::geometry::{Detection, RotatedBox, Shape};
-use plumbline_vision::metrics::{Scored, Scores, Truth, coco_boxes, rotated};
+use plumbline_vision::geometry::{Detection, Keypoint, Mask, RotatedBox, Shape};
+use plumbline_vision::metrics::{Scored, Scores, Truth, coco_boxes, coco_keypoints, coco_masks, rotated};
 use rand::RngExt;
 
 /// A box ten pixels high from `x1` to `x2`.
@@ -45,8 +45,36 @@ fn an_overlap_on_a_threshold_passes_it() {
 #[test]
 fn a_crowd_hides_what_lies_in_it_and_a_difficult_object_only_its_own_match() {
     let (object, region, part) = (strip(0.0, 10.0), strip(100.0, 200.0), strip(100.0, 110.0));
-    let images = image(&[truth(object, false), truth(region, true)], &[region, region, part, object]);
-    assert_eq!([coco_boxes(&images, 1).map50, rotated(&images, 1).map50], [1.0, 0.5]);
+    for (difficult, wanted) in [(false, 1.0), (true, 0.5)] {
+        let ignored = Truth { difficult, ..truth(region, true) };
+        assert_eq!([region, part].map(|found| ignored.excuses(&found, 0.5)), [true, !difficult]);
+        let [plain] = image(&[truth(object, false), ignored], &[region, region, part, object]);
+        let images = [with_masks(plain)];
+        assert_eq!([coco_boxes, coco_masks, rotated].map(|score| score(&images, 1).map50), [wanted; 3]);
+    }
+}
+
+/// Each shape gets its box as its mask, and its first corner as its one keypoint.
+fn with_masks(mut image: Scored) -> Scored {
+    let mask = |shape: Shape| Some(Mask::from_fn(4000, 10, &shape.envelope(), |_, _| true));
+    let points = |shape: Shape| vec![Keypoint { at: shape.corners()[0], visibility: 2.0 }];
+    image.truths.iter_mut().for_each(|one| (one.mask, one.keypoints) = (mask(one.shape), points(one.shape)));
+    image.detections.iter_mut().for_each(|one| (one.mask, one.keypoints) = (mask(one.shape), points(one.shape)));
+    image
+}
+
+#[test]
+fn perfect_detections_score_1_however_many_objects_there_are() {
+    for (count, box_cap, keypoint_cap) in [(20, 100, 20), (21, 100, 63), (100, 100, 300), (150, 450, 450)] {
+        let shapes =
+            Vec::from_iter((0..count).map(|index| strip(f64::from(index) * 20.0, f64::from(index) * 20.0 + 10.0)));
+        let images = image(&Vec::from_iter(shapes.iter().map(|&shape| truth(shape, false))), &shapes).map(with_masks);
+        let all = [coco_boxes(&images, 1), coco_masks(&images, 1), coco_keypoints(&images, 1, &[0.05])];
+        assert_eq!(all.each_ref().map(|scores| scores.map50_95), [1.0; 3]);
+        assert_eq!(all.each_ref().map(|scores| scores.max_detections.unwrap()), [box_cap, box_cap, keypoint_cap]);
+        assert_near(detail(&all[0], "ar100").unwrap(), (100.0 / f64::from(count)).min(1.0), 1e-12);
+        assert_eq!(detail(&all[0], "ar"), (count > 100).then_some(1.0));
+    }
 }
 
 #[test]
@@ -75,7 +103,7 @@ fn only_rotated_scores_see_the_angle() {
 fn without_objects_nothing_is_defined() {
     let images = image(&[truth(strip(0.0, 9.0), true)], &[strip(20.0, 30.0)]);
     for scores in [coco_boxes(&images, 1), rotated(&images, 1), rotated(&images, 0), coco_boxes(&[], 3)] {
-        assert_eq!(scores, Scores::default());
+        assert_eq!(Scores { max_detections: None, ..scores }, Scores::default());
     }
 }
 
@@ -108,7 +136,11 @@ fn rotated_scores_match_the_plain_protocol() {
     for image in &mut images {
         for class in [0, 1].repeat(5) {
             let shape = any_box(&mut random);
-            image.truths.push(Truth { class, ..truth(Shape::Quad(shape.corners()), random.random_bool(0.2)) });
+            image.truths.push(Truth {
+                class,
+                difficult: true,
+                ..truth(Shape::Quad(shape.corners()), random.random_bool(0.2))
+            });
             for _ in 0..random.random_range(0..4) {
                 let moved = RotatedBox { cx: shape.cx + random.random_range(-4.0..4.0), ..shape };
                 image.detections.push(Detection::new(Shape::Quad(moved.corners()), class, random.random()));
