@@ -2,11 +2,12 @@
 
 mod bands;
 mod depth;
+mod samples;
+mod shrink;
 
 use crate::Code;
 use crate::files;
 use bands::Bands;
-use depth::Samples;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::metadata::Orientation;
@@ -18,6 +19,10 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+
+pub use depth::{Depth, Levels};
+use samples::Number;
+pub(crate) use samples::Samples;
 
 /// Room for an aerial image of 22,000 pixels a side.
 const MAX_PIXELS: u64 = 500_000_000;
@@ -41,23 +46,20 @@ pub struct Image {
 }
 
 impl Image {
-    /// Decodes a file of up to 500 million pixels, whose content, not its name, tells the format.
+    /// Decodes a file of up to 500 million pixels. The format is recognised from the content, not from the name.
     ///
-    /// The EXIF orientation is applied, alpha is dropped, and of many bands the first three are kept. Deep
-    /// samples are scaled as [`DEPTH_RULE`] says.
+    /// The EXIF orientation is applied, alpha is dropped, and of many bands the first three are kept. Samples of
+    /// more than 8 bits are scaled by [`Depth::OwnBits`]. The missing part of a JPEG that [`is_cut_short`] is grey.
     pub fn read(path: &Path) -> Result<Image, Finding> {
-        let (source, orientation) = open(path)?;
-        let (width, height) = source.size();
-        let rgb = match source {
-            Source::Picture(decoder, _) => {
-                rgb_of(DynamicImage::from_decoder(decoder).map_err(|error| undecodable(path, error))?)
-            }
-            Source::Bands(bands) => bands.rgb().map_err(|error| undecodable(path, error))?,
-        };
-        let decoded = RgbImage::from_raw(width, height, rgb).ok_or_else(|| undecodable(path, "pixels are missing"))?;
-        let mut decoded = DynamicImage::from(decoded);
-        decoded.apply_orientation(orientation);
-        Ok(Self::of(decoded.into_rgb8()))
+        Self::read_with(path, Depth::OwnBits)
+    }
+
+    /// Like [`Image::read`], with another rule for samples of more than 8 bits.
+    pub fn read_with(path: &Path, depth: Depth) -> Result<Image, Finding> {
+        Ok(match decode(path)? {
+            Decoded::Bytes(image) => image,
+            Decoded::Deep(samples) => samples.to_image(depth),
+        })
     }
 
     fn of(image: RgbImage) -> Self {
@@ -110,6 +112,42 @@ impl Image {
         })?;
         Ok(bytes)
     }
+}
+
+/// An image file's pixels, turned as its EXIF tag says.
+pub(crate) enum Decoded {
+    Bytes(Image),
+    /// More than 8 bits a sample.
+    Deep(Samples),
+}
+
+pub(crate) fn decode(path: &Path) -> Result<Decoded, Finding> {
+    let (source, orientation) = open(path)?;
+    let samples = match source {
+        Source::Bands(bands) => bands.samples().map_err(|error| undecodable(path, error))?,
+        Source::Picture(decoder, _) => {
+            let mut decoded = DynamicImage::from_decoder(decoder).map_err(|error| undecodable(path, error))?;
+            decoded.apply_orientation(orientation);
+            if decoded.as_flat_samples_u16().is_none() {
+                return Ok(Decoded::Bytes(Image::of(decoded.into_rgb8())));
+            }
+            samples_of(decoded)
+        }
+    };
+    Ok(match samples.number {
+        Number::Whole { greatest: 255.0, .. } => Decoded::Bytes(samples.to_image(Depth::Range([0.0, 255.0]))),
+        _ => Decoded::Deep(samples),
+    })
+}
+
+/// An image's width and height as [`Image::read`] gives them, without decoding it.
+pub fn size(path: &Path) -> Result<[u32; 2], Finding> {
+    header(path).map(|header| [header.width, header.height])
+}
+
+/// Whether the file is a JPEG whose end is missing.
+pub fn is_cut_short(path: &Path) -> Result<bool, Finding> {
+    header(path).map(|header| header.cut_short)
 }
 
 /// The files among `sources` and the images under its folders, each once, in path order.
@@ -170,11 +208,11 @@ pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
         Source::Bands(bands) => (bands.deep, bands.count > 3),
     };
     let is_jpeg = matches!(source, Source::Picture(_, Some(ImageFormat::Jpeg)));
-    let cut_short = is_jpeg && is_cut_short(path).map_err(|error| files::unreadable(path, &error))?;
+    let cut_short = is_jpeg && lacks_end_marker(path).map_err(|error| files::unreadable(path, &error))?;
     Ok(Header { width, height, turned: orientation != NoTransforms, deep, many_bands, cut_short })
 }
 
-fn is_cut_short(path: &Path) -> io::Result<bool> {
+fn lacks_end_marker(path: &Path) -> io::Result<bool> {
     const END_OF_IMAGE: [u8; 2] = [0xff, 0xd9];
     const START_OF_SCAN: u8 = 0xda;
     let (mut file, mut end, mut bytes) = (File::open(path)?, [0; 2], Vec::new());
@@ -211,11 +249,15 @@ impl Source {
     }
 }
 
-fn rgb_of(decoded: DynamicImage) -> Vec<u8> {
-    let Some(deep) = decoded.as_flat_samples_u16() else { return decoded.into_rgb8().into_raw() };
-    let (channels, bands) = (usize::from(deep.layout.channels), if decoded.color().has_color() { 3 } else { 1 });
-    let sample = |pixel: usize, band: usize| deep.samples[pixel * channels + band].into();
-    depth::to_rgb(deep.samples.len() / channels, bands, Samples::Whole(u16::MAX.into()), sample)
+/// Of a 16-bit picture.
+fn samples_of(decoded: DynamicImage) -> Samples {
+    let size = [decoded.width(), decoded.height()];
+    let (bands, values) = match decoded.color().has_color() {
+        true => (3, decoded.into_rgb16().into_raw()),
+        false => (1, decoded.into_luma16().into_raw()),
+    };
+    let read = Box::new(move |pixel: usize, band: usize| values[pixel * bands + band].into());
+    Samples::new(size, Orientation::NoTransforms, bands, Number::unsigned(16), read)
 }
 
 fn open(path: &Path) -> Result<(Source, Orientation), Finding> {

@@ -19,9 +19,13 @@ mod code;
 pub mod dataset;
 pub mod draw;
 mod files;
+pub mod fingerprint;
 pub mod geometry;
+pub mod hold_out;
 pub mod image;
+pub mod merge;
 pub mod metrics;
+mod partition;
 pub mod scenes;
 pub mod tiling;
 

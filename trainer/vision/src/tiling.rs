@@ -12,6 +12,7 @@
 //! # Ok::<(), plumbline_findings::Finding>(())
 //! ```
 
+mod joining;
 mod labels;
 mod writing;
 
@@ -22,6 +23,7 @@ use crate::image::Image;
 use plumbline_findings::Finding;
 use std::ops::Range;
 
+pub use joining::join;
 pub use writing::{Written, write};
 
 const LEAST_SIDE: u32 = 32;
@@ -45,8 +47,8 @@ pub struct Tile {
     pub width: u32,
     /// The tiling's side, or the image's height if that is less.
     pub height: u32,
-    /// The part of the plane that this tile answers for, without its right and bottom edges. It ends in the
-    /// middle of each overlap, and is unbounded where there is no neighbour.
+    /// The part of the image that is nearer to this tile's middle than to another's, without its right and bottom
+    /// edges. It ends in the middle of each overlap, and is unbounded where there is no neighbour.
     pub core: Rect,
     /// The image's width and height.
     whole: [u32; 2],
@@ -103,6 +105,21 @@ impl Tiling {
             }
         }
         tiles
+    }
+
+    /// The most objects that one tile of the image touches, crowds apart.
+    pub fn most_objects(&self, item: &Item) -> usize {
+        let (columns, rows) = (self.starts(item.width), self.starts(item.height));
+        let mut counts = vec![0; columns.len() * rows.len()];
+        for object in item.objects.iter().filter(|object| !object.crowd) {
+            let Rect { x1, y1, x2, y2 } = object.shape.envelope();
+            for row in self.meeting(&rows, y1, y2) {
+                for column in self.meeting(&columns, x1, x2) {
+                    counts[row * columns.len() + column] += 1;
+                }
+            }
+        }
+        counts.into_iter().max().unwrap_or(0)
     }
 
     fn starts(&self, length: u32) -> Vec<u32> {

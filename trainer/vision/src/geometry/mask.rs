@@ -76,6 +76,27 @@ impl Mask {
         shared
     }
 
+    /// The pixels that are in any of the masks, which must be of one image.
+    pub(crate) fn union<'a>(masks: impl Iterator<Item = &'a Mask>) -> Option<Self> {
+        let (mut size, mut runs) = (None, Vec::new());
+        for mask in masks {
+            size = Some(mask.size());
+            runs.extend(mask.runs().iter().map(|&[start, end]| (0, start..end)));
+        }
+        let bounds = merged(runs).into_iter().flat_map(|(_, run)| [run.start, run.end]).collect();
+        size.map(|[width, height]| Self::of_changes(width, height, bounds))
+    }
+
+    /// Its pixels inside a window whose edges are whole numbers.
+    pub(crate) fn within(&self, window: &Rect) -> Self {
+        let (columns, top, bottom) = (window.x1 as u32..window.x2 as u32, window.y1 as u32, window.y2 as u32);
+        let mut bounds = Vec::new();
+        for (x, rows) in self.columns().filter(|(x, _)| columns.contains(x)) {
+            bounds.extend([rows.start, rows.end].map(|y| number(x, y.max(top).min(bottom), self.height)));
+        }
+        Self::of_changes(self.width, self.height, bounds)
+    }
+
     /// The same pixels in a larger image, in which this one's top left corner is at `corner`.
     pub(crate) fn placed(&self, corner: [u32; 2], [width, height]: [u32; 2]) -> Self {
         let ends = |(x, rows): (u32, Range<u32>)| {

@@ -1,6 +1,6 @@
 //! TIFF files of measurements: many bands, or samples that are deep, signed or floating-point.
 
-use super::depth::{self, Samples};
+use super::samples::{Number, Samples};
 use image::metadata::Orientation;
 use std::fs::File;
 use std::io::BufReader;
@@ -8,7 +8,7 @@ use tiff::decoder::{Decoder, DecodingResult, Limits};
 use tiff::tags::Tag;
 use tiff::{ColorType, TiffError, TiffResult};
 
-/// For all bands, although three are kept.
+/// The limit on all bands together. They are all decoded, although only three are kept.
 const MAX_BYTES: u64 = 8 << 30;
 
 pub(super) struct Bands {
@@ -39,7 +39,7 @@ impl Bands {
     }
 
     /// The first three bands, or the first as grey if there are fewer.
-    pub fn rgb(mut self) -> TiffResult<Vec<u8>> {
+    pub fn samples(mut self) -> TiffResult<Samples> {
         let layout = self.decoder.image_buffer_layout()?;
         if layout.complete_len as u64 > MAX_BYTES {
             return Err(TiffError::LimitsExceeded);
@@ -52,17 +52,17 @@ impl Bands {
             self.decoder.read_image_bytes(decoded.as_buffer(0).as_bytes_mut())?;
         }
         Ok(match decoded {
-            DecodingResult::U8(values) => self.keep(&values, Samples::Whole(u8::MAX.into()), f64::from),
-            DecodingResult::U16(values) => self.keep(&values, Samples::Whole(u16::MAX.into()), f64::from),
-            DecodingResult::U32(values) => self.keep(&values, Samples::Whole(u32::MAX.into()), f64::from),
-            DecodingResult::U64(values) => self.keep(&values, Samples::Whole(u64::MAX as f64), |value| value as f64),
-            DecodingResult::I8(values) => self.keep(&values, Samples::Whole(i8::MAX.into()), f64::from),
-            DecodingResult::I16(values) => self.keep(&values, Samples::Whole(i16::MAX.into()), f64::from),
-            DecodingResult::I32(values) => self.keep(&values, Samples::Whole(i32::MAX.into()), f64::from),
-            DecodingResult::I64(values) => self.keep(&values, Samples::Whole(i64::MAX as f64), |value| value as f64),
-            DecodingResult::F16(values) => self.keep(&values, Samples::Float, f64::from),
-            DecodingResult::F32(values) => self.keep(&values, Samples::Float, f64::from),
-            DecodingResult::F64(values) => self.keep(&values, Samples::Float, f64::from),
+            DecodingResult::U8(values) => self.keep(values, Number::unsigned(8), f64::from),
+            DecodingResult::U16(values) => self.keep(values, Number::unsigned(16), f64::from),
+            DecodingResult::U32(values) => self.keep(values, Number::unsigned(32), f64::from),
+            DecodingResult::U64(values) => self.keep(values, Number::unsigned(64), |value| value as f64),
+            DecodingResult::I8(values) => self.keep(values, Number::signed(8), f64::from),
+            DecodingResult::I16(values) => self.keep(values, Number::signed(16), f64::from),
+            DecodingResult::I32(values) => self.keep(values, Number::signed(32), f64::from),
+            DecodingResult::I64(values) => self.keep(values, Number::signed(64), |value| value as f64),
+            DecodingResult::F16(values) => self.keep(values, Number::Float, f64::from),
+            DecodingResult::F32(values) => self.keep(values, Number::Float, f64::from),
+            DecodingResult::F64(values) => self.keep(values, Number::Float, f64::from),
         })
     }
 
@@ -87,13 +87,19 @@ impl Bands {
         Ok(())
     }
 
-    fn keep<T: Copy>(&self, values: &[T], samples: Samples, widen: impl Fn(T) -> f64) -> Vec<u8> {
+    fn keep<T: Copy + Send + Sync + 'static>(
+        &self,
+        values: Vec<T>,
+        number: Number,
+        widen: impl Fn(T) -> f64 + Send + Sync + 'static,
+    ) -> Samples {
         let pixels = self.size.0 as usize * self.size.1 as usize;
         let [pixel_step, band_step] = if self.planar { [1, pixels] } else { [values.len() / pixels, 1] };
-        let sample = |pixel: usize, band: usize| {
+        let read = move |pixel: usize, band: usize| {
             values.get(pixel * pixel_step + band * band_step).map_or(0.0, |&value| widen(value))
         };
-        depth::to_rgb(pixels, if self.count < 3 { 1 } else { 3 }, samples, sample)
+        let bands = if self.count < 3 { 1 } else { 3 };
+        Samples::new(self.size.into(), self.orientation, bands, number, Box::new(read))
     }
 }
 

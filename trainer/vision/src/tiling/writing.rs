@@ -4,7 +4,7 @@ use super::Tiling;
 use crate::Code;
 use crate::dataset::{Dataset, Item, Kind, Split, export};
 use crate::files;
-use crate::image::Image;
+use crate::image::{self, Decoded};
 use plumbline_findings::Finding;
 use serde::Serialize;
 use std::collections::HashSet;
@@ -27,8 +27,9 @@ pub struct Written {
     pub difficult: usize,
 }
 
-/// Writes every tile as a PNG, with its labels, into a new or empty folder: oriented boxes as DOTA text, and
-/// the other kinds as COCO JSON. The tile of `a.jpg` at x = 824, y = 0 is `a__824_0.png`.
+/// Writes every tile, with its labels, into a new or empty folder: oriented boxes as DOTA text, and the other kinds
+/// as COCO JSON. The tile of `a.jpg` at x = 824, y = 0 is `a__824_0.png`. Tiles of an image of more than 8 bits are
+/// TIFF files with the same values, so that a model sees tiles and whole images alike.
 ///
 /// One whole image is in memory at a time. `progress` is called after each.
 pub fn write(
@@ -68,16 +69,22 @@ pub fn write(
 }
 
 fn cut(item: &Item, tiling: Tiling, folder: &Path, stem: &str) -> Result<Vec<Item>, Finding> {
-    let image = Image::read(&item.image)?;
-    if [image.width, image.height] != [item.width, item.height] {
+    let decoded = image::decode(&item.image)?;
+    let (size, extension) = match &decoded {
+        Decoded::Bytes(image) => ([image.width, image.height], "png"),
+        Decoded::Deep(samples) => (samples.size, "tif"),
+    };
+    if size != [item.width, item.height] {
         let message = "the image has changed its size since its labels were read";
         return Err(Finding::error(Code::ImageSize, message, "run again").in_file(&item.image));
     }
     let tiles = tiling.labelled(item);
-    let file = |tile: &super::Tile| folder.join(format!("{stem}__{}_{}.png", tile.x, tile.y));
-    files::in_parallel(&tiles, |(tile, _)| tile.crop(&image).write(&file(tile)))
-        .into_iter()
-        .collect::<Result<(), _>>()?;
+    let file = |tile: &super::Tile| folder.join(format!("{stem}__{}_{}.{extension}", tile.x, tile.y));
+    let write = |tile: &super::Tile| match &decoded {
+        Decoded::Bytes(image) => tile.crop(image).write(&file(tile)),
+        Decoded::Deep(samples) => samples.write_tiff([tile.x, tile.y], [tile.width, tile.height], &file(tile)),
+    };
+    files::in_parallel(&tiles, |(tile, _)| write(tile)).into_iter().collect::<Result<(), _>>()?;
     Ok(tiles.into_iter().map(|(tile, objects)| Item::new(file(&tile), tile.width, tile.height, objects)).collect())
 }
 

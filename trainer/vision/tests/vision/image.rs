@@ -2,7 +2,7 @@ use crate::support::{Folder, grey};
 use image::codecs::png::PngEncoder;
 use image::{ExtendedColorType, ImageEncoder};
 use plumbline_findings::Severity::Warning;
-use plumbline_vision::image::{Image, list};
+use plumbline_vision::image::{Depth, Image, is_cut_short, list};
 use std::fs;
 
 fn png(samples: &[u8], width: u32, height: u32, colour: ExtendedColorType, orientation: u8) -> Vec<u8> {
@@ -43,6 +43,14 @@ fn all_eight_orientations_are_applied() {
         let wanted = Image { width, height: 6 / width, rgb: pixels.map(|value| [value; 3]).concat() };
         assert_eq!(Image::read(&path).unwrap(), wanted);
         assert_eq!(folder.dataset().splits[0].items[0].width, width);
+
+        let mut bytes = std::io::Cursor::new(Vec::new());
+        let mut encoder = ::tiff::encoder::TiffEncoder::new(&mut bytes).unwrap();
+        let mut deep = encoder.new_image::<::tiff::encoder::colortype::Gray16>(3, 2).unwrap();
+        deep.encoder().write_tag(::tiff::tags::Tag::Orientation, u16::from(orientation)).unwrap();
+        deep.write_data(&[1, 2, 3, 4, 5, 6]).unwrap();
+        let path = folder.put("deep", bytes.into_inner());
+        assert_eq!(Image::read_with(&path, Depth::Range([0.0, 255.0])).unwrap(), wanted);
     }
 }
 
@@ -109,6 +117,7 @@ fn a_jpeg_cut_short_is_named_and_used() {
     let path = folder.put("a.jpg", &whole[..whole.len() - 200]);
     assert_eq!(folder.findings(Warning), ["image-truncated a.jpg"]);
     assert_eq!(Image::read(&path).unwrap().rgb[..3], [90; 3]);
+    assert!(is_cut_short(&path).unwrap() && !is_cut_short(&folder.put("b.jpg", &whole)).unwrap());
 }
 
 #[test]
@@ -129,7 +138,9 @@ fn a_deep_image_is_scaled_from_the_bits_that_it_uses() {
     for bits in [8, 10, 12, 14, 16] {
         let white = (1u32 << bits) - 1;
         let samples = [0, white / 5, white * 4 / 5, 65535].map(|value| (value as u16).to_ne_bytes()).concat();
-        let image = Image::read(&folder.put("a.png", png(&samples, 4, 1, ExtendedColorType::L16, 1))).unwrap();
+        let image =
+            Image::read_with(&folder.put("a.png", png(&samples, 4, 1, ExtendedColorType::L16, 1)), Depth::OwnBits)
+                .unwrap();
         assert_eq!(image.rgb, [0, 51, 204, 255].map(|value| [value; 3]).concat(), "{bits}");
     }
 }
@@ -142,7 +153,10 @@ fn a_tiff_of_many_bands_or_of_floats_is_read() {
     for (samples, wanted) in [([0.2, 0.8, f32::NAN], [51, 204, 0]), ([-9999.0, 10.0, 50.0], [0, 51, 255])] {
         let mut encoder = ::tiff::encoder::TiffEncoder::new(fs::File::create(folder.join("a.tif")).unwrap()).unwrap();
         encoder.write_image::<::tiff::encoder::colortype::Gray32Float>(3, 1, &samples).unwrap();
-        assert_eq!(Image::read(&folder.join("a.tif")).unwrap().rgb, wanted.map(|value| [value; 3]).concat());
+        assert_eq!(
+            Image::read_with(&folder.join("a.tif"), Depth::OwnBits).unwrap().rgb,
+            wanted.map(|value| [value; 3]).concat()
+        );
     }
 }
 
@@ -166,4 +180,19 @@ fn bands_stored_apart_in_tiles_are_put_together() {
     bytes.extend([0; 4]);
     let wanted = Vec::from_iter((0..18).flat_map(|y| (0..20).flat_map(move |x| [x, y, 200])));
     assert_eq!(Image::read(&Folder::with(&[]).put("a.tif", bytes)).unwrap().rgb, wanted);
+}
+
+#[test]
+fn shrinking_keeps_every_thin_line_equally() {
+    for (width, small) in [(4000u32, 256u32), (500, 256), (300, 256)] {
+        let scale = f64::from(small) / f64::from(width);
+        for line in 100..116 {
+            let row = (0..width).flat_map(|x| [if x == line { 255 } else { 0 }; 3]).collect::<Vec<u8>>();
+            let shrunk = Image { width, height: 20, rgb: row.repeat(20) }.shrunk(scale, [small, 1]);
+            let left: f64 = shrunk.rgb.iter().step_by(3).map(|&level| f64::from(level)).sum();
+            assert!((left - 255.0 * scale).abs() <= 1.0, "{left} of a line at {line} of {width}");
+        }
+    }
+    let odd = Image { width: 3, height: 1, rgb: [[10; 3], [20; 3], [99; 3]].concat() };
+    assert_eq!(odd.halved().rgb, [[15; 3], [99; 3]].concat());
 }

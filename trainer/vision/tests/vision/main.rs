@@ -1,14 +1,19 @@
 //! Tests that need no outside data.
 
 mod coco;
+mod depth;
 mod draw;
 mod exports;
+mod fingerprint;
 mod geometry;
+mod hold_out;
 mod image;
+mod joining;
 mod labels;
 mod layouts;
 mod manual;
 mod masks;
+mod merge;
 mod metrics;
 mod scenes;
 mod support;
