@@ -12,9 +12,10 @@ fn main() {
     shim.cpp(true).std("c++17").warnings(false).include(torch.join("include"));
     // libtorch is built with NDEBUG, and some of its structs change layout without it.
     shim.define("NDEBUG", None);
-    // The kernels' CPU build: on libtorch's threads, and rounding alike on every processor.
+    // The kernels' CPU build: rounding alike on every processor.
     shim.flags(["-fopenmp", "-ffp-contract=off", "-fno-math-errno"]).opt_level(2);
     shim.files(["shim/kernels.cpp", "shim/core.cpp", "shim/tape.cpp"]);
+    shim.files(["shim/cpu_kernels.cpp", "shim/openmp.cpp"]);
     match cuda_headers(torch) {
         Some(headers) => {
             shim.include(headers).files(["shim/cuda.cpp", "shim/nvrtc.cpp"]);
@@ -27,16 +28,33 @@ fn main() {
     }
     shim.compile("plumbline_shim");
     compile_collectives(torch);
-    let mut products = cc::Build::new();
-    products.cpp(true).std("c++17").flag("-ffp-contract=fast").opt_level(2);
-    products.file("shim/orthogonal.cpp").compile("plumbline_orthogonal");
+    compile_cpu_kernels();
 
     println!("cargo::rustc-check-cfg=cfg(cuda)");
     println!("cargo::rerun-if-changed=shim");
     println!("cargo::rerun-if-changed=kernels");
+    println!("cargo::rerun-if-changed=cpu");
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
     println!("cargo::metadata=libtorch_lib={}", lib.display());
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
+}
+
+/// The inner loops are compiled for each set of vector instructions, and the kernels pick one when they run.
+fn compile_cpu_kernels() {
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").flag("-fno-math-errno");
+    let sources =
+        ["conv", "norm", "orthogonal", "patch", "pool", "sum", "weight_grad"].map(|name| format!("cpu/{name}.cpp"));
+    build.clone().opt_level(3).files(sources).compile("plumbline_cpu");
+
+    let mut sets = vec![("4", &[][..])];
+    if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "x86_64") {
+        sets.extend([("8", &["-mavx2", "-mfma"][..]), ("16", &["-mavx512f", "-mfma"])]);
+    }
+    build.opt_level(2).flag("-ffp-contract=fast").file("cpu/loops/all.cpp");
+    for (lanes, flags) in sets {
+        build.clone().define("LANES", lanes).flags(flags).compile(&format!("plumbline_loops{lanes}"));
+    }
 }
 
 fn compile_collectives(torch: &Path) {

@@ -1,7 +1,8 @@
-// The kernels compiled for the CPU, and the operator that launches one on either device. As an operator, a launch
-// shows in traces and on tapes. The CPU build's signature also checks the arguments of a launch on a GPU.
+// The CPU build of the kernels that a GPU shares, and the operator that launches a kernel on either device. Because it is
+// an operator, a launch shows in traces and on tapes. The CPU build's signature also checks the arguments on a GPU.
 #include "kernels.h"
-#include "orthogonal.h"
+#include "../cpu/pool.h"
+#include "cpu_kernels.h"
 
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
@@ -34,15 +35,6 @@ namespace norm_bf16 {
 typedef Bf16 Activation;
 #include "../kernels/norm.cu"
 } // namespace norm_bf16
-
-// CPU only. Blocks take the matrices (count, 3: start, rows, columns) in turn, since their costs differ widely.
-void update_orthogonalise(Place, const float *flat, const i64 *matrices, const float *scales, i64 *taken, float *out,
-                          i64 count) {
-  for (i64 index; (index = __atomic_fetch_add(taken, 1, __ATOMIC_RELAXED)) < count;) {
-    const i64 *matrix = matrices + 3 * index;
-    plumbline::orthogonalise(flat + matrix[0], matrix[1], matrix[2], scales[index], out + matrix[0]);
-  }
-}
 } // namespace host
 
 using namespace plumbline;
@@ -97,8 +89,11 @@ struct Launch {
       };
       return std::apply(on_gpu, values);
     }
-    at::parallel_for(0, blocks, 1, [&](int64_t first, int64_t end) {
-      for (auto block = first; block < end; block++) {
+    // Blocks may be tiny, so a task is several.
+    const int64_t tasks = std::min<int64_t>(blocks, 32 * at::get_num_threads());
+    cpu::for_each_index(at::get_num_threads(), tasks, [&](int64_t task) {
+      const cpu::Range own = cpu::Range{0, blocks}.part(task, tasks);
+      for (auto block = own.first; block < own.end; block++) {
         std::apply([&](Parameters... value) { kernel({block, static_cast<int>(threads)}, value...); }, values);
       }
     });
@@ -125,7 +120,6 @@ const std::map<std::pair<std::string, std::string>, void (*)(Launch &)> kKernels
     ENTRY("update", host, update_squares),
     ENTRY("update", host, update_decide),
     ENTRY("update", host, update_direction),
-    ENTRY("update", host, update_orthogonalise),
     ENTRY("update", host, newton_squares),
     ENTRY("update", host, newton_begin),
     ENTRY("update", host, newton_product),
@@ -138,6 +132,7 @@ void launch(c10::string_view module, c10::string_view name, int64_t blocks, int6
             at::IntArrayRef integers, at::ArrayRef<double> reals) {
   TORCH_CHECK(blocks >= 0 && blocks <= INT32_MAX && threads > 0 && threads <= MOST_THREADS, "cannot launch ", blocks,
               " blocks of ", threads, " threads");
+  if (module == "cpu") return run_cpu_kernel(std::string(name), at::get_num_threads(), tensors, integers, reals);
   Launch launch{std::string(module), std::string(name), blocks, threads, tensors, integers, reals, tensors.at(0).device()};
   kKernels.at({launch.module, launch.name})(launch);
 }
@@ -147,7 +142,7 @@ const c10::TypedOperatorHandle<decltype(launch)> &launch_operator() {
     auto *library = new torch::Library(torch::Library::DEF, "plumbline", std::nullopt, __FILE__, __LINE__);
     library->def("launch(str module, str name, int blocks, int threads, Tensor[] tensors, int[] integers, float[] reals) -> ()",
                  torch::dispatch(c10::DispatchKey::CompositeExplicitAutograd, &launch));
-    // Gradients are the caller's business.
+    // Autograd ignores a launch: the caller computes the gradients.
     library->impl("launch", torch::dispatch(c10::DispatchKey::Autograd, torch::CppFunction::makeFallthrough()));
     return c10::Dispatcher::singleton().findSchemaOrThrow("plumbline::launch", "").typed<decltype(launch)>();
   }();

@@ -13,6 +13,8 @@ unsafe extern "C" {
     pub fn plumbline_libtorch_version() -> *const c_char;
     pub fn plumbline_set_deterministic(on: bool) -> Failure;
     pub fn plumbline_keep_freed_memory();
+    pub fn plumbline_stop_openmp_spinning() -> Failure;
+    pub fn plumbline_cpu_widest_lanes() -> c_int;
     pub fn plumbline_gradients(
         outputs: *const *const C_tensor,
         seeds: *const *const C_tensor,

@@ -3,24 +3,24 @@
 //! The wrappers check every shape and index that a kernel relies on. Like tch's operators, they panic on misuse
 //! and when libtorch fails.
 
+pub mod cpu;
 mod keypoints;
 mod loss;
 mod mask;
 mod module;
 mod newton_schulz;
 mod norm;
-mod orthogonal;
 mod render;
 mod trials;
 mod update;
 
+pub use cpu::{HostOrthogonaliser, Matrix};
 pub use keypoints::{FLOW_WEIGHTS, KeypointLoss, keypoint_loss};
 pub use loss::{BranchLoss, BranchResult, branch_loss};
 pub use mask::{MaskLoss, mask_loss};
 pub use module::Module;
 pub use newton_schulz::TiledOrthogonaliser;
-pub use norm::{Destination, Norm, Piece};
-pub use orthogonal::{HostOrthogonaliser, Matrix};
+pub use norm::{Activation, Destination, Norm, Piece};
 pub use render::{Paste, Recipe, Source, Tile, render};
 pub use trials::{Trial, difference};
 pub use update::{Update, UpdateBuffers, UpdateRule};
@@ -114,6 +114,19 @@ unsafe fn launch(module: Module, name: &CStr, blocks: i64, threads: i64, argumen
     if LAUNCHER.with_borrow_mut(|launcher| launcher.as_mut().map(substitute)).is_some() {
         return;
     }
+    if let Argument::Pointer(Some(first)) = arguments[0]
+        && let Device::Cuda(index) = first.device()
+    {
+        module.load(index).unwrap_or_else(|error| panic!("{error}"));
+    }
+    // SAFETY: the caller's promise.
+    unsafe { launch_by_name(module.name(), name, blocks, threads, arguments) }
+}
+
+/// # Safety
+///
+/// As for [`launch`].
+unsafe fn launch_by_name(module: &CStr, name: &CStr, blocks: i64, threads: i64, arguments: &[Argument<'_>]) {
     let (mut tensors, mut integers, mut reals) = (Vec::new(), Vec::new(), Vec::new());
     for argument in arguments {
         match *argument {
@@ -122,15 +135,10 @@ unsafe fn launch(module: Module, name: &CStr, blocks: i64, threads: i64, argumen
             Argument::Real(value) => reals.push(value),
         }
     }
-    if let Argument::Pointer(Some(first)) = arguments[0]
-        && let Device::Cuda(index) = first.device()
-    {
-        module.load(index).unwrap_or_else(|error| panic!("{error}"));
-    }
     // SAFETY: the lists have the lengths given and outlive the call; the rest is the caller's promise.
     let outcome = ffi::check(unsafe {
         ffi::plumbline_kernel_launch(
-            module.name().as_ptr(),
+            module.as_ptr(),
             name.as_ptr(),
             blocks,
             threads,

@@ -6,6 +6,17 @@ use tch::{Kind, Tensor};
 /// An eighth of `MOST_CHANNELS` in `norm.cu`.
 const MOST_LANES: i64 = 4;
 
+/// The function that follows a norm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    /// None.
+    Identity = 0,
+    /// x · sigmoid(x)
+    Silu = 1,
+    /// max(x, 0)
+    Relu = 2,
+}
+
 /// One norm of a network. Maps are (batch, channels, height, width), with a multiple of 8 channels.
 pub struct Norm<'a> {
     /// (channels) in fp32, like `shift`.

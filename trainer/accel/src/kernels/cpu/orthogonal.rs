@@ -1,8 +1,9 @@
-//! Muon's orthogonalisation on the CPU: `shim/orthogonal.cpp`. On a GPU, cuBLAS does better.
+//! Muon's orthogonalisation on the CPU: `cpu/orthogonal.cpp`. On a GPU, cuBLAS does better.
 
-use super::{Module, arguments, assert_dense, launch};
+use super::Vectors;
+use crate::kernels::arguments;
 use std::cmp::Reverse;
-use tch::{Device, Kind, Tensor};
+use tch::Tensor;
 
 /// A row-major matrix in a flat buffer.
 pub struct Matrix {
@@ -36,13 +37,8 @@ impl HostOrthogonaliser {
 
     /// From the flat fp32 matrices to their results.
     pub fn apply(&self, flat: &Tensor) -> Tensor {
-        assert_dense(flat, &[self.length]);
-        assert_eq!(flat.device(), Device::Cpu);
-        let (taken, out) = (Tensor::zeros([], (Kind::Int64, Device::Cpu)), flat.empty_like());
-        let count = self.scales.size()[0];
-        let arguments = arguments![flat, &self.matrices, &self.scales, &taken, &out, count];
-        // SAFETY: the matrices cover `flat` and `out` exactly, and each is taken by one block.
-        unsafe { launch(Module::Update, c"update_orthogonalise", count, 1, &arguments) }
+        let out = flat.empty_like();
+        Vectors::widest().run(c"orthogonalise", arguments![&self.matrices, self.length, &self.scales, flat, &out]);
         out
     }
 }

@@ -1,0 +1,208 @@
+// A convolution's output and its input's gradient. Both are sums over a window that moves across a map.
+//
+// With a stride, the cells of the input's gradient fall into stride x stride phases. Each phase uses its own taps of
+// the kernel, so no product with an inserted zero is computed. The forward pass has one phase.
+#include "patch.h"
+#include "transpose.h"
+
+#include <algorithm>
+
+namespace plumbline::cpu {
+namespace {
+
+// The taps that one phase uses along one axis.
+struct Taps {
+  // They are `count` neighbouring cells, from `first` cells after the window's start.
+  i64 first, count;
+  // The kernel's index for the first of them, and its change from one to the next.
+  i64 kernel_first, kernel_step;
+
+  i64 kernel_index(i64 tap) const { return kernel_first + tap * kernel_step; }
+};
+
+struct Phase {
+  Taps down, across;
+  // Its first cell in the output.
+  i64 y, x;
+  // As `Product` reads them.
+  float *weights;
+};
+
+class Pass {
+  const Machine machine;
+  const Conv &conv;
+  const Sweep sweep;
+  const Map &out;
+  const bool backward;
+  const Loops &loops;
+  // The phases along one axis, which is also the distance between two cells of a phase.
+  const i64 period;
+  const i64 panel_width, panels;
+  std::vector<Phase> phases;
+
+  // The inputs that each tap has for one output channel.
+  i64 inputs() const { return conv.depthwise ? 1 : sweep.source.channels; }
+
+  void pack_panel(const Phase &phase, i64 panel) const {
+    const i64 first = panel * panel_width, width = std::min(panel_width, out.channels - first);
+    const i64 taps = conv.side * conv.side, depth = inputs();
+    float *to = phase.weights + first * phase.down.count * phase.across.count * depth;
+    for (i64 y = 0; y < phase.down.count; y++) {
+      for (i64 x = 0; x < phase.across.count; x++, to += depth * width) {
+        const i64 tap = phase.down.kernel_index(y) * conv.side + phase.across.kernel_index(x);
+        if (backward && !conv.depthwise) {
+          copy_rows(conv.weights + tap * out.channels + first, taps * out.channels, depth, width, to, width);
+        } else {
+          transpose(conv.weights + (first * taps + tap) * depth, taps * depth, width, depth, to, width);
+        }
+      }
+    }
+  }
+
+  // Where the cells of a phase lie in the output. Those beyond its edge go to a spare cell.
+  float *const *list_outputs(const Phase &phase, Range rows) const {
+    thread_local std::vector<float *> cells;
+    thread_local Scratch spare;
+    cells.resize(rows.size() * sweep.width + kSpareCells);
+    float **next = cells.data(), *nowhere = spare.room_for(out.channels);
+    const i64 step = period * out.stride, columns = divide_up(out.width - phase.x, period);
+    for (i64 row = rows.first; row < rows.end; row++, next += sweep.width) {
+      const i64 y = row % sweep.height * period + phase.y, count = y < out.height ? columns : 0;
+      float *first = count > 0 ? out.cell(row / sweep.height, y, phase.x) : nowhere;
+      for (i64 x = 0; x < count; x++) next[x] = first + x * step;
+      std::fill(next + count, next + sweep.width, nowhere);
+    }
+    std::fill_n(next, kSpareCells, next[-1]);
+    return cells.data();
+  }
+
+  void compute(Range rows, Range channels, const float *bias) const {
+    thread_local Patch patch;
+    patch.load(sweep, rows);
+    const i64 cell = sweep.source.channels;
+    for (const Phase &phase : phases) {
+      const i64 offset = phase.down.first * patch.run_step + phase.across.first * cell;
+      Product product{patch.windows.data(),
+                      list_outputs(phase, rows),
+                      rows.size() * sweep.width,
+                      offset,
+                      phase.down.count,
+                      patch.run_step,
+                      phase.across.count * cell,
+                      phase.weights,
+                      bias,
+                      out.channels,
+                      0,
+                      0};
+      // Every tile of cells reads these panels, so they should stay in the second-level cache.
+      constexpr i64 kCachedWeights = 32 << 10;
+      const i64 round = panel_width * divide_up(kCachedWeights, panel_width * (product.runs * product.depth + 1));
+      for (product.first = channels.first; product.first < channels.end; product.first = product.end) {
+        product.end = std::min(product.first + round, channels.end);
+        (conv.depthwise ? loops.multiply_depthwise : loops.multiply)(product);
+      }
+    }
+  }
+
+public:
+  const i64 block_rows, blocks;
+
+  Pass(Machine machine, const Conv &conv, const Sweep &sweep, const std::vector<Taps> &axis, const Map &out,
+       bool backward)
+      : machine(machine), conv(conv), sweep(sweep), out(out), backward(backward), loops(machine.loops(out.channels)),
+        period(axis.size()), panel_width(conv.depthwise ? out.channels : loops.panel_width(out.channels)),
+        panels(divide_up(out.channels, panel_width)), block_rows(sweep.block_rows(period * period * out.channels)),
+        blocks(divide_up(sweep.rows(), block_rows)) {
+    thread_local Scratch packed;
+    const i64 weight_count = conv.side * conv.side * inputs() * out.channels;
+    float *weights = packed.room_for(weight_count);
+    for (i64 y = 0; y < period; y++) {
+      for (i64 x = 0; x < period; x++) {
+        phases.push_back({axis[y], axis[x], y, x, weights});
+        weights += axis[y].count * axis[x].count * inputs() * out.channels;
+      }
+    }
+    for_each_index(machine.threads_for(weight_count), panels, [&](i64 panel) {
+      for (const Phase &phase : phases) pack_panel(phase, panel);
+    });
+  }
+
+  Range rows_of(i64 block) const { return {block * block_rows, std::min((block + 1) * block_rows, sweep.rows())}; }
+
+  // Calls `then(block, channels)` on each part of the output, while that is still in the cache.
+  template <class Then> void run(const float *bias, Then then) const {
+    // Small maps have too few blocks for all threads to end together, so their channels are shared out too.
+    const i64 parts = machine.threads == 1 ? 1 : std::min(panels, divide_up(10 * machine.threads, blocks));
+    for_each_index(machine.threads, blocks * parts, [&](i64 task) {
+      const Range own = Range{0, panels}.part(task % parts, parts);
+      const Range channels{own.first * panel_width, std::min(own.end * panel_width, out.channels)};
+      compute(rows_of(task / parts), channels, bias);
+      then(task / parts, channels);
+    });
+  }
+};
+
+// `partial` is (blocks, 3, channels): a block's first cell, and the sums of its cells' differences from that one and of
+// their squares. Measured from zero, the variance would be lost to rounding where the mean is much larger.
+void combine_moments(const Pass &pass, const float *partial, const Map &y, const Statistics &statistics) {
+  const i64 channels = y.channels;
+  std::vector<double> sums(channels), squares(channels);
+  for (i64 block = 0; block < pass.blocks; block++) {
+    const float *own = partial + block * 3 * channels;
+    const double count = pass.rows_of(block).size() * y.width;
+    for (i64 channel = 0; channel < channels; channel++) {
+      const double shift = static_cast<double>(own[channel]) - partial[channel], sum = own[channels + channel];
+      sums[channel] += sum + count * shift;
+      squares[channel] += own[2 * channels + channel] + shift * (2 * sum + count * shift);
+    }
+  }
+  const double count = y.cells();
+  for (i64 channel = 0; channel < channels; channel++) {
+    const double offset = sums[channel] / count, mean = partial[channel] + offset;
+    const double variance = std::max(squares[channel] / count - offset * offset, 0.0);
+    float &running_mean = statistics.running_mean[channel], &running_variance = statistics.running_variance[channel];
+    statistics.mean[channel] = mean, statistics.variance[channel] = variance;
+    running_mean += statistics.momentum * (mean - running_mean);
+    running_variance += statistics.momentum * (variance * count / (count - 1) - running_variance);
+  }
+}
+
+} // namespace
+
+void conv_forward(Machine machine, const Conv &conv, const Map &x, const float *bias, const Map &y,
+                  const Statistics *statistics) {
+  const Sweep sweep{x, y.height, y.width, conv.side, conv.stride, -conv.padding};
+  const Pass pass(machine, conv, sweep, {{0, conv.side, 0, 1}}, y, false);
+  if (!statistics) return pass.run(bias, [](i64, Range) {});
+
+  thread_local Scratch scratch;
+  float *partial = scratch.room_for(pass.blocks * 3 * y.channels);
+  pass.run(bias, [&](i64 block, Range channels) {
+    const i64 first = pass.rows_of(block).first * y.width, end = pass.rows_of(block).end * y.width;
+    float *pivot = partial + block * 3 * y.channels, *sums = pivot + y.channels, *squares = sums + y.channels;
+    for (i64 channel = channels.first; channel < channels.end; channel++) {
+      pivot[channel] = y.data[first * y.stride + channel], sums[channel] = squares[channel] = 0;
+    }
+    const Columns part{y.data + channels.first, y.stride, channels.first, channels.end};
+    machine.loops(y.channels).sum_moments(part, first, end, pivot, sums, squares);
+  });
+  combine_moments(pass, partial, y, *statistics);
+}
+
+void conv_input_grad(Machine machine, const Conv &conv, const Map &y_grad, const Map &x_grad) {
+  // Along an axis, input cell i got kernel index k from output cell (i + padding - k) / stride, where that is whole.
+  const i64 stride = conv.stride;
+  std::vector<Taps> axis;
+  i64 start = conv.padding / stride, end = start + 1;
+  for (i64 phase = 0; phase < stride; phase++) {
+    const i64 lowest = (phase + conv.padding) % stride, count = divide_up(conv.side - lowest, stride);
+    const i64 first = (phase + conv.padding) / stride - count + 1;
+    axis.push_back({first, count, lowest + (count - 1) * stride, -stride});
+    if (count > 0) start = std::min(start, first), end = std::max(end, first + count);
+  }
+  for (Taps &taps : axis) taps.first -= start;
+  const Sweep sweep{y_grad, divide_up(x_grad.height, stride), divide_up(x_grad.width, stride), end - start, 1, start};
+  Pass(machine, conv, sweep, axis, x_grad, true).run(nullptr, [](i64, Range) {});
+}
+
+} // namespace plumbline::cpu
