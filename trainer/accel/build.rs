@@ -13,7 +13,7 @@ fn main() {
     // libtorch is built with NDEBUG, and some of its structs change layout without it.
     shim.define("NDEBUG", None);
     // The kernels' CPU build: rounding alike on every processor.
-    shim.flags(["-fopenmp", "-ffp-contract=off", "-fno-math-errno"]).opt_level(2);
+    shim.flags(["-fopenmp", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]).opt_level(2);
     shim.files(["shim/kernels.cpp", "shim/core.cpp", "shim/tape.cpp"]);
     shim.files(["shim/cpu_kernels.cpp", "shim/openmp.cpp"]);
     match cuda_headers(torch) {

@@ -23,6 +23,15 @@ struct Recipe {
   Tile tiles[MOST_TILES];
 };
 
+// A thread draws PIXELS pixels at a time. A CPU recolours them side by side, in vectors.
+#ifdef __CUDACC_RTC__
+#define PIXELS 1
+#define EACH_CHANNEL(channel) UNROLL for (int channel = 0; channel < 3; channel++)
+#else
+#define PIXELS 16
+#define EACH_CHANNEL(channel) _Pragma("GCC unroll 3") for (int channel = 0; channel < 3; channel++)
+#endif
+
 // What shows where no image does.
 #define GREY 114.0f
 
@@ -76,7 +85,7 @@ INLINE void recolour(float *rgb, float turn, float saturation_gain, float bright
   float hue = (value == red ? 0 : value == green ? 2 : 4) + rise / larger(chroma, 1e-12f) + 6 * turn;
   float saturation = smaller(chroma / larger(value, 1e-12f) * saturation_gain, 1.0f);
   value = smaller(value * brightness_gain, 255.0f);
-  UNROLL for (int channel = 0; channel < 3; channel++) {
+  EACH_CHANNEL(channel) {
     float apart = fabsf(hue - 2 * channel), around = smaller(apart, fabsf(apart - 6));
     rgb[channel] = value - value * saturation * clamped(around - 1, 0.0f, 1.0f);
   }
@@ -92,25 +101,34 @@ KERNEL(render, const double *recipes, const u8 *resident, const u8 *passing, u8 
   EACH_THREAD(thread) for (int tile = thread; tile < tile_count; tile += THREADS) {
     lines[tile] = line_of(recipe.tiles[tile], resident, passing, BLOCK % side + 0.5, side);
   }
-  EACH_THREAD(thread) for (int column = thread; column < side; column += THREADS) {
-    float rgb[3] = {GREY, GREY, GREY};
-    bool pasted = first_pasted < tile_count && (stencil[column >> 3] >> (column & 7) & 1);
-    for (int tile = pasted ? first_pasted : 0; tile < (pasted ? tile_count : first_pasted); tile++) {
+  EACH_THREAD(thread) for (int first = thread * PIXELS; first < side; first += THREADS * PIXELS) {
+    const int count = smaller<int>(PIXELS, side - first);
+    float planes[3][PIXELS];
+    for (int index = 0; index < PIXELS; index++) planes[0][index] = planes[1][index] = planes[2][index] = GREY;
+    for (int tile = 0; tile < tile_count; tile++) {
       const Line &line = lines[tile];
-      if (column < line.first || column >= line.end) continue;
-      Neighbours x = neighbours(line.x + (column - line.first) * line.step_x, line.width);
-      Neighbours y = neighbours(line.y + (column - line.first) * line.step_y, line.height);
-      const u8 *upper = line.pixels + y.low * line.width * 3, *lower = line.pixels + y.high * line.width * 3;
-      UNROLL for (int channel = 0; channel < 3; channel++) {
-        float a = upper[x.low * 3 + channel], b = upper[x.high * 3 + channel];
-        float c = lower[x.low * 3 + channel], d = lower[x.high * 3 + channel];
-        float above = a + (b - a) * x.share, below = c + (d - c) * x.share;
-        rgb[channel] += line.weight * (above + (below - above) * y.share - GREY);
+      for (int column = larger(first, line.first); column < smaller(first + count, line.end); column++) {
+        bool pasted = first_pasted < tile_count && (stencil[column >> 3] >> (column & 7) & 1);
+        if (pasted != (tile >= first_pasted)) continue;
+        Neighbours x = neighbours(line.x + (column - line.first) * line.step_x, line.width);
+        Neighbours y = neighbours(line.y + (column - line.first) * line.step_y, line.height);
+        const u8 *upper = line.pixels + y.low * line.width * 3, *lower = line.pixels + y.high * line.width * 3;
+        EACH_CHANNEL(channel) {
+          float a = upper[x.low * 3 + channel], b = upper[x.high * 3 + channel];
+          float c = lower[x.low * 3 + channel], d = lower[x.high * 3 + channel];
+          float above = a + (b - a) * x.share, below = c + (d - c) * x.share;
+          planes[channel][PIXELS == 1 ? 0 : column - first] += line.weight * (above + (below - above) * y.share - GREY);
+        }
       }
     }
-    recolour(rgb, turn, saturation, brightness);
-    UNROLL for (int channel = 0; channel < 3; channel++) {
-      out[(BLOCK * side + column) * 3 + channel] = (u8)clamped(rgb[channel] + 0.5f, 0.0f, 255.0f);
+    int levels[3][PIXELS];
+    for (int index = 0; index < PIXELS; index++) {
+      float rgb[3] = {planes[0][index], planes[1][index], planes[2][index]};
+      recolour(rgb, turn, saturation, brightness);
+      EACH_CHANNEL(channel) levels[channel][index] = clamped(rgb[channel] + 0.5f, 0.0f, 255.0f);
+    }
+    for (int pixel = 0; pixel < count; pixel++) {
+      EACH_CHANNEL(channel) out[(BLOCK * side + first + pixel) * 3 + channel] = levels[channel][pixel];
     }
   }
 }

@@ -170,7 +170,7 @@ fn a_missing_barrier_is_found() {
 #[should_panic(expected = "AddressSanitizer: heap-buffer-overflow")]
 fn a_write_past_the_end_is_found() {
     let device = ThreadedDevice::start(&[Module::Render], "address", |source| {
-        source.replace("column < side;", "column <= side;")
+        source.replace("first + pixel) * 3", "first + pixel + 1) * 3")
     });
     compare_with_cpu_build(device, &[Trial::Render]);
 }
