@@ -1,5 +1,7 @@
 //! The one shape in which Plumbline's tools report a problem in a data set, a setting or a ledger.
 
+pub mod files;
+
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::fmt;
