@@ -4,6 +4,7 @@ use crate::sandbox::Sandbox;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
+use strum::VariantArray;
 
 fn in_repository(path: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -17,20 +18,16 @@ fn the_settings_page_lists_todays_settings() {
 }
 
 #[test]
-fn every_code_is_in_the_manual() {
-    let pages = ["docs/trainer/findings.md", "docs/trainer/data.md"];
-    let pages = pages.map(|page| fs::read_to_string(in_repository(page)).unwrap()).concat();
-    let mut codes = BTreeSet::new();
-    for entry in walkdir::WalkDir::new(in_repository("trainer")).into_iter().map(Result::unwrap) {
-        if entry.path().extension().is_some_and(|extension| extension == "rs") {
-            let source = fs::read_to_string(entry.path()).unwrap();
-            let calls =
-                ["Finding::error(", "Finding::warning(", "Finding::note("].map(|call| source.split(call).skip(1));
-            let literal = |call: &str| Some(call.trim_start().strip_prefix('"')?.split_once('"')?.0.to_owned());
-            codes.extend(calls.into_iter().flatten().filter_map(literal));
-        }
-    }
-    assert!(codes.contains("run-exists"));
-    codes.retain(|code| !pages.contains(&format!("`{code}`")));
-    assert_eq!(codes, BTreeSet::new());
+fn the_published_schema_is_current() {
+    let published = fs::read_to_string(in_repository("docs/schemas/settings.json")).unwrap();
+    let help = "run `cargo xtask train settings --schema > docs/schemas/settings.json`";
+    assert!(Sandbox::new().succeed("settings --schema").stdout == published, "{help}");
+}
+
+#[test]
+fn the_page_of_findings_lists_exactly_the_codes() {
+    let page = fs::read_to_string(in_repository("docs/trainer/findings.md")).unwrap();
+    let first_cells = page.lines().filter(|line| line.starts_with("| `")).filter_map(|row| row.split('|').nth(1));
+    let listed: BTreeSet<_> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    assert_eq!(listed, plumbline_trainer::Code::VARIANTS.iter().map(<&str>::from).collect());
 }

@@ -1,5 +1,6 @@
 //! Failures as findings, including those that tch raises as panics.
 
+use crate::Code;
 use plumbline_findings::Finding;
 use std::cell::Cell;
 use std::fmt;
@@ -11,23 +12,45 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why the work stopped: one finding or more, each with what to do about it.
 #[derive(Debug)]
-pub struct Error(Vec<Finding>);
+pub struct Error {
+    findings: Vec<Finding>,
+    leader_lost: bool,
+}
 
 impl Error {
     /// Everything that was found. At least one finding is an error.
     pub fn findings(&self) -> &[Finding] {
-        &self.0
+        &self.findings
     }
 
-    /// Fails if any of `findings` is an error, and hands them back otherwise.
-    pub(crate) fn unless_clean(findings: Vec<Finding>) -> Result<Vec<Finding>> {
-        if findings.iter().any(Finding::is_error) { Err(Self(findings)) } else { Ok(findings) }
+    /// Whether one of the findings has this code.
+    pub fn has(&self, code: Code) -> bool {
+        self.findings.iter().any(|finding| finding.code == <&str>::from(code))
     }
 
-    pub(crate) fn io(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
-        Finding::error("io", format!("cannot {action}: {cause}"), "check the path, its permissions and the free space")
-            .in_file(path)
-            .into()
+    /// Whether this is a job of several ranks whose rank 0 is gone, so that rank 0 cannot report the failure.
+    pub fn is_leader_lost(&self) -> bool {
+        self.leader_lost
+    }
+
+    pub(crate) fn with_leader_lost(self, leader_lost: bool) -> Self {
+        Self { leader_lost, ..self }
+    }
+
+    /// Fails if any of `findings` is an error, and returns them otherwise.
+    pub fn check(findings: Vec<Finding>) -> Result<Vec<Finding>> {
+        if findings.iter().any(Finding::is_error) { Err(Self { findings, leader_lost: false }) } else { Ok(findings) }
+    }
+
+    /// A file operation that failed. `action` completes the words "cannot …".
+    pub fn io(action: &str, path: &Path, cause: impl fmt::Display) -> Self {
+        Finding::error(
+            Code::Io,
+            format!("cannot {action}: {cause}"),
+            "check the path, its permissions and the free space",
+        )
+        .in_file(path)
+        .into()
     }
 
     /// A failure inside libtorch, cut off before its C++ stack.
@@ -37,24 +60,24 @@ impl Error {
         let first_line = message.split("\\n").flat_map(str::lines).next().unwrap_or_default();
         let exhausted = ["out of memory", "can't allocate memory", "ALLOC_FAILED", "bad_alloc"];
         if exhausted.iter().any(|sign| first_line.contains(sign)) {
-            return Finding::error(OUT_OF_MEMORY, first_line, "").into();
+            return Finding::error(Code::OutOfMemory, first_line, "").into();
         }
         let help = "run `plumb-train doctor`; if it finds nothing, this is a bug in the trainer or in your objective";
-        Finding::error("internal", first_line, help).into()
+        Finding::error(Code::Internal, first_line, help).into()
     }
 
-    /// For tensor work, which fails by panicking. [`catching`] returns this error as it is.
+    /// Raises this error as a panic, the way tch operators fail. [`catching`] turns it back into this error.
     pub(crate) fn unwind(self) -> ! {
         panic::resume_unwind(Box::new(self))
     }
 
     pub(crate) fn is_out_of_memory(&self) -> bool {
-        self.0.iter().any(|finding| finding.code == OUT_OF_MEMORY)
+        self.has(Code::OutOfMemory)
     }
 
-    /// Whether it names the ranks concerned by itself.
+    /// Whether the message already says which ranks are concerned.
     pub(crate) fn is_about_ranks(&self) -> bool {
-        self.0.iter().any(|finding| finding.code.starts_with("rank"))
+        [Code::RankAbsent, Code::RankLost, Code::RanksDiffer].into_iter().any(|code| self.has(code))
     }
 
     pub(crate) fn out_of_memory(message: String, batch_to_try: usize) -> Self {
@@ -62,12 +85,12 @@ impl Error {
             0 => "even one image does not fit: try a smaller --size or --scale".to_owned(),
             batch => format!("try --batch {batch}; in a fit, --trainer.accumulate keeps the images per update"),
         };
-        Finding::error(OUT_OF_MEMORY, message, help).into()
+        Finding::error(Code::OutOfMemory, message, help).into()
     }
 
     /// Names the batch size to try, if libtorch ran out of memory at `batch`.
     pub(crate) fn at_batch(self, batch: usize) -> Self {
-        match &self.0[..] {
+        match &self.findings[..] {
             [only] if self.is_out_of_memory() && only.help.is_empty() => {
                 Self::out_of_memory(only.message.clone(), batch / 2)
             }
@@ -76,11 +99,9 @@ impl Error {
     }
 }
 
-const OUT_OF_MEMORY: &str = "out-of-memory";
-
 impl From<Finding> for Error {
     fn from(finding: Finding) -> Self {
-        Self(vec![finding])
+        Self { findings: vec![finding], leader_lost: false }
     }
 }
 
@@ -92,7 +113,7 @@ impl From<plumbline_accel::Error> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"))
+        f.write_str(&self.findings.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"))
     }
 }
 
@@ -102,8 +123,8 @@ thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs tensor work. tch's operators panic on any libtorch error, running out of memory among them.
-pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs `work`, and turns a panic into an error. tch operators panic on any libtorch error, such as lack of memory.
+pub fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = CATCHING.replace(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);
@@ -118,7 +139,7 @@ pub(crate) fn catching<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 /// Keeps the panics that [`catching`] reports as errors off the terminal, unless a backtrace was asked for.
-pub(crate) fn silence_caught_panics() {
+pub fn silence_caught_panics() {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if !CATCHING.get() || std::env::var_os("PLUMB_BACKTRACE").is_some() {

@@ -1,7 +1,7 @@
 //! Trains real-time detectors on libtorch, replaying the whole step as a CUDA graph.
 //!
 //! [`Fit`] runs what `plumb-train fit` runs, with the same [`Config`]. To train on a loss of your own,
-//! implement [`Objective`].
+//! implement [`Objective`]. [`Model`] loads a checkpoint, and predicts, validates and exports.
 //!
 //! Link arguments do not pass from a library to its users, so your package's `build.rs` tells your
 //! binary where libtorch is:
@@ -11,53 +11,65 @@
 //! println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
 //! ```
 
-// In the order in which data flows.
+// The layers. Each module may use those above it, and none below. `docs/architecture.md` describes them, and a test
+// of the workspace reads this order. The blank lines keep rustfmt from sorting them.
+mod text;
+
+mod code;
+
+mod error;
+
+mod files;
+
 mod config;
 
-mod data;
+mod runtime;
+
+mod graph;
 
 mod model;
 
-mod objective;
+mod data;
+
+mod loss;
+
+mod tasks;
 
 mod optim;
 
-mod step;
+mod checkpoint;
 
-mod fit;
+mod infer;
 
-mod evaluate;
-
-mod predict;
-
-mod export;
+mod train;
 
 mod report;
 
-// What those share.
-mod checkpoint;
+mod fit;
+
+pub mod diagnose;
+
 mod cli;
-mod device;
-mod error;
-mod files;
-mod kernels;
-mod onnx;
-mod ranks;
-mod task;
+
 #[cfg(test)]
 mod testing;
 
+pub use checkpoint::{Epoch, Steps};
 pub use cli::main;
-pub use config::Config;
-pub use error::{Error, Result};
-pub use fit::{Epoch, Event, Fit, Steps, Summary};
+pub use code::Code;
+pub use config::{Config, DeviceName, TaskName};
+pub use data::Tiler;
+pub use error::{Error, Result, catching, silence_caught_panics};
+pub use files::{dataset_name, unused_folder};
+pub use fit::Fit;
+pub use infer::{DetectOptions, ExportOptions, Exported, Format, Model, PredictOptions, Predicted, Validation};
+pub use loss::{Batch, Objective, Targets};
 pub use model::{Branch, Stem};
-pub use objective::{Batch, Objective, Targets};
 pub use plumbline_findings::{Finding, Severity};
+pub use plumbline_vision::geometry::Detection;
+pub use plumbline_vision::image::Image;
+pub use runtime::Launch;
 /// The version of tch whose tensors an [`Objective`] handles.
 pub use tch;
-
-/// "1 image", or "2 images".
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
+pub use text::counted;
+pub use train::{Event, LAST, REPORT, Summary};

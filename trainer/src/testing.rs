@@ -1,27 +1,30 @@
-//! What the unit tests share.
+//! What the unit tests share. It is the only way by which a test may reach a lower layer.
 
-use crate::config::Config;
+use crate::config::{Config, RunConfig, TaskName};
+pub use crate::data::LabelSchema;
 use crate::data::{Label, Sample};
-use crate::model::Network;
-use crate::task::{Rules, Subject, TaskName, task_of};
+use crate::graph::Network;
+use crate::model;
+use crate::tasks::SharedTask;
+pub use crate::tasks::task_of;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::ops::Range;
 use tch::{Kind, Tensor};
 
-pub fn config(settings: &[(&str, &str)]) -> Config {
+pub fn config(settings: &[(&str, &str)]) -> RunConfig {
     let mut config = Config::default();
     settings.iter().for_each(|(key, value)| config.set(key, value).unwrap());
-    config
+    config.resolve()
 }
 
 /// For three classes and four points.
-pub fn rules(task: TaskName, side: usize) -> Rules {
-    task_of(&config(&[("task", &task.to_string()), ("size", &side.to_string())]), &Subject::synthetic())
+pub fn task_named(task: TaskName, side: usize) -> SharedTask {
+    task_of(&config(&[("task", &task.to_string()), ("size", &side.to_string())]), &LabelSchema::synthetic())
 }
 
 pub fn network(task: TaskName) -> Network {
-    Network::new(&Config::default().model, rules(task, 64).heads())
+    model::build(&config(&[]).model, task_named(task, 64).head())
 }
 
 pub fn random(seed: u64) -> ChaCha8Rng {
@@ -46,5 +49,5 @@ pub fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64) {
 
 /// Overlapping objects of three classes, some thinner than a stride.
 pub fn labels(task: TaskName, seed: u64, count: usize, side: usize) -> Vec<Label> {
-    Sample::synthetic(&rules(task, side), seed, side, count, side as f64 / 2.0).labels
+    Sample::synthetic(&*task_named(task, side), seed, side, count, side as f64 / 2.0).labels
 }

@@ -1,8 +1,7 @@
 use super::flags::{AFTER_HELP, Dotted, Flags};
 use super::{print, table, tell};
-use crate::error::catching;
-use crate::fit::bench::{Timings, measure};
-use crate::{Fit, Result, Summary, files};
+use crate::diagnose::{Bench, Timings, bench};
+use crate::{Result, Summary};
 use serde_json::json;
 
 /// Time the loader, each part of a step and a short fit, and say where the time goes
@@ -20,20 +19,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, dotted: Dotted) -> Result<()> {
-    // The length of a real run, which a settings file holds, is not meant here. Flags still win.
+    // A settings file's `epochs` is meant for a real run, so it is replaced. A flag still overrides this.
     let (mut config, note) = arguments.flags.config(dotted.clone())?;
     note.iter().for_each(tell);
-    config.trainer.epochs = 3;
+    config.set("epochs", "3")?;
     arguments.flags.apply(&mut config, dotted)?;
-    let scratch = files::scratch()?;
-    let (batch, epochs) = (config.trainer.batch, config.trainer.epochs);
-
-    // The fit comes first, so that it pays for its own warm-up.
-    tell(format!("timing a fit of {epochs} epochs"));
-    let fit = Fit::new(config.clone(), scratch.path()).run()?;
-    tell("timing the parts");
-    let parts = catching(|| measure(config, arguments.repeats.into(), scratch.path()));
-    let parts = parts.map_err(|error| error.at_batch(batch))?;
+    let Bench { epochs, fit, parts } = bench(config, arguments.repeats.into(), |stage| tell(stage))?;
     if arguments.json {
         let Summary { fit_s, step_ms, images_per_s, reserved_mib, .. } = fit;
         let fit = json!({"epochs": epochs, "fit_s": fit_s, "step_ms": step_ms, "images_per_s": images_per_s, "reserved_mib": reserved_mib});

@@ -1,12 +1,10 @@
-use super::{print, setting, table, tell};
-use crate::task::TaskName;
-use crate::{Result, files};
+use super::{print, table, task, tell};
+use crate::diagnose::{DataCheck, check_data};
+use crate::{Code, Result, TaskName};
 use plumbline_findings::{Finding, Severity};
-use plumbline_vision::dataset::{self, Counts, Dataset, Survey};
+use plumbline_vision::dataset::{Counts, Survey};
 use serde_json::json;
 use std::path::{Path, PathBuf};
-
-const SHEET_IMAGES: usize = 16;
 
 /// List everything that is wrong with a data set, count what it holds, and draw some of it
 #[derive(clap::Args)]
@@ -15,7 +13,7 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: PathBuf,
     /// detect, obb, segment or pose [default: what the labels are]
-    #[arg(long, value_parser = setting::<TaskName>)]
+    #[arg(long, value_parser = task)]
     task: Option<TaskName>,
     /// A folder, or a .jpg or .png file, for the contact sheet [default: runs, and with --json none]
     #[arg(long, value_name = "PATH")]
@@ -26,28 +24,15 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (dataset, mut findings) = dataset::read_for(&arguments.data, arguments.task.map(TaskName::kind));
-    let (survey, more) = dataset.as_ref().map(dataset::survey).unzip();
-    findings.extend(more.into_iter().flatten());
-    let drawable = dataset
-        .as_ref()
-        .zip(survey.as_ref())
-        .filter(|(_, survey)| survey.total.objects > 0 && survey.images_missing == 0);
-    let drawn = drawable.map_or(Ok(None), |(dataset, _)| draw_sheet(dataset, arguments));
-    // The counts are still wanted, and the data set is not to blame.
-    let sheet = drawn.unwrap_or_else(|error| {
-        let cause = &error.findings()[0];
-        let warning =
-            Finding::warning("no-sheet", format!("there is no contact sheet: {}", cause.message), &cause.help);
-        findings.push(cause.file.iter().fold(warning, |warning, file| warning.in_file(file)));
-        None
-    });
+    let out = arguments.out.as_deref().or((!arguments.json).then_some(Path::new("runs")));
+    let DataCheck { findings, survey, sheet } = check_data(&arguments.data, arguments.task, out);
 
     let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
     let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
     if arguments.json {
+        let task = survey.as_ref().map(|survey| TaskName::of(survey.kind));
         let mut report = survey.map_or(json!({"images": 0, "objects": 0}), |survey| json!(survey));
-        let task = dataset.map(|dataset| TaskName::of(dataset.kind).to_string());
+
         let sheet = sheet.map(|sheet| sheet.display().to_string());
         for (key, value) in [
             ("format", json!(1)),
@@ -66,21 +51,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         print(format!("errors: {errors}, warnings: {warnings}"));
     }
     let refusal =
-        Finding::error("check", "this data set cannot be trained on as it is", "correct each error that is listed");
+        Finding::error(Code::Check, "this data set cannot be trained on as it is", "correct each error that is listed");
     if errors == 0 { Ok(()) } else { Err(refusal.in_file(&arguments.data).into()) }
-}
-
-fn draw_sheet(dataset: &Dataset, arguments: &Arguments) -> Result<Option<PathBuf>> {
-    let Some(out) = arguments.out.as_deref().or((!arguments.json).then_some(Path::new("runs"))) else {
-        return Ok(None);
-    };
-    let name = format!("{}-labels.jpg", super::fit::dataset_name(&arguments.data));
-    let file = if out.is_dir() || out.extension().is_none() { out.join(name) } else { out.to_owned() };
-    files::refuse_writing_into(dataset, &arguments.data, &file)?;
-    let sheet = dataset::contact_sheet(dataset, SHEET_IMAGES)?;
-    file.parent().map_or(Ok(()), files::create_folder)?;
-    sheet.write(&file)?;
-    Ok(Some(file))
 }
 
 fn print_survey(survey: &Survey) {

@@ -1,8 +1,6 @@
-use super::inference::{Device, Inference, device};
+use super::inference::{Device, device};
 use super::{fit, predict, tell};
-use crate::predict::Format;
-use crate::ranks::Devices;
-use crate::{Config, Fit, Result};
+use crate::{Code, Config, DetectOptions, Fit, LAST, Model, PredictOptions, Result, unused_folder};
 use plumbline_findings::Finding;
 use std::path::PathBuf;
 
@@ -25,9 +23,9 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let out = arguments.out.clone().unwrap_or_else(|| fit::unused_folder("demo"));
+    let out = arguments.out.clone().unwrap_or_else(|| unused_folder("demo"));
     if out.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Finding::error("run-exists", "this folder is not empty", "choose another --out")
+        return Err(Finding::error(Code::RunExists, "this folder is not empty", "choose another --out")
             .in_file(out)
             .into());
     }
@@ -39,27 +37,15 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     for (key, value) in recipe.into_iter().chain([("epochs", arguments.epochs.as_str())]) {
         config.set(key, value)?;
     }
-    (config.data.path, config.trainer.device) = (scenes.clone(), arguments.device.0.map(Devices::one));
+    config.set_data(&scenes);
+    if let Some(device) = arguments.device.0 {
+        config.set("device", &device.to_string())?;
+    }
 
     tell(format!("drawing {} scenes in {}", TRAINING_SCENES + VALIDATION_SCENES, scenes.display()));
     plumbline_vision::scenes::write(&scenes, 0, SCENE_SIDE, TRAINING_SCENES, VALIDATION_SCENES)?;
     fit::train(Fit::new(config, &run), &run, None)?;
-    let weights = run.join(crate::fit::LAST);
-    predict::run(&predict::Arguments {
-        inference: Inference {
-            weights,
-            device: arguments.device,
-            batch: 8,
-            nms: false,
-            max_detections: 300,
-            tile: None,
-            overlap: None,
-        },
-        sources: vec![scenes.join("val/images")],
-        out,
-        format: Format::Json,
-        conf: 0.25,
-        pictures: true,
-        data: None,
-    })
+    let detect = DetectOptions { device: arguments.device.0, ..DetectOptions::default() };
+    let options = PredictOptions { pictures: true, ..PredictOptions::default() };
+    predict::predict(&mut Model::load_with(run.join(LAST), detect)?, &[scenes.join("val/images")], &out, &options)
 }

@@ -1,9 +1,7 @@
 use super::print;
-use crate::checkpoint::Checkpoint;
-use crate::export::export;
-use crate::{Result, files};
+use crate::{ExportOptions, Model, Result};
 use clap::builder::RangedU64ValueParser;
-use plumbline_vision::image::Image;
+
 use std::path::PathBuf;
 
 /// Write a checkpoint as an ONNX model
@@ -23,17 +21,14 @@ pub struct Arguments {
     probe: Vec<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let checkpoint = Checkpoint::read(&arguments.weights)?;
-    let probes = arguments.probe.iter().map(|path| Image::read(path)).collect::<std::result::Result<Vec<_>, _>>()?;
-    let exported = export(&checkpoint, arguments.max_detections, &probes)?;
-    let (out, side) = (files::ready_for(&arguments.out, "onnx")?, checkpoint.config.side());
-    files::write_atomically(out, &exported.model)?;
-    print(format!("{}: {:.1} MB, for images of {side} × {side}", out.display(), exported.model.len() as f64 / 1e6));
-    if !probes.is_empty() {
-        let file = out.with_extension("probe.safetensors");
-        exported.probe.write_with(&file, None)?;
-        print(format!("{}: its input and raw outputs for {} images", file.display(), probes.len()));
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { weights, out, max_detections, probe } = arguments;
+    let (model, images) = (Model::load(weights)?, probe.len());
+    let exported = model.export(&out, &ExportOptions { max_detections, probes: probe })?;
+    let side = model.size();
+    print(format!("{}: {:.1} MB, for images of {side} × {side}", out.display(), exported.bytes as f64 / 1e6));
+    if let Some(file) = exported.probe {
+        print(format!("{}: its input and raw outputs for {images} images", file.display()));
     }
     Ok(())
 }

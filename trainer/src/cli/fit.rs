@@ -2,10 +2,7 @@ use super::flags::{AFTER_HELP, Dotted, Flags};
 use super::job::{self, Followers};
 use super::progress::{Display, headline};
 use super::{INTERRUPTED, print, tell};
-use crate::files::resolved;
-use crate::fit::{LAST, REPORT};
-use crate::ranks::{Devices, Launch};
-use crate::{Event, Fit, Result, Summary};
+use crate::{Code, Event, Fit, LAST, Launch, REPORT, Result, Summary, dataset_name, unused_folder};
 use plumbline_accel::group::exit_now;
 use plumbline_findings::Finding;
 use std::path::{Path, PathBuf};
@@ -30,30 +27,23 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
     let launch = Launch::from_environment()?;
-    let (mut fit, out) = if let Some(named) = &arguments.resume {
+    let (fit, out) = if let Some(named) = &arguments.resume {
         let is_checkpoint = named.is_file() && named.file_name().is_some_and(|name| name == LAST);
-        let folder = &if is_checkpoint { resolved(named).with_file_name("") } else { named.clone() };
-        let mut fit = Fit::resume(folder)?;
-        let stored = fit.config_mut().clone();
-        if launch.as_ref().is_some_and(|launch| launch.size > 1) {
-            // The stored device is rank 0's, or a list for another number of ranks.
-            fit.config_mut().trainer.device = stored.trainer.device.as_ref().map(Devices::kind);
-        }
-        arguments.flags.apply(fit.config_mut(), dotted)?;
-        let differences = stored.differences(fit.config_mut());
-        if !differences.is_empty() {
-            let help = "a resumed run keeps its settings: drop the flag, or start a new run from its checkpoint with --weights";
-            return Err(Finding::error("cannot-resume", differences.join("; "), help).in_file(folder).into());
-        }
+        let folder = &if is_checkpoint {
+            named.canonicalize().unwrap_or(named.clone()).with_file_name("")
+        } else {
+            named.clone()
+        };
+        let fit = Fit::resume_with(folder, launch.as_ref(), |config| arguments.flags.apply(config, dotted))?;
         (fit, folder.clone())
     } else {
         let (config, note) = arguments.flags.config(dotted)?;
         note.iter().filter(|_| leads(launch.as_ref())).for_each(tell);
-        let out = arguments.out.unwrap_or_else(|| unused_folder(&dataset_name(&config.data.path)));
+        let out = arguments.out.unwrap_or_else(|| unused_folder(&dataset_name(config.data_path())));
         let fit = Fit::new(config, &out);
-        (if arguments.overwrite { fit.replacing() } else { fit }, out)
+        (if arguments.overwrite { fit.overwrite() } else { fit }, out)
     };
-    let devices = fit.config_mut().trainer.device.as_ref().map_or(1, Devices::count);
+    let devices = fit.config().device_count();
     let (launch, followers) = match launch.filter(|launch| launch.size > 1 || devices == 1) {
         Some(launch) => (launch, Followers::default()),
         None if devices == 1 => return train(fit, &out, None),
@@ -68,43 +58,31 @@ fn leads(launch: Option<&Launch>) -> bool {
     launch.is_none_or(|launch| launch.rank == 0)
 }
 
-pub fn dataset_name(data: &Path) -> String {
-    let data = resolved(data);
-    let folder = if data.is_file() { data.parent() } else { Some(&*data) };
-    folder.and_then(Path::file_name).map_or("run".into(), |name| name.to_string_lossy().into_owned())
-}
-
-/// `runs/NAME`, or the first of `runs/NAME-2`, `runs/NAME-3`, … that does not exist.
-pub fn unused_folder(name: &str) -> PathBuf {
-    let candidates =
-        (1..).map(|count| Path::new("runs").join(if count == 1 { name.to_owned() } else { format!("{name}-{count}") }));
-    { candidates }.find(|folder| !folder.exists()).expect("there are more numbers than folders")
-}
-
 /// Runs a fit with Ctrl-C and, unless it is another rank than 0, a progress display.
 pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
     static TRAINING: AtomicBool = AtomicBool::new(false);
     static STOP: AtomicBool = AtomicBool::new(false);
-    static INSISTED: AtomicBool = AtomicBool::new(false);
+    static SECOND_PRESS_COUNTS: AtomicBool = AtomicBool::new(false);
     let leads = leads(launch.as_ref());
     let on_signal = move || {
         // Before the first step there is nothing to save.
-        if !TRAINING.load(Ordering::Relaxed) || (STOP.swap(true, Ordering::Relaxed) && INSISTED.load(Ordering::Relaxed))
+        if !TRAINING.load(Ordering::Relaxed)
+            || (STOP.swap(true, Ordering::Relaxed) && SECOND_PRESS_COUNTS.load(Ordering::Relaxed))
         {
             exit_now(INTERRUPTED);
         }
         if leads {
             tell("\nstopping after this update; press Ctrl-C again to quit without saving");
         }
-        // A launcher may pass on the very signal that we got too, and that is no second press.
+        // A launcher may forward the signal that this process has just received. That must not count as a second press.
         std::thread::spawn(|| {
             std::thread::sleep(std::time::Duration::from_millis(300));
-            INSISTED.store(true, Ordering::Relaxed);
+            SECOND_PRESS_COUNTS.store(true, Ordering::Relaxed);
         });
     };
     if let Err(cause) = ctrlc::set_handler(on_signal) {
         tell(Finding::warning(
-            "signals",
+            Code::Signals,
             format!("Ctrl-C will not save: {cause}"),
             "--resume starts from the last finished epoch",
         ));

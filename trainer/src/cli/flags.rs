@@ -1,6 +1,6 @@
 //! Settings on the command line, as `fit` and `bench` take them.
 
-use crate::{Config, Error, Result};
+use crate::{Code, Config, Error, Result};
 use plumbline_findings::Finding;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -74,19 +74,19 @@ impl Flags {
                     findings.extend(config.set(&key, &value).err().iter().flat_map(Error::findings).cloned())
                 }
                 None => findings.push(Finding::error(
-                    "setting-value",
+                    Code::SettingValue,
                     format!("--{key} has no value"),
                     format!("write --{key} VALUE"),
                 )),
             }
         }
         if let Some(data) = &self.data {
-            config.data.path.clone_from(data);
+            config.set_data(data);
         }
         if let Some(weights) = &self.weights {
-            config.model.weights = crate::files::resolved(weights);
+            config.set_weights(weights);
         }
-        Error::unless_clean(findings).map(drop)
+        Error::check(findings).map(drop)
     }
 }
 
@@ -103,7 +103,7 @@ pub fn take_dotted_flags(arguments: impl Iterator<Item = OsString>) -> (Vec<OsSt
             .and_then(|text| text.strip_prefix("--"))
             .filter(|_| rest.get(1).is_some_and(|word| word == "fit" || word == "bench"));
         match flag.map(|flag| flag.split_once('=').map_or((flag, None), |(key, value)| (key, Some(value.to_owned())))) {
-            // A bare field, such as --lr, is a setting's too, and its error then names the whole key.
+            // A key without its section, such as --lr, is taken too, so that its error can suggest the full key.
             Some((key, value)) if key.contains('.') || Config::lacks_its_section(key) => {
                 let next = || arguments.next_if(|next| !next.as_encoded_bytes().starts_with(b"--"));
                 dotted.push((

@@ -1,10 +1,6 @@
 //! What `val` and `predict` share.
 
-use crate::Result;
-use crate::checkpoint::Checkpoint;
-use crate::device::{DeviceName, Hardware, Precision};
-use crate::kernels::KernelChoice;
-use crate::predict::{Detector, Pace, Selection};
+use crate::{DetectOptions, DeviceName, Model, Result};
 use clap::builder::RangedU64ValueParser;
 use std::path::PathBuf;
 
@@ -38,29 +34,15 @@ pub struct Inference {
 pub struct Device(pub Option<DeviceName>);
 
 pub fn device(text: &str) -> std::result::Result<Device, String> {
-    super::setting(text).map(Device)
-}
-
-pub struct Loaded {
-    pub checkpoint: Checkpoint,
-    pub detector: Detector,
-    pub pace: Pace,
+    if text.trim().eq_ignore_ascii_case("auto") {
+        return Ok(Device(None));
+    }
+    text.parse().map(|name| Device(Some(name))).map_err(|expected| format!("use {expected}, or auto"))
 }
 
 impl Inference {
-    pub fn load(&self, least_score: f64) -> Result<Loaded> {
-        let tiling = self.tile.map(|side| super::tile::tiling(side, self.overlap)).transpose()?;
-        let checkpoint = Checkpoint::read(&self.weights)?;
-        // bf16 and our kernels only where the run allowed them, so that `val` repeats the run's own figures.
-        let precision = checkpoint.config.trainer.precision.filter(|&precision| precision == Precision::Fp32);
-        let kernels = checkpoint.config.model.kernels.filter(|&kernels| kernels == KernelChoice::Plain);
-        let hardware = Hardware::open(self.device.0, precision)?.with_kernels(kernels);
-        plumbline_accel::set_deterministic(true)?;
-        let selection = Selection { nms: self.nms, least_score, most_detections: self.max_detections };
-        Ok(Loaded {
-            detector: Detector::load(&checkpoint, &hardware, selection)?,
-            checkpoint,
-            pace: Pace { batch: self.batch, workers: hardware.default_workers(), tiling },
-        })
+    pub fn load(&self) -> Result<Model> {
+        let &Self { device: Device(device), batch, nms, max_detections, tile, overlap, .. } = self;
+        Model::load_with(&self.weights, DetectOptions { device, batch, nms, max_detections, tile, overlap })
     }
 }

@@ -1,8 +1,7 @@
 //! A fit as one process of several: under a launcher, or with the others started from here.
 
 use super::{status_of, tell};
-use crate::ranks::Launch;
-use crate::{Error, Result};
+use crate::{Error, Launch, Result};
 use plumbline_accel::group::exit_now;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -11,7 +10,7 @@ use std::time::{Duration, Instant};
 /// Set for the ranks that rank 0 starts, which share its terminal.
 const STARTED_BY_RANK_0: &str = "PLUMB_STARTED_BY_RANK_0";
 /// How long rank 0 waits for them to end by themselves.
-const FAREWELL: Duration = Duration::from_secs(2);
+const EXIT_WAIT: Duration = Duration::from_secs(2);
 
 /// The ranks that this process has started.
 #[derive(Default)]
@@ -35,7 +34,7 @@ impl Drop for Followers {
     fn drop(&mut self) {
         let start = Instant::now();
         for child in &mut self.0 {
-            while matches!(child.try_wait(), Ok(None)) && start.elapsed() < FAREWELL {
+            while matches!(child.try_wait(), Ok(None)) && start.elapsed() < EXIT_WAIT {
                 std::thread::sleep(Duration::from_millis(10));
             }
             let _ = child.kill().and_then(|()| child.wait());
@@ -45,8 +44,8 @@ impl Drop for Followers {
 
 /// Ends a rank that has failed.
 pub fn abandon(error: &Error) -> ! {
-    // While rank 0 lives it tells every rank's failure, and once is enough.
-    let is_told = std::env::var_os(STARTED_BY_RANK_0).is_some() && !error.findings()[0].message.starts_with("rank 0 ");
+    // Rank 0 prints every rank's failure. A rank that shares its terminal prints only if rank 0 is gone.
+    let is_told = std::env::var_os(STARTED_BY_RANK_0).is_some() && !error.is_leader_lost();
     if !is_told {
         tell(error);
     }

@@ -1,9 +1,9 @@
-//! The command line. Only this module prints or chooses an exit status.
+//! The command line: it parses, calls the public API, and prints. Only this module prints or chooses an exit status.
 
 mod bench;
 mod check;
 mod demo;
-mod doctor;
+
 mod export;
 mod fit;
 mod flags;
@@ -15,12 +15,12 @@ mod progress;
 mod tile;
 mod val;
 
-use crate::config::{Config, Setting};
-use crate::error::{catching, silence_caught_panics};
+use crate::{Code, Config, TaskName, catching, silence_caught_panics};
 use clap::{Parser, Subcommand};
 use std::fmt::Display;
 use std::io::Write;
 use std::process::ExitCode;
+use strum::VariantArray;
 
 /// Trains real-time detectors for boxes, oriented boxes, masks and keypoints.
 #[derive(Parser)]
@@ -42,7 +42,11 @@ enum Command {
     /// Check this machine: libtorch, the GPUs, and a few steps on each
     Doctor,
     /// Print every setting with its default and description, as a file for --config
-    Settings,
+    Settings {
+        /// Print the JSON schema of such a file instead, for editors
+        #[arg(long)]
+        schema: bool,
+    },
     Bench(bench::Arguments),
     Demo(demo::Arguments),
     GpuCheck(gpu_check::Arguments),
@@ -58,18 +62,18 @@ pub fn main() -> ExitCode {
     let outcome = catching(|| match command {
         Command::Fit(arguments) => fit::run(arguments, settings),
         Command::Val(arguments) => val::run(&arguments),
-        Command::Predict(arguments) => predict::run(&arguments),
+        Command::Predict(arguments) => predict::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Tile(arguments) => tile::run(&arguments),
-        Command::Export(arguments) => export::run(&arguments),
-        Command::Doctor => doctor::run(),
-        Command::Settings => {
-            print(Config::default().to_toml(true).trim_end());
+        Command::Export(arguments) => export::run(arguments),
+        Command::Doctor => crate::diagnose::doctor(&print).map(|warnings| warnings.iter().for_each(tell)),
+        Command::Settings { schema } => {
+            print(if schema { Config::json_schema() } else { Config::default().to_toml(true) }.trim_end());
             Ok(())
         }
         Command::Bench(arguments) => bench::run(&arguments, settings),
         Command::Demo(arguments) => demo::run(&arguments),
-        Command::GpuCheck(arguments) => gpu_check::run(&arguments),
+        Command::GpuCheck(arguments) => gpu_check::run(arguments),
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     tell(&error);
@@ -77,13 +81,13 @@ pub fn main() -> ExitCode {
 }
 
 fn status_of(error: &crate::Error) -> u8 {
-    if error.findings().iter().any(|finding| finding.code == "interrupted") { INTERRUPTED } else { 1 }
+    if error.has(Code::Interrupted) { INTERRUPTED } else { 1 }
 }
 
 /// The status with which shells report Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
-/// A result, on standard output. A closed pipe is no reason to fail, least of all in mid-run.
+/// Prints a result on standard output. A closed pipe is ignored, so that it cannot end a run.
 fn print(text: impl Display) {
     let _ = writeln!(std::io::stdout(), "{text}");
 }
@@ -93,9 +97,10 @@ fn tell(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }
 
-/// Parses a flag's value as the setting of that type would.
-fn setting<T: Setting>(text: &str) -> Result<T, String> {
-    T::parse(text).map_err(|expected| format!("use {expected}"))
+fn task(text: &str) -> Result<TaskName, String> {
+    text.trim().parse().map_err(|_| {
+        format!("use one of {}", Vec::from_iter(TaskName::VARIANTS.iter().map(TaskName::to_string)).join(", "))
+    })
 }
 
 fn table<'a>(

@@ -1,9 +1,7 @@
-use super::{print, setting, tell};
-use crate::data::read_dataset;
-use crate::task::TaskName;
-use crate::{Result, files};
+use super::{print, task, tell};
+use crate::{Result, TaskName, Tiler};
 use indicatif::ProgressBar;
-use plumbline_vision::tiling::{self, Tiling, Written};
+use plumbline_vision::tiling::Written;
 use std::path::PathBuf;
 
 /// Cut a data set of large images into one of tiles
@@ -22,21 +20,15 @@ pub struct Arguments {
     #[arg(long, value_name = "PIXELS")]
     overlap: Option<u32>,
     /// detect, obb, segment or pose [default: what the labels are]
-    #[arg(long, value_parser = setting::<TaskName>)]
+    #[arg(long, value_parser = task)]
     task: Option<TaskName>,
 }
 
-pub fn tiling(side: u32, overlap: Option<u32>) -> Result<Tiling> {
-    Ok(Tiling::new(side, overlap.unwrap_or(side / 2))?)
-}
-
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let tiling = tiling(arguments.tile, arguments.overlap)?;
-    let (dataset, findings) = read_dataset(&arguments.data, arguments.task)?;
-    findings.iter().for_each(tell);
-    files::refuse_writing_into(&dataset, &arguments.data, &arguments.out)?;
-    let bar = ProgressBar::new(dataset.splits.iter().map(|split| split.items.len() as u64).sum());
-    let written = tiling::write(&dataset, tiling, &arguments.out, |_| bar.inc(1));
+    let tiler = Tiler::new(&arguments.data, arguments.task.map(TaskName::kind), arguments.tile, arguments.overlap)?;
+    tiler.findings().iter().for_each(tell);
+    let bar = ProgressBar::new(tiler.images() as u64);
+    let written = tiler.write(&arguments.out, || bar.inc(1));
     bar.finish_and_clear();
     let Written { images, tiles, empty, objects, difficult, .. } = written?;
     let out = arguments.out.display();

@@ -1,15 +1,16 @@
 //! Settings as TOML.
 
-use super::{Config, Preset, Setting};
-use crate::{Error, Result};
+use super::Config;
+use super::preset::Preset;
+use crate::{Code, Error, Result};
 use plumbline_findings::Finding;
-use std::fs::File;
-use std::io::Read;
+use plumbline_findings::files::{Text, line_at, read_text};
+use std::io::ErrorKind;
 use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
-const FORMAT: &str = "2";
-/// What a file of format 1 means by its silence on the settings whose defaults have changed since.
+pub const FORMAT: u32 = 2;
+/// The defaults of format 1 that differ from the current ones. They apply to a file of that format.
 const FORMAT_1: [(&str, &str); 7] = [
     ("data.mosaic_view", "window"),
     ("loss.class_gain", "0.5"),
@@ -25,39 +26,42 @@ const LARGEST_FILE: u64 = 1 << 20;
 impl Config {
     /// Reads a TOML file over the defaults, reporting every wrong line.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self::default().under_file(path.as_ref())?.0)
+        Ok(Self::default().with_file(path.as_ref())?.0)
     }
 
-    /// The defaults, then presets, then a file; and a note if the file undoes part of a preset, its own included.
-    pub(crate) fn layered(presets: &[String], file: Option<&Path>) -> Result<(Self, Option<Finding>)> {
+    /// Applies `presets` and then `file` to the defaults. Also returns a note if the file overrides part of a preset.
+    pub fn layered(presets: &[String], file: Option<&Path>) -> Result<(Self, Option<Finding>)> {
         let mut config = Self::default();
         presets.iter().try_for_each(|preset| config.set("preset", preset))?;
         let Some(file) = file else { return Ok((config, None)) };
-        let (config, own) = config.under_file(file)?;
+        let (config, own) = config.with_file(file)?;
         let presets = presets.iter().filter_map(|name| Preset::parse(name).ok()).chain(own);
         let note = config.overrides_of(presets).map(|note| note.in_file(file));
         Ok((config, note))
     }
 
-    /// Also gives the preset that the file names.
-    fn under_file(self, path: &Path) -> Result<(Self, Option<Preset>)> {
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| file.take(LARGEST_FILE + 1).read_to_string(&mut text))
-            .map_err(|cause| Error::io("read the settings as UTF-8 text", path, cause))?;
-        if text.len() as u64 > LARGEST_FILE {
-            let finding = Finding::error("setting-file", "a settings file may hold 1 MiB", "check that this is one");
-            return Err(finding.in_file(path).into());
-        }
-        let (mut config, preset) = self.under_toml(&text, path)?;
+    /// Applies a file to these settings. Also returns the preset that the file names.
+    fn with_file(self, path: &Path) -> Result<(Self, Option<Preset>)> {
+        let refuse = |message, help| Finding::error(Code::SettingFile, message, help);
+        let text = match read_text(path, LARGEST_FILE) {
+            Ok(Text { text, invalid_line: None }) => text,
+            Ok(Text { invalid_line: Some(line), .. }) => {
+                return Err(refuse("the file is not UTF-8 text", "save it as UTF-8").at(path, line).into());
+            }
+            Err(cause) if cause.kind() == ErrorKind::FileTooLarge => {
+                return Err(refuse("a settings file may hold 1 MiB", "check that this is one").in_file(path).into());
+            }
+            Err(cause) => return Err(Error::io("read the settings", path, cause)),
+        };
+        let (mut config, preset) = self.with_toml(&text, path)?;
         for named in [&mut config.data.path, &mut config.model.weights] {
             if let Some(folder) = path.parent().filter(|_| !named.as_os_str().is_empty()) {
                 *named = folder.join(&named);
-                // In double quotes, a backslash and an n are a line break.
+                // A Windows path such as "data\new" in double quotes is read with a line break in it.
                 if named.to_string_lossy().contains(|letter: char| letter == '\\' || letter.is_control())
                     && !named.exists()
                 {
-                    return Err(Finding::error("setting-file", format!("there is no {named:?}"), SLASHES)
+                    return Err(Finding::error(Code::SettingFile, format!("there is no {named:?}"), SLASHES)
                         .in_file(path)
                         .into());
                 }
@@ -68,13 +72,12 @@ impl Config {
 
     /// `path` is only for findings.
     pub(crate) fn from_toml(text: &str, path: &Path) -> Result<Self> {
-        Ok(Self::default().under_toml(text, path)?.0)
+        Ok(Self::default().with_toml(text, path)?.0)
     }
 
-    fn under_toml(mut self, text: &str, path: &Path) -> Result<(Self, Option<Preset>)> {
-        let line_at = |offset: usize| 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+    fn with_toml(mut self, text: &str, path: &Path) -> Result<(Self, Option<Preset>)> {
         let table = DeTable::parse(text).map_err(|error| {
-            let line = line_at(error.span().map_or(0, |span| span.start));
+            let line = line_at(text, error.span().map_or(0, |span| span.start));
             let faulty = text.lines().nth(line - 1).unwrap_or_default();
             let help = if faulty.contains('\u{a0}') {
                 "the line has no-break spaces, as text from a web page does: type them again"
@@ -83,58 +86,57 @@ impl Config {
             } else {
                 "write TOML: `key = value` under `[section]`, text in straight quotes"
             };
-            Finding::error("setting-file", error.message(), help).at(path, line)
+            Finding::error(Code::SettingFile, error.message(), help).at(path, line)
         })?;
         let mut assignments = Vec::new();
         flatten("", table.get_ref(), &mut assignments);
-        // The format and a preset lie under the file's other settings, wherever they stand.
+        // The format and a preset are applied first, so that the file's other lines override them.
         assignments.sort_by_key(|(offset, key, _)| (key != "format", !key.eq_ignore_ascii_case("preset"), *offset));
         let named = assignments.iter().find(|(_, key, _)| key.eq_ignore_ascii_case("preset"));
         let preset = named.and_then(|(.., name)| Preset::parse(name.as_ref()?).ok());
 
         let findings = assignments.into_iter().filter_map(|(offset, key, value)| {
             let outcome = match (key.as_str(), value) {
-                ("format", Some(version)) if version == FORMAT => Ok(()),
+                ("format", Some(version)) if version == FORMAT.to_string() => Ok(()),
                 ("format", Some(version)) if version == "1" => {
-                    // What a preset has chosen is no default.
-                    let pairs = self.entries().into_iter().zip(Self::default().entries());
+                    // A value that a preset has set is kept.
                     let chosen: Vec<_> =
-                        pairs.filter(|(now, default)| now.value != default.value).map(|(now, _)| now.key).collect();
+                        self.compare(&Self::default()).iter().map(|difference| difference.key).collect();
                     FORMAT_1
                         .iter()
                         .filter(|(key, _)| !chosen.contains(key))
                         .try_for_each(|(key, value)| self.try_set(key, value))
                 }
                 ("format", _) => Err(Finding::error(
-                    "setting-file",
+                    Code::SettingFile,
                     format!("this release reads settings of formats 1 to {FORMAT}"),
                     "use the release that wrote the file, or a later one",
                 )),
                 (_, Some(value)) => self.try_set(&key, &value),
                 (_, None) => {
-                    Err(Finding::error("setting-value", format!("`{key}` is a list or a date"), "give one value"))
+                    Err(Finding::error(Code::SettingValue, format!("`{key}` is a list or a date"), "give one value"))
                 }
             };
-            outcome.err().map(|finding| finding.at(path, line_at(offset)))
+            outcome.err().map(|finding| finding.at(path, line_at(text, offset)))
         });
-        Error::unless_clean(findings.take(100).collect())?;
+        Error::check(findings.take(100).collect())?;
         Ok((self, preset))
     }
 
-    /// Every setting, each under its description if `described`.
-    pub(crate) fn to_toml(&self, described: bool) -> String {
+    /// Every setting as a settings file. With `described`, each has its description as a comment.
+    pub fn to_toml(&self, described: bool) -> String {
         let mut text = format!("format = {FORMAT}\n");
         let mut current_section = "";
-        for entry in self.entries() {
-            let (section, field) = entry.key.split_once('.').unwrap_or_default();
+        for (field, value) in self.entries() {
+            let (section, name) = field.section_and_name();
             if section != current_section {
                 text += &format!("\n[{section}]\n");
                 current_section = section;
             }
             if described {
-                text += &format!("#{}\n", entry.about);
+                text += &format!("# {}\n", field.schema["description"].as_str().unwrap_or_default());
             }
-            text += &format!("{field} = {}\n", entry.value);
+            text += &format!("{name} = {value}\n");
         }
         text
     }
@@ -181,7 +183,7 @@ mod tests {
     #[test]
     fn a_file_as_people_type_it_reads_like_a_clean_one() {
         let clean = parse("[trainer]\nepochs = 1000\n[model]\nscale = \"s\"\n[optim]\nlr = 1.0").unwrap();
-        assert_eq!((clean.trainer.epochs, clean.optim.lr), (1000, Some(1.0)));
+        assert_eq!((clean.trainer.epochs, clean.optim.lr.0), (1000, Some(1.0)));
         let typed = "\u{feff}# mine\r\n\r\nepochs = 1_000\r\noptim.lr = 1\r\n[Model]\r\nScale = 'S'";
         assert_eq!(parse(typed).unwrap(), clean);
     }
@@ -227,9 +229,9 @@ mod tests {
     #[test]
     fn a_file_of_format_1_keeps_its_recipe_and_a_preset_under_it() {
         let old = parse("format = 1\nepochs = 30").unwrap();
-        assert_eq!((old.data.mosaic_view, old.zoom(), old.loss.thin_side), (MosaicView::Window, 0.5, 8));
+        assert_eq!((old.data.mosaic_view, old.resolve().data.zoom, old.loss.thin_side), (MosaicView::Window, 0.5, 8));
         let published = parse("preset = 'published'").unwrap();
-        assert_eq!(published.clone().under_toml("format = 1", Path::new("c.toml")).unwrap().0, published);
+        assert_eq!(published.clone().with_toml("format = 1", Path::new("c.toml")).unwrap().0, published);
     }
 
     #[test]

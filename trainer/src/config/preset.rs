@@ -1,14 +1,25 @@
 //! Named recipes.
 
-use super::{Config, choice};
+use super::Config;
+use crate::Code;
 use plumbline_findings::Finding;
+use strum::{Display, EnumString, VariantArray};
 
-choice! {
-    /// Settings that go in place of the defaults.
-    Preset { Published = "published", Overhead = "overhead" }
+/// Settings that go in place of the defaults.
+#[derive(Clone, Copy, Display, EnumString, VariantArray)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Preset {
+    Published,
+    Overhead,
 }
 
 impl Preset {
+    /// On failure, says what was expected.
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let names = Vec::from_iter(Self::VARIANTS.iter().map(Self::to_string));
+        text.trim().parse().map_err(|_| format!("one of {}", names.join(", ")))
+    }
+
     pub(super) fn settings(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Published => &[
@@ -34,20 +45,17 @@ impl Preset {
 }
 
 impl Config {
-    pub(super) fn adopt(&mut self, preset: Preset) {
+    pub(super) fn apply_preset(&mut self, preset: Preset) {
         preset.settings().iter().for_each(|(key, value)| self.try_set(key, value).expect("presets are valid"));
     }
 
-    /// A file that lists every setting, as `settings` prints it, would otherwise undo a preset unseen.
+    /// A note if these settings override part of a preset. A file that lists every setting does that by accident.
     pub(super) fn overrides_of(&self, presets: impl Iterator<Item = Preset>) -> Option<Finding> {
         let mut meant = self.clone();
-        presets.for_each(|preset| meant.adopt(preset));
-        let pairs = self.entries().into_iter().zip(meant.entries());
-        let keys: Vec<_> = pairs
-            .filter(|(ours, meant)| ours.value != meant.value)
-            .map(|(ours, _)| format!("`{}`", ours.key))
-            .collect();
+        presets.for_each(|preset| meant.apply_preset(preset));
+        let keys: Vec<_> = self.compare(&meant).iter().map(|difference| format!("`{}`", difference.key)).collect();
         let message = format!("this file overrides a preset's {}", keys.join(", "));
-        (!keys.is_empty()).then(|| Finding::note("preset", message, "to have the preset's values, delete those lines"))
+        (!keys.is_empty())
+            .then(|| Finding::note(Code::Preset, message, "to have the preset's values, delete those lines"))
     }
 }

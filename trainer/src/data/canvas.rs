@@ -4,7 +4,7 @@ use super::Label;
 use super::affine::{Affine, Letterbox, frame};
 use super::sampling::{Sampler, within};
 use crate::config::{DataSettings, MosaicView};
-use crate::task::Rules;
+use crate::data::Labeller;
 use plumbline_vision::dataset::Item;
 use plumbline_vision::geometry::Rect;
 use rand::RngExt;
@@ -54,9 +54,8 @@ impl Canvas {
 pub struct Composer<'a> {
     pub items: &'a [Item],
     pub sampler: &'a Sampler,
-    pub task: &'a Rules,
+    pub task: &'a dyn Labeller,
     pub settings: &'a DataSettings,
-    pub zoom: f64,
 }
 
 impl Composer<'_> {
@@ -142,7 +141,7 @@ impl Composer<'_> {
         let warp = Affine::scale_then_shift(1.0, [-bounds.width() / 2.0, -bounds.height() / 2.0])
             .then(&distortion)
             .then(&Affine::scale_then_shift(1.0, centre));
-        let letterbox = Letterbox::new(view.width(), view.height(), self.settings.size.0);
+        let letterbox = Letterbox::new(view.width(), view.height(), self.settings.size);
         canvas.moved(&warp).cut_to(view).moved(&letterbox.map)
     }
 
@@ -152,11 +151,11 @@ impl Composer<'_> {
         let [shear_x, shear_y] = [(); 2].map(|()| within(random, self.settings.shear).to_radians().tan());
         Affine::linear([[1.0, shear_x], [shear_y, 1.0]])
             .then(&Affine::linear([[cos, -sin], [sin, cos]]))
-            .then(&Affine::scale_then_shift(1.0 + within(random, self.zoom), [0.0; 2]))
+            .then(&Affine::scale_then_shift(1.0 + within(random, self.settings.zoom), [0.0; 2]))
     }
 
     fn side(&self) -> f64 {
-        self.settings.size.0 as f64
+        self.settings.size as f64
     }
 }
 

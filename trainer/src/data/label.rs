@@ -74,3 +74,14 @@ impl Label {
         enough.then_some(Self { upright, rotated, outline, ..self })
     }
 }
+
+/// How a task turns objects into training labels. The provided methods are those of upright boxes.
+pub trait Labeller: Send + Sync {
+    /// The label of an object in its source image.
+    fn label(&self, object: &Object) -> Label {
+        Label::upright_of(object)
+    }
+
+    /// Completes a label after augmentation. `mirrored` says whether the sample is a mirror image.
+    fn finish(&self, _label: &mut Label, _mirrored: bool) {}
+}

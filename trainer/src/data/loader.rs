@@ -4,9 +4,9 @@ use super::plan::Augmenter;
 use super::render::render;
 use super::{Pending, Pixels, Sample, Sources, prefetch};
 use crate::Result;
-use crate::config::Config;
-use crate::ranks::Part;
-use crate::task::Rules;
+use crate::config::RunConfig;
+use crate::data::Labeller;
+use crate::runtime::Shard;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
@@ -30,18 +30,19 @@ fn generator(seed: usize, purpose: Purpose, epoch: usize, sample: usize) -> ChaC
     ChaCha8Rng::from_seed(bytemuck::cast(words))
 }
 
-/// One part of each batch from `start` to the end of the run. The next epoch's are made while this one is validated.
+/// One shard of each batch from `start` to the end of the run. The next epoch's are made while this one is validated.
 pub fn training_samples<'scope>(
     scope: &'scope Scope<'scope, '_>,
-    config: &Config,
-    task: &Rules,
+    config: &RunConfig,
+    task: Arc<dyn Labeller>,
     sources: &'scope Sources,
     start: Position,
-    part: Part,
+    shard: Shard,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
     let augmenter = Augmenter::new(config, task, &sources.items);
-    let (seed, side, batch, images) = (config.trainer.seed, config.side(), config.trainer.batch, sources.items.len());
-    let of_batch = |first: usize| part.of(batch.min(images - first)).map(move |place| first + place);
+    let (seed, side, batch, images) =
+        (config.trainer.seed, config.data.size, config.trainer.batch, sources.items.len());
+    let of_batch = |first: usize| shard.of(batch.min(images - first)).map(move |place| first + place);
     let positions: Arc<[usize]> = (0..images).step_by(batch).flat_map(of_batch).collect();
     let (per_epoch, behind) = (positions.len(), positions.partition_point(|&position| position < start.sample));
     let mut shuffled: (Option<usize>, Vec<u32>) = (None, Vec::new());
@@ -52,13 +53,13 @@ pub fn training_samples<'scope>(
         }
         let mut random = generator(seed, Purpose::Sample, epoch, sample);
         let plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);
-        let pixels = match if sources.for_kernel { Pending::of(&plan, side, sources)? } else { None } {
+        let pixels = match if sources.renders_on_device { Pending::of(&plan, side, sources)? } else { None } {
             Some(pending) => Pixels::Pending(pending),
             None => Pixels::Drawn(render(&plan, side, |item| sources.image(item))?),
         };
         Ok(Sample { pixels, labels: plan.labels })
     };
     let indices = start.epoch * per_epoch + behind..config.trainer.epochs * per_epoch;
-    let workers = config.data.workers.unwrap_or(0);
-    prefetch(scope, indices, workers, (2 * batch.div_ceil(part.count)).max(2 * workers), make)
+    let workers = config.data.workers;
+    prefetch(scope, indices, workers, (2 * batch.div_ceil(shard.count)).max(2 * workers), make)
 }

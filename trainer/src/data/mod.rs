@@ -14,21 +14,25 @@ mod prefetch;
 mod recipe;
 mod render;
 mod sampling;
+mod schema;
 mod sources;
 mod splits;
 mod synthetic;
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 pub use affine::Letterbox;
 pub use bitmap::Bitmap;
-pub use label::Label;
+pub use label::{Label, Labeller};
 pub use loader::{Position, training_samples};
 pub use prefetch::prefetch;
 pub use recipe::{Pending, unchanged};
 pub use render::letterboxed;
-pub use sources::{Budget, Resident, Sources};
+pub use schema::LabelSchema;
+pub use sources::{Budget, DeviceCache, Sources};
 pub use splits::{Splits, fingerprint, read_dataset};
+pub use tiles::{Tiler, tiling};
 
 /// One input of the network.
 pub struct Sample {

@@ -5,11 +5,12 @@ use super::canvas::{Canvas, Composer, Tile};
 use super::colour::Recolouring;
 use super::sampling::{Sampler, happens, within};
 use super::{Bitmap, Label};
-use crate::config::{Config, DataSettings};
-use crate::task::Rules;
+use crate::config::{DataSettings, RunConfig};
+use crate::data::Labeller;
 use plumbline_vision::dataset::Item;
 use rand::RngExt;
 use rand_distr::Beta;
+use std::sync::Arc;
 
 /// Everything that decides a sample, short of its pixels.
 pub struct Plan {
@@ -32,33 +33,25 @@ pub struct Layer {
 #[derive(Clone)]
 pub struct Augmenter {
     settings: DataSettings,
-    task: Rules,
+    task: Arc<dyn Labeller>,
     pub sampler: Sampler,
-    zoom: f64,
-    mixup: f64,
-    copy_paste: f64,
-    flip: f64,
     /// The first epoch without mosaic.
     plain_from: usize,
 }
 
 impl Augmenter {
-    pub fn new(config: &Config, task: &Rules, items: &[Item]) -> Self {
+    pub fn new(config: &RunConfig, task: Arc<dyn Labeller>, items: &[Item]) -> Self {
         Self {
             settings: config.data.clone(),
-            task: task.clone(),
+            task,
             sampler: Sampler::new(items, config.data.balance),
-            zoom: config.zoom(),
-            mixup: config.mixup(),
-            copy_paste: config.copy_paste(),
-            flip: config.flip(),
-            plain_from: config.trainer.epochs.saturating_sub(config.close_mosaic()),
+            plain_from: config.trainer.epochs.saturating_sub(config.data.close_mosaic),
         }
     }
 
     pub fn plan(&self, items: &[Item], item: usize, epoch: usize, random: &mut impl RngExt) -> Plan {
         let mut canvases = vec![(self.canvas(items, item, epoch, random), 1.0)];
-        if happens(random, self.mixup) {
+        if happens(random, self.settings.mixup) {
             let share = random.sample(Beta::new(32f32, 32.0).expect("the shape parameters are positive"));
             canvases[0].1 = share;
             canvases.push((self.canvas(items, self.sampler.any(random), epoch, random), 1.0 - share));
@@ -76,9 +69,9 @@ impl Augmenter {
             plan.layers.push(Layer { tiles, weight });
             plan.labels.extend(labels);
         }
-        if happens(random, self.copy_paste) {
+        if happens(random, self.settings.copy_paste) {
             let Canvas { tiles, labels } = self.canvas(items, self.sampler.any(random), epoch, random).moved(&symmetry);
-            let stencil = Bitmap::of(labels.iter().flat_map(|label| &label.outline), self.settings.size.0);
+            let stencil = Bitmap::of(labels.iter().flat_map(|label| &label.outline), self.settings.size);
             plan.pasted = (!labels.is_empty()).then_some((Layer { tiles, weight: 1.0 }, stencil));
             plan.labels.extend(labels);
         }
@@ -88,18 +81,18 @@ impl Augmenter {
 
     /// Flips and quarter turns of the sample, and whether they amount to a mirror image.
     fn symmetry(&self, random: &mut impl RngExt) -> (Affine, bool) {
-        let flips = [self.flip, self.settings.flip_vertical].map(|chance| happens(random, chance));
+        let flips = [self.settings.flip, self.settings.flip_vertical].map(|chance| happens(random, chance));
         let [x, y] = flips.map(|flipped| if flipped { -1.0 } else { 1.0 });
         let turns = if self.settings.quarter_turns { random.random_range(0..4) } else { 0 };
-        let centre = |sign: f64| Affine::scale_then_shift(1.0, [sign * self.settings.size.0 as f64 / 2.0; 2]);
+        let centre = |sign: f64| Affine::scale_then_shift(1.0, [sign * self.settings.size as f64 / 2.0; 2]);
         let flipped = centre(-1.0).then(&Affine::linear([[x, 0.0], [0.0, y]]));
         let turned = (0..turns).fold(flipped, |map, _| map.then(&Affine::linear([[0.0, -1.0], [1.0, 0.0]])));
         (turned.then(&centre(1.0)), flips[0] != flips[1])
     }
 
     fn canvas(&self, items: &[Item], item: usize, epoch: usize, random: &mut impl RngExt) -> Canvas {
-        let Self { sampler, task, settings, zoom, .. } = self;
-        let composer = Composer { items, sampler, task, settings, zoom: *zoom };
+        let Self { sampler, task, settings, .. } = self;
+        let composer = Composer { items, sampler, task: &**task, settings };
         let is_mosaic = epoch < self.plain_from && random.random_bool(settings.mosaic);
         if is_mosaic { composer.mosaic(item, random) } else { composer.lone(item, random) }
     }

@@ -9,7 +9,7 @@ use plumbline_vision::image::Image;
 use std::sync::Arc;
 
 /// Sources that would take more than this many samples' bytes to upload are better resampled on the host.
-const MOST_UPLOADED_SAMPLES: usize = 4;
+const MAX_UPLOADED_SAMPLES: usize = 4;
 
 const SAME_COLOURS: [f32; 3] = [0.0, 1.0, 1.0];
 
@@ -28,7 +28,7 @@ impl Pending {
         let layers = || plan.layers.iter().chain(plan.pasted.iter().map(|(layer, _)| layer));
         let tiles = || layers().flat_map(|layer| layer.tiles.iter().map(move |tile| (layer, tile)));
         let absent = tiles().filter(|(_, tile)| sources.on_device(tile.item).is_none());
-        if absent.map(|(_, tile)| sources.bytes(tile.item)).sum::<usize>() > MOST_UPLOADED_SAMPLES * 3 * side * side {
+        if absent.map(|(_, tile)| sources.bytes(tile.item)).sum::<usize>() > MAX_UPLOADED_SAMPLES * 3 * side * side {
             return Ok(None);
         }
         let colour = plan.recolouring.map_or(SAME_COLOURS, |draw| [draw.hue, draw.saturation, draw.brightness]);

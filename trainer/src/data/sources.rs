@@ -1,7 +1,7 @@
 //! A split's images: decoded on the device or in host memory as far as the budgets go, and else on disk.
 
 use super::prefetch;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 use plumbline_accel::Staging;
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::Item;
@@ -19,13 +19,13 @@ impl Budget {
 }
 
 /// Decoded images, end to end in one buffer on the device.
-pub struct Resident {
+pub struct DeviceCache {
     pub bytes: Tensor,
     /// For each item, where its bytes start.
     starts: Vec<Option<usize>>,
 }
 
-impl Resident {
+impl DeviceCache {
     /// Room for those of `items` that fit.
     pub fn new(items: &[Item], budget: &mut Budget, device: Device) -> Self {
         let mut used = 0;
@@ -55,17 +55,17 @@ pub struct Sources {
     pub items: Vec<Item>,
     places: Vec<Place>,
     /// Whether the device draws the samples.
-    pub for_kernel: bool,
+    pub renders_on_device: bool,
 }
 
 impl Sources {
     /// Reads each image only when it is asked for.
     pub fn uncached(items: Vec<Item>) -> Self {
-        Self { places: items.iter().map(|_| Place::Disk).collect(), items, for_kernel: false }
+        Self { places: items.iter().map(|_| Place::Disk).collect(), items, renders_on_device: false }
     }
 
     /// Decodes every image, so that a bad one stops the run before its first step and not hours in.
-    pub fn decoded(items: Vec<Item>, resident: Option<&Resident>, host: &mut Budget) -> Result<Self> {
+    pub fn decoded(items: Vec<Item>, resident: Option<&DeviceCache>, host: &mut Budget) -> Result<Self> {
         Self::decoded_where(|_| true, items, resident, host)
     }
 
@@ -73,7 +73,7 @@ impl Sources {
     pub fn decoded_where(
         needed: impl Fn(usize) -> bool + Sync,
         items: Vec<Item>,
-        resident: Option<&Resident>,
+        resident: Option<&DeviceCache>,
         host: &mut Budget,
     ) -> Result<Self> {
         let on_disk = Self::uncached(items);
@@ -83,14 +83,14 @@ impl Sources {
             let images = prefetch(scope, 0..on_disk.items.len(), workers, 2 * workers, read);
             place_all(images, resident, host)
         })?;
-        Ok(Self { places, for_kernel: resident.is_some(), ..on_disk })
+        Ok(Self { places, renders_on_device: resident.is_some(), ..on_disk })
     }
 
     pub fn bytes(&self, index: usize) -> usize {
         bytes_of(&self.items[index])
     }
 
-    /// Where the image starts in [`Resident::bytes`].
+    /// Where the image starts in [`DeviceCache::bytes`].
     pub fn on_device(&self, index: usize) -> Option<usize> {
         if let Place::Device { start } = self.places[index] { Some(start) } else { None }
     }
@@ -111,7 +111,7 @@ impl Sources {
         if (image.width, image.height) != (item.width, item.height) {
             let message =
                 format!("the image was {} × {} and is now {} × {}", item.width, item.height, image.width, image.height);
-            return Err(Finding::error("data-changed", message, "leave the data set alone during a run")
+            return Err(Finding::error(Code::DataChanged, message, "leave the data set alone during a run")
                 .in_file(&item.image)
                 .into());
         }
@@ -121,10 +121,10 @@ impl Sources {
 
 fn place_all(
     images: impl Iterator<Item = Result<Option<Arc<Image>>>>,
-    resident: Option<&Resident>,
+    resident: Option<&DeviceCache>,
     host: &mut Budget,
 ) -> Result<Vec<Place>> {
-    const MOST_REPORTED: usize = 20;
+    const MAX_REPORTED: usize = 20;
     let (mut places, mut findings, mut staging) = (Vec::new(), Vec::new(), Staging::default());
     for (index, image) in images.enumerate() {
         match (image, resident.and_then(|resident| Some((&resident.bytes, resident.starts[index]?)))) {
@@ -138,9 +138,9 @@ fn place_all(
             }
             (Err(error), _) => findings.extend_from_slice(error.findings()),
         }
-        if findings.len() >= MOST_REPORTED {
+        if findings.len() >= MAX_REPORTED {
             break;
         }
     }
-    Error::unless_clean(findings).map(|_| places)
+    Error::check(findings).map(|_| places)
 }

@@ -1,10 +1,10 @@
 //! Which images train and which validate.
 
 use crate::config::DataSettings;
-use crate::task::{Subject, TaskName};
-use crate::{Error, Result};
+use crate::data::LabelSchema;
+use crate::{Code, Error, Result};
 use plumbline_findings::Finding;
-use plumbline_vision::dataset::{self, Dataset, Item};
+use plumbline_vision::dataset::{self, Dataset, Item, Kind};
 use sha2::{Digest, Sha256};
 use std::path::Path;
 
@@ -12,14 +12,14 @@ use std::path::Path;
 const HOLD_OUT_ONE_IN: usize = 10;
 
 /// A data set and the findings that do not stop the work.
-pub fn read_dataset(path: &Path, task: Option<TaskName>) -> Result<(Dataset, Vec<Finding>)> {
+pub fn read_dataset(path: &Path, kind: Option<Kind>) -> Result<(Dataset, Vec<Finding>)> {
     if path.as_os_str().is_empty() {
         return Err(
-            Finding::error("no-data", "no data set was named", "give its folder or YAML file with --data").into()
+            Finding::error(Code::NoData, "no data set was named", "give its folder or YAML file with --data").into()
         );
     }
-    let (dataset, findings) = dataset::read_for(path, task.map(TaskName::kind));
-    let findings = Error::unless_clean(findings)?;
+    let (dataset, findings) = dataset::read_for(path, kind);
+    let findings = Error::check(findings)?;
     Ok((dataset.expect("a data set that could not be read comes with an error"), findings))
 }
 
@@ -35,19 +35,19 @@ impl Splits {
     pub fn choose(dataset: &Dataset, settings: &DataSettings, findings: &mut Vec<Finding>) -> Self {
         let first =
             |items: &[Item], limit: Option<usize>| items[..items.len().min(limit.unwrap_or(usize::MAX))].to_vec();
-        let mut train = dataset.split("train").map_or(Vec::new(), |split| first(&split.items, settings.train_limit));
+        let mut train = dataset.split("train").map_or(Vec::new(), |split| first(&split.items, settings.train_limit.0));
         let mut note = |message: String| {
             findings.push(Finding::note(
-                "validation-split",
+                Code::ValidationSplit,
                 message,
                 "add a `val` split to choose the images yourself",
             ));
         };
         let (validation, name) = match (dataset.split("val"), dataset.split("test")) {
-            (Some(split), _) => (first(&split.items, settings.val_limit), "val"),
+            (Some(split), _) => (first(&split.items, settings.val_limit.0), "val"),
             (None, Some(split)) => {
                 note("there is no validation split, so `test` is used".to_owned());
-                (first(&split.items, settings.val_limit), "test")
+                (first(&split.items, settings.val_limit.0), "test")
             }
             (None, None) if train.len() < 2 => {
                 note("there is only one image, so validation uses the training image".to_owned());
@@ -59,7 +59,7 @@ impl Splits {
                     "there is no validation or test split, so every tenth training image is held out ({})",
                     held_out.len()
                 ));
-                (first(&held_out, settings.val_limit), "held-out train")
+                (first(&held_out, settings.val_limit.0), "held-out train")
             }
         };
         Self { train, validation, validation_name: name.to_owned() }
@@ -88,9 +88,9 @@ fn origin(item: &Item) -> Option<&str> {
 }
 
 /// A digest of file names, sizes and labels, by which a resumed run knows its data wherever that has moved.
-pub fn fingerprint<'a>(subject: &Subject, items: impl Iterator<Item = &'a Item>) -> String {
+pub fn fingerprint<'a>(schema: &LabelSchema, items: impl Iterator<Item = &'a Item>) -> String {
     let mut digest = Sha256::new();
-    digest.update(serde_json::json!(subject).to_string());
+    digest.update(serde_json::json!(schema).to_string());
     for item in items {
         digest.update(item.image.file_name().unwrap_or_default().as_encoded_bytes());
         let file_bytes = item.image.metadata().map_or(0, |metadata| metadata.len());

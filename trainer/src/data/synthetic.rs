@@ -1,7 +1,7 @@
 //! Samples of noise with random labels, for checks and timings that need no data set.
 
 use super::{Pixels, Sample};
-use crate::task::{Rules, Subject};
+use crate::data::{LabelSchema, Labeller};
 use plumbline_vision::dataset::Object;
 use plumbline_vision::geometry::{Keypoint, Outline, RotatedBox, Shape};
 use rand::{Rng, RngExt, SeedableRng};
@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 const CLASSES: usize = 3;
 const POINTS: usize = 4;
 
-impl Subject {
+impl LabelSchema {
     /// What [`Sample::synthetic`] shows.
     pub fn synthetic() -> Self {
         Self::plain(CLASSES, POINTS)
@@ -19,7 +19,7 @@ impl Subject {
 
 impl Sample {
     /// Objects whose sides run from 3 pixels, which is thinner than a stride, to `longest`.
-    pub fn synthetic(task: &Rules, seed: u64, side: usize, objects: usize, longest: f64) -> Self {
+    pub fn synthetic(task: &dyn Labeller, seed: u64, side: usize, objects: usize, longest: f64) -> Self {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let mut draw = || {
             let [cx, cy] = [(); 2].map(|()| random.random_range(0.0..side as f64));

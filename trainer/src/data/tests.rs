@@ -2,10 +2,10 @@ use super::affine::Affine;
 use super::plan::{Augmenter, Plan};
 use super::render::render;
 use super::*;
-use crate::config::Config;
-use crate::ranks::Part;
-use crate::task::{Subject, TaskName, task_of};
-use crate::testing::{assert_close, random, rules};
+use crate::config::{RunConfig, TaskName};
+use crate::data::{Budget, DeviceCache, Label, LabelSchema, Position, Sources};
+use crate::runtime::Shard;
+use crate::testing::{assert_close, random, task_named};
 use plumbline_vision::dataset::{Item, Object};
 use plumbline_vision::geometry::{Keypoint, Mask, Outline, Rect, RotatedBox, Shape};
 use plumbline_vision::image::Image;
@@ -14,13 +14,8 @@ use std::collections::HashSet;
 use std::f64::consts::{FRAC_PI_4, PI};
 use tch::{Kind, Tensor};
 
-fn config(settings: &[(&str, &str)]) -> Config {
-    let mut config = Config::default();
-    [("size", "96"), ("data.copy_paste", "0")]
-        .iter()
-        .chain(settings)
-        .for_each(|(key, value)| config.set(key, value).unwrap());
-    config
+fn config(settings: &[(&str, &str)]) -> RunConfig {
+    crate::testing::config(&[&[("size", "96"), ("data.copy_paste", "0")], settings].concat())
 }
 
 /// A black image with one white shape, and its item.
@@ -37,9 +32,9 @@ fn holds(shape: &RotatedBox, pixel: usize, width: usize, margin: f64) -> bool {
     (dx * cos + dy * sin).abs() <= shape.w / 2.0 + margin && (dy * cos - dx * sin).abs() <= shape.h / 2.0 + margin
 }
 
-fn draw(task: TaskName, config: &Config, item: &Item, epoch: usize, seed: u64) -> Plan {
+fn draw(task: TaskName, config: &RunConfig, item: &Item, epoch: usize, seed: u64) -> Plan {
     let items = std::slice::from_ref(item);
-    Augmenter::new(config, &rules(task, 96), items).plan(items, 0, epoch, &mut random(seed))
+    Augmenter::new(config, task_named(task, 96), items).plan(items, 0, epoch, &mut random(seed))
 }
 
 #[test]
@@ -188,12 +183,17 @@ fn a_mirror_swaps_left_and_right_and_points_outside_keep_their_place() {
     item.objects[0].keypoints = [([48.0, 20.0], 2.0), ([120.0, 50.0], 2.0), ([30.0, 50.0], 1.0)]
         .map(|(at, visibility)| Keypoint { at, visibility })
         .into();
-    let mut subject = Subject::plain(1, 3);
-    subject.skeleton.as_mut().unwrap().mirror = Some(vec![0, 2, 1]);
+    let mut schema = LabelSchema::plain(1, 3);
+    schema.skeleton.as_mut().unwrap().mirror = Some(vec![0, 2, 1]);
     let config = config(&[("task", "pose"), ("preset", "overhead"), ("data.mosaic", "0"), ("data.zoom", "0")]);
     let (items, mut swaps) = ([item], 0);
     for seed in 0..40 {
-        let plan = Augmenter::new(&config, &task_of(&config, &subject), &items).plan(&items, 0, 0, &mut random(seed));
+        let plan = Augmenter::new(&config, crate::testing::task_of(&config, &schema), &items).plan(
+            &items,
+            0,
+            0,
+            &mut random(seed),
+        );
         let points = &plan.labels[0].points;
         let [[lx, ly], [rx, ry]] = [1, 2].map(|hand| [0, 1].map(|axis| points[hand].at[axis] - points[0].at[axis]));
         // The triangle keeps its area and, since a mirror also swaps the hands, its sense.
@@ -270,7 +270,7 @@ fn scenes(folder: &tempfile::TempDir) -> Vec<Item> {
 fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<(Vec<u8>, Vec<Label>)> {
     let config = config(&[&[("epochs", "4"), ("batch", "2"), ("data.close_mosaic", "2")], settings].concat());
     std::thread::scope(|scope| {
-        let samples = training_samples(scope, &config, &rules(TaskName::Obb, 96), sources, start, Part::WHOLE)
+        let samples = training_samples(scope, &config, task_named(TaskName::Obb, 96), sources, start, Shard::WHOLE)
             .map(Result::unwrap);
         samples.map(|sample| (sample.drawn().to_vec(), sample.labels)).collect()
     })
@@ -309,7 +309,7 @@ fn a_rank_decodes_only_the_images_that_it_validates() {
     let items = scenes(&folder);
     std::fs::write(&items[4].image, "no image").unwrap();
     let decode = |index| {
-        let part = Part { index, count: 2 };
+        let part = Shard { index, count: 2 };
         Sources::decoded_where(|image| part.takes(image, 2), items.clone(), None, &mut Budget(usize::MAX))
     };
     assert_eq!(decode(1).unwrap().spread(), [0, 2, 3]);
@@ -319,18 +319,18 @@ fn a_rank_decodes_only_the_images_that_it_validates() {
 #[test]
 fn sources_fill_the_device_then_the_host_and_large_uploads_are_drawn_on_the_host() {
     let (folder, bytes) = (tempfile::tempdir().unwrap(), 96 * 96 * 3);
-    let resident = Resident::new(&scenes(&folder), &mut Budget(2 * bytes + 1), tch::Device::Cpu);
+    let resident = DeviceCache::new(&scenes(&folder), &mut Budget(2 * bytes + 1), tch::Device::Cpu);
     let sources = Sources::decoded(scenes(&folder), Some(&resident), &mut Budget(bytes)).unwrap();
     assert_eq!((sources.spread(), resident.bytes.numel()), ([2, 1, 2], 2 * bytes));
     let uploads = |side, item| {
         let config = config(&[("size", side), ("data.mosaic", "0")]);
-        let plan = Augmenter::new(&config, &rules(TaskName::Obb, 96), &sources.items).plan(
+        let plan = Augmenter::new(&config, task_named(TaskName::Obb, 96), &sources.items).plan(
             &sources.items,
             item,
             0,
             &mut random(0),
         );
-        Pending::of(&plan, config.side() / 2, &sources).unwrap().map(|pending| pending.passing.len())
+        Pending::of(&plan, config.data.size / 2, &sources).unwrap().map(|pending| pending.passing.len())
     };
     assert_eq!(
         [uploads("96", 1), uploads("96", 4), uploads("64", 1), uploads("64", 4)],

@@ -1,7 +1,6 @@
 //! The blocks of the backbone, the neck and the heads.
 
-use super::Value;
-use super::builder::{Builder, Conv};
+use crate::graph::{Builder, Conv, Value};
 
 /// What a C3k2 block repeats.
 #[derive(Clone, Copy)]
@@ -62,7 +61,7 @@ pub(super) fn c2psa(net: &mut Builder, x: Value, repeats: usize) -> Value {
 }
 
 /// Two depthwise-separable convolutions and a projection: one output of the head on one level.
-pub(super) fn stem(net: &mut Builder, x: Value, hidden: i64, channels: i64, bias: Option<f32>) -> Value {
+pub(super) fn output_block(net: &mut Builder, x: Value, hidden: i64, channels: i64, bias: Option<f32>) -> Value {
     let x = (0..2).fold(x, |x, index| {
         let x = net.conv_act(&format!("depthwise{index}"), x, Conv::depthwise(net.channels(x)));
         net.conv_act(&format!("pointwise{index}"), x, Conv::pointwise(hidden))

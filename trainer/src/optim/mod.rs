@@ -6,10 +6,11 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-pub use state::{State, store};
+pub use state::State;
 
 use crate::config::{Method, OptimSettings};
-use crate::model::{Network, Role};
+use crate::graph::{Network, Role};
+use crate::runtime::store;
 use orthogonal::Orthogonaliser;
 use plumbline_accel::kernels::{Grid, Update, UpdateBuffers, UpdateRule};
 use tch::{Device, Kind, Tensor};

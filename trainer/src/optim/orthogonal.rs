@@ -1,6 +1,6 @@
 //! Muon's orthogonalisation of every kernel at once.
 
-use crate::model::{Layout, Role, Slot, stored_channels};
+use crate::graph::{Layout, Role, Slot, stored_channels};
 use plumbline_accel::kernels::{Grid, HostOrthogonaliser, Matrix};
 use std::collections::BTreeMap;
 use tch::{Device, Kind, Tensor};

@@ -7,10 +7,10 @@ pub fn learning_rate(settings: &OptimSettings, update: usize, updates_per_epoch:
     let (update, total) = (update as f64, (updates_per_epoch * epochs) as f64);
     let warm_up = (settings.warmup_epochs * updates_per_epoch as f64).round();
     if update < warm_up {
-        return settings.lr() * (update + 1.0) / warm_up;
+        return settings.lr * (update + 1.0) / warm_up;
     }
     let done = ((update - warm_up) / (total - warm_up).max(1.0)).min(1.0);
-    settings.lr() * (1.0 - (1.0 - settings.final_lr) * done)
+    settings.lr * (1.0 - (1.0 - settings.final_lr) * done)
 }
 
 /// The progressive loss: weight moves towards the one-to-one branch, which is the one that is deployed.
@@ -24,7 +24,7 @@ mod tests {
 
     #[test]
     fn worked_values() {
-        let rate = |update| learning_rate(&OptimSettings::default(), update, 925, 50);
+        let rate = |update| learning_rate(&crate::testing::config(&[]).optim, update, 925, 50);
         assert!((rate(0) - 0.01 / 2775.0).abs() < 1e-12);
         assert!(rate(2773) < 0.01 && (rate(2774) - 0.01).abs() < 1e-12 && rate(2775) == 0.01 && rate(2776) < 0.01);
         assert!((rate(46_249) - 1e-4).abs() < 1e-6);

@@ -1,7 +1,7 @@
 //! Everything that training changes, as buffers whose addresses never move.
 
 use crate::config::Method;
-use crate::model::Network;
+use crate::graph::Network;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use tch::{Device, Kind, Tensor};
@@ -70,9 +70,4 @@ impl State {
         } = self;
         [a, b, c, d, e, f, g, h, i, j, k, l]
     }
-}
-
-/// Writes into a buffer, keeping its address.
-pub fn store(buffer: &Tensor, value: &Tensor) {
-    buffer.shallow_clone().copy_(value);
 }

@@ -1,10 +1,16 @@
 use super::orthogonal::newton_schulz;
 use super::*;
-use crate::task::TaskName;
+use crate::config::{Method, OptimSettings, TaskName};
+use crate::graph::{Network, Role};
+use crate::optim::{Optimizer, State};
 use crate::testing::{assert_close, uniform};
 
 fn network() -> Network {
     crate::testing::network(TaskName::Obb)
+}
+
+fn defaults() -> OptimSettings {
+    crate::testing::config(&[]).optim
 }
 
 const WAYS: [Option<Grid>; 2] = [None, Some(Grid::Cpu)];
@@ -61,7 +67,7 @@ fn worked_values() {
     plain_update(&mut weight, &mut momentum, &diagonal(3., 4.));
     assert_close(&weight, &diagonal(0.969723, 0.959412), 1e-5);
 
-    let optimizer = Optimizer::new(&network(), &OptimSettings::default(), Device::Cpu, None);
+    let optimizer = Optimizer::new(&network(), &defaults(), Device::Cpu, None);
     for (updates, decay) in [(1i64, 0.000499825), (2000, 0.632057)] {
         assert_close(&optimizer.average_decay(&Tensor::from(updates)), &Tensor::from(decay), 1e-5);
     }
@@ -73,7 +79,7 @@ fn batched_updates_match_the_one_matrix_form() {
 }
 
 fn check_against_the_one_matrix_form(kernels: Option<Grid>) {
-    let settings = OptimSettings { ema_ramp: 2.0, muon_weight: 0.5, ..OptimSettings::default() };
+    let settings = OptimSettings { ema_ramp: 2.0, muon_weight: 0.5, ..defaults() };
     let (network, optimizer, state) = set_up(&settings, kernels);
     let slots = &network.parameters.slots;
     let start: Vec<_> = slots.iter().map(|slot| slot.view(&state.weights).to_kind(Kind::Double)).collect();
@@ -104,8 +110,7 @@ fn the_baselines_match_libtorchs_optimizers() {
     for (method, kernels) in [(Method::Sgd, None), (Method::Sgd, Some(Grid::Cpu)), (Method::AdamW, Some(Grid::Cpu))] {
         // libtorch's SGD puts its decay into the momentum, and ours does not.
         let weight_decay = if method == Method::Sgd { 0.0 } else { 0.3 };
-        let (network, optimizer, state) =
-            set_up(&OptimSettings { method, weight_decay, ..OptimSettings::default() }, kernels);
+        let (network, optimizer, state) = set_up(&OptimSettings { method, weight_decay, ..defaults() }, kernels);
         let (slot, store) = (&network.parameters.slots[0], VarStore::new(Device::Cpu));
         let start = slot.view(&state.weights).copy();
         let theirs = store.root().var_copy("kernel", &start);
@@ -129,7 +134,7 @@ fn a_parameter_without_a_gradient_keeps_its_weights_and_momentum() {
 }
 
 fn check_absent_gradients(kernels: Option<Grid>) {
-    let (network, optimizer, state) = set_up(&OptimSettings::default(), kernels);
+    let (network, optimizer, state) = set_up(&defaults(), kernels);
     feed(&network, &state, 1, 1.0);
     optimizer.update(&state, &rate());
     let before = [state.weights.copy(), state.momentum.copy()];
@@ -150,7 +155,7 @@ fn a_non_finite_gradient_changes_only_the_count_of_skips() {
 }
 
 fn check_skips(kernels: Option<Grid>) {
-    let (network, optimizer, state) = set_up(&OptimSettings::default(), kernels);
+    let (network, optimizer, state) = set_up(&defaults(), kernels);
     feed(&network, &state, 1, 1.0);
     optimizer.update(&state, &rate());
     for (skips, poison) in [(1, f32::NAN), (2, f32::INFINITY)] {

@@ -4,9 +4,9 @@ use plumbline_vision::geometry::Detection;
 use plumbline_vision::metrics::Scored;
 use std::collections::BTreeMap;
 
-const LEAST_IOU: f64 = 0.5;
+const MIN_IOU: f64 = 0.5;
 /// As `predict`'s default.
-pub const LEAST_SCORE: f64 = 0.25;
+pub const MIN_SCORE: f64 = 0.25;
 
 /// Right, wrong and missed.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,7 +26,7 @@ impl Counts {
     }
 }
 
-/// Counts are of detections from [`LEAST_SCORE`] on.
+/// Counts are of detections from [`MIN_SCORE`] on.
 #[derive(Default)]
 pub struct Analysis {
     pub by_image: Vec<Counts>,
@@ -38,17 +38,17 @@ pub struct Analysis {
 }
 
 /// Pairs each detection, by falling score, with the free truth that it overlaps most. Those on an ignored one are left out.
-fn pair(image: &Scored, least_score: f64, same_class: bool) -> (Vec<(&Detection, Option<usize>)>, Vec<usize>) {
+fn pair(image: &Scored, min_score: f64, same_class: bool) -> (Vec<(&Detection, Option<usize>)>, Vec<usize>) {
     let mut free: Vec<_> = image.truths.iter().filter(|truth| !truth.ignore).collect();
     let mut pairs = Vec::new();
-    for detection in image.detections.iter().filter(|detection| detection.score >= least_score) {
+    for detection in image.detections.iter().filter(|detection| detection.score >= min_score) {
         let overlap = |truth: &plumbline_vision::metrics::Truth| {
             if same_class && truth.class != detection.class { 0.0 } else { truth.shape.iou(&detection.shape) }
         };
-        let candidates = free.iter().map(|truth| overlap(truth)).zip(0..).filter(|(overlap, _)| *overlap >= LEAST_IOU);
+        let candidates = free.iter().map(|truth| overlap(truth)).zip(0..).filter(|(overlap, _)| *overlap >= MIN_IOU);
         if let Some((_, index)) = candidates.max_by(|a, b| a.0.total_cmp(&b.0)) {
             pairs.push((detection, Some(free.swap_remove(index).class)));
-        } else if !image.truths.iter().any(|truth| truth.ignore && overlap(truth) >= LEAST_IOU) {
+        } else if !image.truths.iter().any(|truth| truth.ignore && overlap(truth) >= MIN_IOU) {
             pairs.push((detection, None));
         }
     }
@@ -61,7 +61,7 @@ impl Analysis {
         for image in images {
             all.ranked.extend(pair(image, 0.0, true).0.iter().map(|(found, truth)| (found.score, truth.is_some())));
 
-            let (pairs, missed) = pair(image, LEAST_SCORE, true);
+            let (pairs, missed) = pair(image, MIN_SCORE, true);
             let right = pairs.iter().filter(|(_, truth)| truth.is_some()).count();
             all.by_image.push(Counts { right, wrong: pairs.len() - right, missed: missed.len() });
             for (found, truth) in pairs {
@@ -70,7 +70,7 @@ impl Analysis {
             }
             missed.into_iter().for_each(|class| all.by_class.entry(class).or_default().missed += 1);
 
-            let (pairs, missed) = pair(image, LEAST_SCORE, false);
+            let (pairs, missed) = pair(image, MIN_SCORE, false);
             let cells = pairs.iter().map(|(found, truth)| (*truth, Some(found.class)));
             cells
                 .chain(missed.into_iter().map(|class| (Some(class), None)))

@@ -3,15 +3,14 @@
 mod analysis;
 mod chart;
 mod tables;
-pub mod tensorboard;
+mod tensorboard;
 
-use crate::config::Config;
-use crate::data::Sources;
-use crate::evaluate::Evaluation;
-use crate::fit::Epoch;
-use crate::task::Subject;
-use crate::{Result, counted, files};
-use analysis::{Analysis, Counts, LEAST_SCORE};
+use crate::checkpoint::Epoch;
+use crate::infer::{Evaluation, ReportData, Validation};
+use crate::text::counted;
+use crate::train::{EVENTS, REPORT, Reporter};
+use crate::{Result, files};
+use analysis::{Analysis, Counts, MIN_SCORE};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chart::{Line, chart};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -23,20 +22,29 @@ use std::sync::Arc;
 const PICTURES_OF_EACH: usize = 4;
 const LONGEST_PICTURE_SIDE: f64 = 640.0;
 
-pub struct Report<'a> {
-    pub title: &'a str,
-    pub evaluation: &'a Evaluation,
-    /// Where the evaluated images are from.
-    pub split: &'a str,
-    pub sources: &'a Sources,
-    pub subject: &'a Subject,
-    pub config: &'a Config,
-    pub epochs: &'a [Epoch],
+/// Writes the report and the TensorBoard events of a fit.
+pub struct RunReporter;
+
+impl Reporter for RunReporter {
+    fn epochs_saved(&self, folder: &Path, epochs: &[Epoch]) -> Result<()> {
+        tensorboard::update(&folder.join(EVENTS), epochs)
+    }
+
+    fn run_finished(&self, folder: &Path, report: &ReportData<'_>) -> Result<()> {
+        report.write(&folder.join(REPORT))
+    }
 }
 
-impl Report<'_> {
-    pub fn write(&self, path: &Path) -> Result<()> {
-        let (Evaluation { images, measures }, names) = (self.evaluation, &self.subject.classes);
+impl Validation<'_> {
+    /// Writes an HTML page with curves, a confusion matrix, and the best and worst images.
+    pub fn write_report(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.report_data().write(files::ready_for(path.as_ref(), "html")?)
+    }
+}
+
+impl ReportData<'_> {
+    fn write(&self, path: &Path) -> Result<()> {
+        let (Evaluation { images, results }, names) = (self.evaluation, &self.schema.classes);
         let analysis = Analysis::of(images);
         let curve = analysis.curve();
         let line = |name: &str, [x, y]: [usize; 2]| Line {
@@ -58,27 +66,27 @@ impl Report<'_> {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (self.title) }
+                    title { (self.title.display()) }
                     style { (PreEscaped(include_str!("style.css"))) }
                 }
                 body {
-                    h1 { (self.title) }
+                    h1 { (self.title.display()) }
                     p { "Scored on " (counted(images.len(), "image")) " from " (self.split) "." }
-                    @for measure in measures {
-                        p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", measure.scores.map50, measure.scores.map50_95)) } " (" (measure.protocol) ")" }
+                    @for result in results {
+                        p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", result.scores.map50, result.scores.map50_95)) } " (" (result.protocol) ")" }
                     }
                     @if !self.epochs.is_empty() {
                         h2 { "Training" }
                         div.grid { (self.curves()) }
                     }
                     h2 { "Precision and recall" }
-                    p { "From here on, a detection is right if its box overlaps a label's by an IoU of 0.5. Counts are of scores from " (LEAST_SCORE) " on." }
+                    p { "From here on, a detection is right if its box overlaps a label's by an IoU of 0.5. Counts are of scores from " (MIN_SCORE) " on." }
                     div.grid {
                         (chart("Precision against recall", "recall", &[line("all classes together", [2, 1])]))
                         (chart("What each --conf gives", "lowest score kept", &[line("precision", [0, 1]), line("recall", [0, 2])]))
                     }
                     h2 { "Classes" }
-                    (tables::classes(names, measures, &analysis))
+                    (tables::classes(names, results, &analysis))
                     h2 { "Confusion" }
                     (tables::confusion(names, &analysis))
                     h2 { "Worst images" }
@@ -87,7 +95,7 @@ impl Report<'_> {
                     h2 { "Best images" }
                     div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
                     h2 { "Settings" }
-                    details { summary { "config.toml" } pre.scroll { (self.config.to_toml(false)) } }
+                    details { summary { "config.toml" } pre.scroll { (self.config.to_config().to_toml(false)) } }
                 }
             }
         };
@@ -114,9 +122,9 @@ impl Report<'_> {
 
     fn picture(&self, index: usize, &Counts { right, wrong, missed }: &Counts) -> Result<Markup> {
         let (item, scored) = (&self.sources.items[index], &self.evaluation.images[index]);
-        let found: Vec<_> = scored.detections.iter().filter(|found| found.score >= LEAST_SCORE).cloned().collect();
+        let found: Vec<_> = scored.detections.iter().filter(|found| found.score >= MIN_SCORE).cloned().collect();
         let mut image = Arc::unwrap_or_clone(self.sources.image(index)?);
-        draw::detections(&mut image, &found, &self.subject.classes, self.subject.limbs());
+        draw::detections(&mut image, &found, &self.schema.classes, self.schema.limbs());
         let small = image.scaled((LONGEST_PICTURE_SIDE / f64::from(item.width.max(item.height))).min(1.0));
         let bytes = small.encoded_as(Path::new("picture.jpg"))?;
         Ok(html! {
@@ -125,7 +133,7 @@ impl Report<'_> {
                     image width=(item.width) height=(item.height) href={ "data:image/jpeg;base64," (BASE64_STANDARD.encode(bytes)) } {}
                     @for truth in &scored.truths {
                         polygon points=(truth.shape.corners().map(|[x, y]| format!("{x:.1},{y:.1} ")).concat()) {
-                            title { (self.subject.classes[truth.class]) }
+                            title { (self.schema.classes[truth.class]) }
                         }
                     }
                 }

@@ -1,6 +1,6 @@
 //! Each epoch's figures as a TensorBoard event file.
 
-use crate::fit::Epoch;
+use crate::checkpoint::Epoch;
 use crate::{Error, Result, files};
 use prost::Message;
 use std::fs::{self, OpenOptions};

@@ -1,0 +1,83 @@
+//! Choosing a value for every `auto`.
+
+use super::settings::TrainerSettings;
+use super::{
+    Config, DataSettings, DeviceName, Devices, LossSettings, Method, ModelSettings, MosaicView, OptimSettings,
+    Precision, Scale, TaskName,
+};
+use serde::{Deserialize, Serialize};
+
+/// The settings of a run, with every choice made. A run stores this form, so a later change of defaults leaves it alone.
+///
+/// Settings such as `trainer.patience`, where `auto` means "none", are still optional here.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunConfig {
+    pub data: DataSettings,
+    pub model: ModelSettings,
+    pub loss: LossSettings,
+    pub optim: OptimSettings,
+    pub trainer: TrainerSettings,
+}
+
+impl Config {
+    /// Replaces each `auto` that is left. A fit first makes the choices that depend on its machine and its data; for
+    /// work that has neither, this chooses upright boxes on one CPU thread.
+    pub(crate) fn resolve(&self) -> RunConfig {
+        let mut config = self.clone();
+        config.choose_recipe();
+        config.model.task.or_choose(TaskName::Detect);
+        config.data.workers.or_choose(0);
+        config.data.cache_mib.or_choose(0);
+        config.trainer.device.or_choose(Devices::one(DeviceName::Cpu));
+        config.trainer.precision.or_choose(Precision::Fp32);
+        config.trainer.threads.or_choose(1);
+
+        let mut resolved: RunConfig = config.to_table().try_into().expect("no `auto` is left");
+        // TOML cannot hold a path that is not UTF-8.
+        (resolved.data.path, resolved.model.weights) = (config.data.path, config.model.weights);
+        resolved
+    }
+
+    /// The defaults that depend on other settings.
+    fn choose_recipe(&mut self) {
+        let (scale, epochs) = (self.model.scale.or_choose(Scale::N), self.trainer.epochs);
+        let (zoom, mixup, copy_paste) = match scale {
+            Scale::N => (0.5, 0.0, 0.1),
+            Scale::S => (0.9, 0.05, 0.15),
+            Scale::M => (0.9, 0.1, 0.4),
+            Scale::L => (0.9, 0.1, 0.5),
+            Scale::X => (0.9, 0.2, 0.6),
+        };
+        let is_short_run = self.data.mosaic_view == MosaicView::Objects && epochs <= 50;
+        self.data.zoom.or_choose(if is_short_run { 0.3 } else { zoom });
+        self.data.mixup.or_choose(mixup);
+        self.data.copy_paste.or_choose(copy_paste);
+        self.data.close_mosaic.or_choose(if epochs > 20 { 10 } else { 0 });
+        self.data.flip.or_choose(0.5);
+        self.optim.lr.or_choose(if self.optim.method == Method::AdamW { 0.002 } else { 0.01 });
+    }
+}
+
+impl RunConfig {
+    /// The same values in the form that is written to files and compared.
+    pub fn to_config(&self) -> Config {
+        let table = toml::Table::try_from(self).expect("every setting is a TOML value");
+        let mut config: Config = table.try_into().expect("both forms have the same keys");
+        (config.data.path, config.model.weights) = (self.data.path.clone(), self.model.weights.clone());
+        config
+    }
+}
+
+#[cfg(test)]
+mod tests {
+
+    use crate::testing::config;
+
+    #[test]
+    fn a_value_that_the_user_gave_is_kept() {
+        let close_mosaic = |settings| config(settings).data.close_mosaic;
+        assert_eq!(close_mosaic(&[("epochs", "20")]), 0);
+        assert_eq!(close_mosaic(&[("epochs", "21")]), 10);
+        assert_eq!(close_mosaic(&[("epochs", "21"), ("data.close_mosaic", "0")]), 0);
+    }
+}

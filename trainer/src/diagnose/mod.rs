@@ -1,0 +1,12 @@
+//! Checks of a machine, of a data set and of the trainer's speed. They return what they found, and print nothing.
+
+mod bench;
+mod data_check;
+mod doctor;
+mod gpu_check;
+mod references;
+
+pub use bench::{Bench, Timings, bench};
+pub use data_check::{DataCheck, check_data};
+pub use doctor::doctor;
+pub use gpu_check::{GpuCheck, Verdict};

@@ -1,0 +1,89 @@
+//! The same list of operations as an ONNX graph, with each norm folded into its convolution.
+
+use super::forward::NORM_EPSILON;
+use super::{Network, Node, Op, Value};
+use crate::graph::onnx::{Wire, integer, integers, text};
+
+impl Network {
+    /// From images (batch, 3, side, side) to each of [`Network::outputs`]. `buffers` are the parameters and statistics.
+    pub fn to_onnx<'a>(&self, images: Wire<'a>, side: usize, buffers: [&[f32]; 2]) -> Vec<Wire<'a>> {
+        let (graph, mut wires) = (images.graph, vec![images; self.shapes.len()]);
+        let map_shape = |value: Value| {
+            let (channels, cells) = (self.shapes[value.0].channels, side as i64 / self.shapes[value.0].stride);
+            [0, channels, cells, cells]
+        };
+        for (index, node) in self.nodes.iter().enumerate() {
+            let inputs: Vec<_> = node.inputs.iter().map(|value| wires[value.0]).collect();
+            let (x, shape) = (inputs[0], map_shape(node.outputs[0]));
+            let results = match node.op {
+                Op::Conv { .. } => vec![self.folded_conv(x, node.op, self.nodes.get(index + 1), buffers)],
+                Op::Norm(_) | Op::Detach => vec![x],
+                Op::Silu => vec![x.binary("Mul", x.unary("Sigmoid"))],
+                Op::Add => vec![x.binary("Add", inputs[1])],
+                Op::Concat => vec![Wire::concat(&inputs, 1)],
+                Op::Split => x.split(1, [shape[1]; 2]).into(),
+                Op::MaxPool => {
+                    vec![x.apply("MaxPool", &[], &[integers("kernel_shape", &[5; 2]), integers("pads", &[2; 4])])]
+                }
+                Op::Upsample { factor } => {
+                    let (no_region, scales) =
+                        (graph.floats(&[0], &[]), graph.floats(&[4], &[1.0, 1.0, factor as f32, factor as f32]));
+                    let rule = [
+                        ("mode", "nearest"),
+                        ("coordinate_transformation_mode", "asymmetric"),
+                        ("nearest_mode", "floor"),
+                    ];
+                    vec![x.apply("Resize", &[no_region, scales], &rule.map(|(name, value)| text(name, value)))]
+                }
+                Op::Attention { heads } => {
+                    let key_width = shape[1] / heads / 2;
+                    let [queries, keys, values] =
+                        x.reshape(&[0, heads, 4 * key_width, -1]).split(2, [key_width, key_width, 2 * key_width]);
+                    let logits =
+                        queries.permute(&[0, 1, 3, 2]).times(1.0 / (key_width as f32).sqrt()).binary("MatMul", keys);
+                    let shares = logits.apply("Softmax", &[], &[integer("axis", 3)]);
+                    vec![values.binary("MatMul", shares.permute(&[0, 1, 3, 2])).reshape(&shape), values.reshape(&shape)]
+                }
+                Op::Flatten { channels } => {
+                    let levels: Vec<_> = inputs.iter().map(|map| map.reshape(&[0, channels, -1])).collect();
+                    vec![Wire::concat(&levels, 2).permute(&[0, 2, 1])]
+                }
+                Op::Parameters { .. } => unreachable!("no loss is exported"),
+            };
+            node.outputs.iter().zip(results).for_each(|(value, result)| wires[value.0] = result);
+        }
+        self.outputs.iter().map(|output| wires[output.0]).collect()
+    }
+
+    /// A norm always follows its convolution directly, and is its only reader.
+    fn folded_conv<'a>(
+        &self,
+        x: Wire<'a>,
+        op: Op,
+        next: Option<&Node>,
+        [parameters, statistics]: [&[f32]; 2],
+    ) -> Wire<'a> {
+        let Op::Conv { kernel, bias, stride, depthwise } = op else { unreachable!("only called on convolutions") };
+        let (shape, parameter) =
+            (&self.parameters.slots[kernel].shape, |slot: usize| self.parameters.slots[slot].values(parameters));
+        let (mut weights, mut offsets) = (parameter(kernel), bias.map_or(vec![0.0; shape[0] as usize], parameter));
+        if let Some(&Node { op: Op::Norm(norm), .. }) = next {
+            let [scale, shift] = [norm.scale, norm.shift].map(parameter);
+            let [mean, variance] =
+                [norm.mean, norm.variance].map(|slot| self.statistics.slots[slot].values(statistics));
+            let row_length = weights.len() / offsets.len();
+            for (channel, row) in weights.chunks_mut(row_length).enumerate() {
+                let factor = scale[channel] / (variance[channel] + NORM_EPSILON as f32).sqrt();
+                row.iter_mut().for_each(|weight| *weight *= factor);
+                offsets[channel] = shift[channel] + (offsets[channel] - mean[channel]) * factor;
+            }
+        }
+        let attributes = [
+            integers("kernel_shape", &shape[2..]),
+            integers("pads", &[shape[2] / 2; 4]),
+            integers("strides", &[stride; 2]),
+            integer("group", if depthwise { shape[0] } else { 1 }),
+        ];
+        x.apply("Conv", &[x.graph.floats(shape, &weights), x.graph.floats(&shape[..1], &offsets)], &attributes)
+    }
+}

@@ -1,0 +1,65 @@
+//! One branch of a network with its weights: from letterboxed images to detections.
+
+use super::forward::Forward;
+use super::select::{Selection, Selector};
+use crate::Result;
+use crate::checkpoint::{AVERAGE, Checkpoint};
+use crate::config::{Capture, RunConfig};
+use crate::data::Letterbox;
+use crate::graph::{Engine, Network, Phase};
+use crate::model::{self, Branch};
+use crate::runtime::{Hardware, values};
+use crate::tasks::{SharedTask, task_of};
+use plumbline_accel::Recorder;
+use plumbline_vision::geometry::Detection;
+use tch::{Device, Tensor};
+
+/// One branch of a network, with averaged weights.
+pub struct Detector {
+    pub task: SharedTask,
+    pub side: usize,
+    pub selection: Selection,
+    forward: Forward,
+    /// On the host.
+    anchors: Vec<f32>,
+}
+
+impl Detector {
+    /// Views the flat buffers, so it follows them as training goes on.
+    pub fn new(
+        config: &RunConfig,
+        task: &SharedTask,
+        network: &Network,
+        buffers: [&Tensor; 2],
+        hardware: &Hardware,
+        selection: Selection,
+    ) -> Result<Self> {
+        let network =
+            task.head().for_prediction(network, if selection.nms { Branch::OneToMany } else { Branch::OneToOne });
+        let engine = Engine::new(network, buffers, hardware.precision.kind(), Phase::Inference, hardware.kernels.norm);
+        let replays = hardware.gpu.is_some() && config.model.capture.0 != Some(Capture::Off);
+        Ok(Self {
+            task: task.clone(),
+            side: config.data.size,
+            selection,
+            forward: Forward::new(engine, config.data.size, hardware.device, replays.then(Recorder::cuda).transpose()?),
+            anchors: values(&model::anchors(config.data.size, Device::Cpu)),
+        })
+    }
+
+    pub fn load(checkpoint: &Checkpoint, hardware: &Hardware, selection: Selection) -> Result<Self> {
+        let config = &checkpoint.config;
+        let task = task_of(config, &checkpoint.header.schema);
+        let network = model::build(&config.model, task.head());
+        let parameters = checkpoint.buffer(AVERAGE, &network.parameters)?.to_device(hardware.device);
+        let statistics = checkpoint.buffer(AVERAGE, &network.statistics)?.to_device(hardware.device);
+        Self::new(config, &task, &network, [&parameters, &statistics], hardware, selection)
+    }
+
+    /// For each letterboxed image, its detections by falling score, in the original's pixels.
+    pub(super) fn detect(&mut self, images: &[(Vec<u8>, Letterbox)]) -> Result<Vec<Vec<Detection>>> {
+        let outputs = self.forward.run(&images.iter().map(|(pixels, _)| &pixels[..]).collect::<Vec<_>>())?;
+        let selector = Selector { task: &*self.task, anchors: &self.anchors, selection: self.selection };
+        Ok(selector.select(&outputs, &images.iter().map(|(_, letterbox)| *letterbox).collect::<Vec<_>>()))
+    }
+}

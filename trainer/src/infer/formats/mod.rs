@@ -1,0 +1,93 @@
+//! Detections as files. `docs/trainer/commands.md` shows the formats.
+
+mod json;
+mod text;
+
+use crate::data::LabelSchema;
+use crate::{Code, Error, Result, files};
+use plumbline_findings::Finding;
+use plumbline_vision::geometry::Detection;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+/// A file format for predictions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// predictions.json
+    Json,
+    /// results.json, as COCO's scorer reads it
+    Coco,
+    /// Task1_<class>.txt, as DOTA's scorers read them
+    Dota,
+    /// labels/<image>.txt, as YOLO labels with the score last
+    Yolo,
+}
+
+/// COCO's id of an image, by its file name.
+pub type ImageIds = HashMap<OsString, u64>;
+
+/// Appends image by image, so memory does not grow with their number.
+pub trait Writer {
+    /// `size` is the image's width and height.
+    fn add(&mut self, image: &Path, size: [u32; 2], found: &[Detection]) -> Result<()>;
+
+    /// Returns the file or folder that holds the results.
+    fn finish(&self) -> Result<&Path>;
+}
+
+impl Format {
+    /// Writes nothing if it refuses.
+    pub(super) fn writer<'a>(
+        self,
+        folder: &Path,
+        schema: &'a LabelSchema,
+        images: &[PathBuf],
+        ids: ImageIds,
+    ) -> Result<Box<dyn Writer + 'a>> {
+        Ok(match self {
+            Self::Json => Box::new(json::Predictions::new(folder, &schema.classes)?),
+            Self::Coco => Box::new(json::Coco::new(folder, schema, images, ids)?),
+            Self::Dota => Box::new(text::Dota::new(folder, &schema.classes, images)?),
+            Self::Yolo => Box::new(text::Yolo::new(folder, images)?),
+        })
+    }
+}
+
+fn stem(image: &Path) -> String {
+    image.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Fails if two of `named` (name, what it stands for) share a name.
+fn distinct(named: impl Iterator<Item = (String, String)>) -> Result<()> {
+    let mut seen = HashMap::new();
+    for (name, original) in named {
+        if let Some(first) = seen.insert(name.clone(), original.clone()) {
+            let message = format!("`{first}` and `{original}` would both be `{name}` in this format");
+            return Err(Finding::error(
+                Code::NameClash,
+                message,
+                "use --format json, or predict the images folder by folder",
+            )
+            .into());
+        }
+    }
+    Ok(())
+}
+
+fn distinct_images(images: &[PathBuf], name: fn(&Path) -> String) -> Result<()> {
+    distinct(images.iter().map(|image| (name(image), image.display().to_string())))
+}
+
+fn create(path: &Path, text: &str) -> Result<()> {
+    path.parent().map_or(Ok(()), files::create_folder)?;
+    std::fs::write(path, text).map_err(|cause| Error::io("write the file", path, cause))
+}
+
+/// Opens the file each time: there may be more classes than the process may hold files open.
+fn append(path: &Path, text: &str) -> Result<()> {
+    let append = || -> io::Result<()> { OpenOptions::new().append(true).open(path)?.write_all(text.as_bytes()) };
+    append().map_err(|cause| Error::io("write the file", path, cause))
+}

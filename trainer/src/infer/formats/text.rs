@@ -1,0 +1,94 @@
+//! The rows of DOTA and of YOLO.
+
+use super::{Writer, append, create, distinct, distinct_images, stem};
+use crate::{Code, Result, files};
+use plumbline_findings::Finding;
+use plumbline_vision::geometry::{Detection, Outline, Point, Shape};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub struct Dota {
+    folder: PathBuf,
+    /// One for each class.
+    files: Vec<PathBuf>,
+}
+
+impl Dota {
+    pub fn new(folder: &Path, classes: &[String], images: &[PathBuf]) -> Result<Self> {
+        distinct(classes.iter().map(|class| (one_word(class), class.clone())))?;
+        distinct_images(images, dota_name)?;
+        let files: Vec<_> = classes.iter().map(|class| folder.join(format!("Task1_{}.txt", one_word(class)))).collect();
+        files.iter().try_for_each(|file| create(file, ""))?;
+        Ok(Self { folder: folder.to_owned(), files })
+    }
+}
+
+impl Writer for Dota {
+    fn add(&mut self, image: &Path, _: [u32; 2], found: &[Detection]) -> Result<()> {
+        let (name, mut rows) = (dota_name(image), HashMap::<usize, String>::new());
+        for detection in found {
+            let corners = detection.shape.corners().map(|[x, y]| format!("{x:.2} {y:.2}")).join(" ");
+            *rows.entry(detection.class).or_default() += &format!("{name} {:.6} {corners}\n", detection.score);
+        }
+        rows.iter().try_for_each(|(&class, rows)| append(&self.files[class], rows))
+    }
+
+    fn finish(&self) -> Result<&Path> {
+        Ok(if let [only] = &self.files[..] { only } else { &self.folder })
+    }
+}
+
+/// A field of a DOTA row, or a part of a file name.
+fn one_word(text: &str) -> String {
+    text.replace(
+        |character: char| character.is_whitespace() || character.is_control() || "/\\".contains(character),
+        "-",
+    )
+}
+
+fn dota_name(image: &Path) -> String {
+    one_word(&stem(image))
+}
+
+pub struct Yolo {
+    labels: PathBuf,
+}
+
+impl Yolo {
+    pub fn new(folder: &Path, images: &[PathBuf]) -> Result<Self> {
+        distinct_images(images, stem)?;
+        let labels = folder.join("labels");
+        // They may be a data set's own labels, or predictions that somebody has corrected since.
+        if labels.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            let message = "this folder holds files already, and labels are never replaced";
+            return Err(Finding::error(Code::OutInData, message, "choose another --out").in_file(labels).into());
+        }
+        files::create_folder(&labels).map(|()| Self { labels })
+    }
+}
+
+impl Writer for Yolo {
+    fn add(&mut self, image: &Path, size: [u32; 2], found: &[Detection]) -> Result<()> {
+        let rows: String = found.iter().filter_map(|detection| yolo_row(detection, size)).collect();
+        create(&self.labels.join(stem(image) + ".txt"), &rows)
+    }
+
+    fn finish(&self) -> Result<&Path> {
+        Ok(&self.labels)
+    }
+}
+
+/// `None` for an empty mask, which has no polygon.
+fn yolo_row(detection: &Detection, size: [u32; 2]) -> Option<String> {
+    let shares = |point: Point| [0, 1].map(|axis| point[axis] / f64::from(size[axis]));
+    let mut fields: Vec<_> = match (&detection.mask, detection.shape) {
+        (Some(mask), _) => Outline::of_mask(mask).as_one_polygon().into_iter().flat_map(shares).collect(),
+        (None, Shape::Quad(corners)) => corners.map(shares).concat(),
+        (None, Shape::Upright(rect)) => {
+            [[(rect.x1 + rect.x2) / 2.0, (rect.y1 + rect.y2) / 2.0], [rect.width(), rect.height()]].map(shares).concat()
+        }
+    };
+    fields.extend(detection.keypoints.iter().flat_map(|point| shares(point.at).into_iter().chain([point.visibility])));
+    let numbers: String = fields.iter().chain([&detection.score]).map(|number| format!(" {number:.6}")).collect();
+    (!fields.is_empty()).then(|| format!("{}{numbers}\n", detection.class))
+}

@@ -1,0 +1,81 @@
+//! The network's inference pass, replayed once a batch size has come up twice.
+
+use crate::Result;
+use crate::error::catching;
+use crate::graph::Engine;
+use plumbline_accel::{Recorder, Recording, Staging};
+use std::collections::HashMap;
+use tch::{Device, Kind, Tensor};
+
+pub struct Forward {
+    /// First, so that the graphs are dropped before the buffers that they point into.
+    sizes: HashMap<usize, BatchSize>,
+    recorder: Option<Recorder>,
+    engine: Engine,
+    staging: Staging,
+    side: i64,
+    device: Device,
+}
+
+struct BatchSize {
+    /// The graph and its outputs.
+    graph: Option<(Recording, Vec<Tensor>)>,
+    images: Tensor,
+    /// An eager pass is the warm-up that a capture needs.
+    warm: bool,
+}
+
+impl Forward {
+    pub fn new(engine: Engine, side: usize, device: Device, recorder: Option<Recorder>) -> Self {
+        Self { sizes: HashMap::new(), recorder, engine, staging: Staging::default(), side: side as i64, device }
+    }
+
+    /// The outputs for images of (side, side, 3) bytes. They are valid until the next call.
+    pub fn run(&mut self, images: &[&[u8]]) -> Result<Vec<Tensor>> {
+        let size = self.sizes.entry(images.len()).or_insert_with(|| BatchSize {
+            graph: None,
+            images: Tensor::zeros([images.len() as i64, self.side, self.side, 3], (Kind::Uint8, self.device)),
+            warm: false,
+        });
+        self.staging.upload(images, &size.images)?;
+        let pass = || self.engine.forward(&size.images).outputs;
+        if let (Some(recorder), true, None) = (self.recorder, size.warm, &size.graph) {
+            size.graph = catching(|| Ok(recorder.record(pass)?)).ok();
+            // The eager pass gives the same detections, and reports whatever is really wrong.
+            self.recorder = size.graph.as_ref().map(|_| recorder);
+        }
+        size.warm = true;
+        let Some((graph, outputs)) = &size.graph else { return Ok(pass()) };
+        graph.replay()?;
+        Ok(outputs.iter().map(Tensor::shallow_clone).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Method, TaskName};
+    use crate::data::Sample;
+    use crate::graph::Phase;
+    use crate::optim::State;
+    use crate::testing::{network, task_named};
+    use plumbline_accel::kernels::Grid;
+
+    #[test]
+    fn a_replay_follows_the_images_and_the_weights() {
+        let network = network(TaskName::Detect);
+        let mut state = State::new(&network, 0, Method::MuSgd, Device::Cpu);
+        let [mut eager, mut replaying] = [None, Some(Recorder::tape())].map(|recorder| {
+            let buffers = [&state.weights, &state.statistics];
+            let engine = Engine::new(network.clone(), buffers, Kind::BFloat16, Phase::Inference, Some(Grid::Cpu));
+            Forward::new(engine, 64, Device::Cpu, recorder)
+        });
+        for (seed, count) in [2, 1, 2, 1, 2].into_iter().enumerate() {
+            let sample = Sample::synthetic(&*task_named(TaskName::Detect, 64), seed as u64, 64, 0, 32.0);
+            let images = vec![sample.drawn(); count];
+            assert_eq!(replaying.run(&images).unwrap(), eager.run(&images).unwrap());
+            state.weights *= 1.05;
+        }
+        assert!(replaying.sizes.values().all(|size| size.graph.is_some()));
+    }
+}

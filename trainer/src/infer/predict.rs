@@ -1,0 +1,138 @@
+//! Predicting on image files, and writing the results to a folder.
+
+use super::formats::ImageIds;
+use crate::data::read_dataset;
+use crate::error::catching;
+use crate::files::{self, resolved};
+use crate::infer::{Format, Model};
+use crate::text::counted;
+use crate::{Code, Result};
+use plumbline_findings::Finding;
+use plumbline_vision::geometry::Detection;
+use plumbline_vision::image::{self, Image};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// What [`Model::predict_files`] keeps and writes.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PredictOptions {
+    /// The results' format.
+    pub format: Format,
+    /// The lowest score that is kept.
+    pub min_score: f64,
+    /// Also write each image with its detections drawn, under `pictures/`.
+    pub pictures: bool,
+    /// For COCO results: the data set whose image ids they should have.
+    pub data: Option<PathBuf>,
+}
+
+impl Default for PredictOptions {
+    fn default() -> Self {
+        Self { format: Format::Json, min_score: 0.25, pictures: false, data: None }
+    }
+}
+
+/// What [`Model::predict_files`] did.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Predicted {
+    /// The number of images that have results.
+    pub images: usize,
+    /// The number of detections in them.
+    pub detections: usize,
+    /// The file or folder that holds the results.
+    pub results: PathBuf,
+    /// The folder of the pictures, if they were asked for.
+    pub pictures: Option<PathBuf>,
+    /// Notes and warnings, and an error if some images could not be read.
+    pub findings: Vec<Finding>,
+}
+
+impl Model {
+    /// Predicts on image files and on the images in folders. An image that cannot be read is reported to
+    /// `on_unreadable`, and the others are still done.
+    pub fn predict_files(
+        &mut self,
+        sources: &[PathBuf],
+        out: &Path,
+        options: &PredictOptions,
+        on_unreadable: impl Fn(&Finding) + Sync,
+    ) -> Result<Predicted> {
+        let (schema, kind, cap) =
+            (self.checkpoint.header.schema.clone(), self.task().kind(), self.options.max_detections);
+        let (detector, batching) = self.detector(options.min_score)?;
+        let images = image::list(sources)?;
+        refuse_writing_among(&images, sources, out)?;
+        let mut ids = ImageIds::new();
+        if let Some(data) = &options.data {
+            let (dataset, _) = read_dataset(data, Some(kind))?;
+            files::refuse_writing_into(&dataset, data, out)?;
+            let items = dataset.splits.into_iter().flat_map(|split| split.items);
+            ids = items.filter_map(|item| Some((item.image.file_name()?.to_owned(), item.id?))).collect();
+        }
+        let mut writer = options.format.writer(out, &schema, &images, ids)?;
+        let pictures = options.pictures.then(|| out.join("pictures"));
+        if let Some(folder) = &pictures {
+            files::create_folder(folder)?;
+        }
+
+        let (mut done, mut detections, mut capped, mut names) = (0, 0, 0, HashSet::new());
+        let record = |index: usize, image: Arc<Image>, found: Vec<Detection>| {
+            let (path, mut image) = (&images[index], Arc::unwrap_or_clone(image));
+            (done, detections) = (done + 1, detections + found.len());
+            capped += usize::from(batching.tiling.is_none() && found.len() == cap);
+            writer.add(path, [image.width, image.height], &found)?;
+            if let Some(folder) = &pictures {
+                plumbline_vision::draw::detections(&mut image, &found, &schema.classes, schema.limbs());
+                image.write(&folder.join(picture_name(path, &mut names)))?;
+            }
+            Ok(())
+        };
+        let load = |index: usize| Ok(Image::read(&images[index]).map(Arc::new).inspect_err(&on_unreadable).ok());
+        catching(|| detector.detect_each(images.len(), batching, load, |image| image, record))
+            .map_err(|error| error.at_batch(batching.batch))?;
+        let results = writer.finish()?.to_owned();
+
+        let mut findings = Vec::new();
+        if detections == 0 && done > 0 && options.min_score > 0.0 {
+            let message = format!("nothing scored {} or more", options.min_score);
+            findings.push(Finding::note(Code::NoDetections, message, "lower --conf"));
+        }
+        if capped > 0 {
+            let message = format!("{} reached the cap of {cap} detections", counted(capped, "image"));
+            findings.push(Finding::warning(Code::DetectionCap, message, "raise --conf or --max-detections"));
+        }
+        if done < images.len() {
+            let message =
+                format!("{} of {} images could not be read, and have no results", images.len() - done, images.len());
+            findings.push(Finding::error(Code::ImagesSkipped, message, "see the findings above"));
+        }
+        Ok(Predicted { images: done, detections, results, pictures, findings })
+    }
+}
+
+/// `NAME.jpg`, numbered if an earlier image had that name.
+fn picture_name(image: &Path, taken: &mut HashSet<String>) -> String {
+    let stem = image.file_stem().unwrap_or_default().to_string_lossy();
+    let mut names = (1..).map(|count| if count == 1 { format!("{stem}.jpg") } else { format!("{stem}-{count}.jpg") });
+    names.find(|name| taken.insert(name.clone())).expect("there are more numbers than images")
+}
+
+/// Results among the sources would change a data set, and be read as images the next time.
+fn refuse_writing_among(images: &[PathBuf], sources: &[PathBuf], out: &Path) -> Result<()> {
+    let out = resolved(out);
+    let inside_a_source = sources.iter().any(|source| out.starts_with(resolved(source)));
+    let folders: HashSet<_> = images.iter().filter_map(|image| image.parent()).collect();
+    if inside_a_source || folders.into_iter().any(|folder| resolved(folder) == out.join("pictures")) {
+        return Err(Finding::error(
+            Code::OutInData,
+            "the results would lie among the images",
+            "choose an --out elsewhere",
+        )
+        .in_file(out)
+        .into());
+    }
+    Ok(())
+}

@@ -1,0 +1,163 @@
+//! Setting a run up, and finishing it.
+
+use super::describe::{describe, environment};
+use super::folder::{self, RunFolder};
+use super::resume::resumable;
+use super::run::Run;
+use super::step::choose_capture;
+use super::{agreement, prepare, transfer};
+use crate::checkpoint::{Checkpoint, Progress};
+use crate::config::{Capture, Config};
+use crate::infer::{self, Detector, ReportData, Selection};
+use crate::loss::Objective;
+use crate::runtime::{Abandon, Hardware, Launch, Ranks};
+use crate::train::step::{Step, Work};
+use crate::train::{Event, Reporter, Summary};
+use crate::{Code, Result, files};
+use plumbline_accel::Recorder;
+use plumbline_findings::Finding;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Fresh,
+    Replacing,
+    Resuming,
+}
+
+/// What a caller asks to be trained. [`Fit`](crate::Fit) describes the fields.
+pub struct Job<'a> {
+    pub config: Config,
+    pub out: PathBuf,
+    pub start: Start,
+    pub objective: Option<Box<dyn Objective + 'a>>,
+    pub listener: Box<dyn FnMut(Event<'_>) + 'a>,
+    pub stop: Option<&'a AtomicBool>,
+}
+
+impl Job<'_> {
+    /// Waits for the other ranks, which must have been asked for the same job.
+    pub fn join(&self, launch: Launch, abandon: Abandon) -> Result<Ranks> {
+        let timeout = Duration::from_secs(self.config.trainer.rank_timeout as u64);
+        Ranks::join(launch, agreement::on_arrival(&self.config, self.start), timeout, abandon)
+    }
+
+    pub fn train(self, ranks: &Ranks, reporter: &'static dyn Reporter) -> Result<Summary> {
+        let clock = Instant::now();
+        let Self { mut config, out, start, objective, mut listener, stop } = self;
+        let mut say = |finding: &Finding| listener(Event::Finding(finding));
+        if start == Start::Fresh && ranks.is_leader() {
+            folder::refuse_existing_run(&out)?;
+        }
+        let hardware = prepare::machine(&mut config, ranks)?;
+        let capture = choose_capture(config.model.capture.0, hardware.gpu.is_some(), objective.is_some())?;
+        ranks.agree("hardware", || agreement::on_hardware(&hardware, capture))?;
+        ranks.connect(hardware.device)?;
+        // A run that was killed in its first epoch has no checkpoint, and starts again.
+        let last = out.join(folder::LAST);
+        let continues = start == Start::Resuming && last.exists();
+        let source = if continues { None } else { prepare::weights(&mut config)? };
+        if start == Start::Replacing && config.model.weights.parent() == Some(&files::resolved(&out)) {
+            let message = "this would replace the checkpoint that it starts from";
+            return Err(Finding::error(Code::Weights, message, "choose another --out")
+                .in_file(&config.model.weights)
+                .into());
+        }
+        let (config, data) = prepare::data(config, &hardware, &out, &mut say)?;
+        let folder = ranks.is_leader().then(|| RunFolder::lock(&out, &config, &data.schema, reporter)).transpose()?;
+
+        let mut progress = Progress {
+            data_sha256: data.sha256.clone(),
+            own_objective: objective.is_some(),
+            world_size: ranks.shard().count,
+            ..Progress::default()
+        };
+        let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
+        if let Some(checkpoint) = &checkpoint {
+            progress = resumable(checkpoint, &config, &progress, &mut say)?;
+        }
+
+        let work = Work::new(&config, &data.schema, &hardware, objective.is_none());
+        if let Some(source) = source {
+            say(&transfer::transfer(&source, &data.schema, &work));
+        }
+        let averages = [&work.state.average_weights, &work.state.average_statistics];
+        let detector = Detector::new(
+            &config,
+            work.task(),
+            &work.engine.network,
+            averages,
+            &hardware,
+            Selection::for_scoring(false),
+        )?;
+        infer::caveats(&detector, &data.validation.items).iter().for_each(say);
+        let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
+        let step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
+        let run = Run {
+            config: &config,
+            data: &data,
+            step,
+            detector,
+            ranks,
+            last_evaluation: None,
+            folder,
+            progress,
+            clock,
+            listener: &mut *listener,
+            stop,
+        };
+
+        checkpoint.into_iter().try_for_each(|checkpoint| run.restore(&checkpoint))?;
+        ranks.agree("data", || agreement::on_data(&run))?;
+        ranks.agree("first state", || agreement::on_state(&run))?;
+        if let Some(folder) = &run.folder {
+            match start {
+                // Checked again under the lock: another process may have started a run meanwhile.
+                Start::Fresh => folder::refuse_existing_run(&out)?,
+                Start::Replacing => folder.clear()?,
+                Start::Resuming => {}
+            }
+            folder.write_config()?;
+        }
+        complete(run, &hardware, &out, reporter)
+    }
+}
+
+/// Trains the remaining epochs, and writes the summary and the report.
+fn complete(mut run: Run<'_, '_>, hardware: &Hardware, out: &Path, reporter: &dyn Reporter) -> Result<Summary> {
+    let (description, steps_done) = (describe(&run, hardware, out), run.steps_done());
+    let (steps, epochs_done) = (run.steps_per_epoch() * run.config.trainer.epochs, run.progress.epochs.len());
+    (run.listener)(Event::Started { description: &description, steps, steps_done });
+
+    let finished = run.train()?;
+    if finished && run.progress.epochs.len() == epochs_done {
+        run.validate()?;
+    }
+    run.ranks.agree("last state", || agreement::on_state(&run))?;
+    run.ranks.disband()?;
+    if !finished {
+        let message = format!("stopped after step {} of {steps}, and saved", run.steps_done());
+        let devices = run.config.trainer.device.count();
+        let how = if run.ranks.shard().count > devices { ", under the same launcher" } else { "" };
+        let help = format!("continue with `plumb-train fit --resume {}`{how}", files::shell_word(out));
+        return Err(Finding::error(Code::Interrupted, message, help).into());
+    }
+    let summary =
+        Summary::new(&run.progress, run.state_sha256(), hardware.reserved_mib()?, environment(&run, hardware));
+    if let Some((folder, evaluation)) = run.folder.as_ref().zip(run.last_evaluation.as_ref()) {
+        folder.write_summary(&summary)?;
+        let report = ReportData {
+            title: out,
+            evaluation,
+            split: &run.data.validation_name,
+            sources: &run.data.validation,
+            schema: &run.data.schema,
+            config: run.config,
+            epochs: &run.progress.epochs,
+        };
+        reporter.run_finished(out, &report)?;
+    }
+    Ok(summary)
+}

@@ -1,0 +1,190 @@
+//! Everything that can be checked before the first step. Nothing here writes.
+
+use crate::checkpoint::Checkpoint;
+use crate::config::{Config, Devices, RunConfig, TaskName};
+use crate::data::{self, Budget, DeviceCache, LabelSchema, Sources, Splits};
+use crate::files::{refuse_writing_into, resolved};
+use crate::graph::Network;
+use crate::infer::Batching;
+use crate::runtime::{Hardware, Ranks, host_memory};
+use crate::tasks::task_of;
+use crate::{Code, Error, Result, model};
+use plumbline_findings::Finding;
+use plumbline_vision::dataset::{Dataset, Kind};
+use std::path::Path;
+
+/// A fit's data, read and decoded.
+pub struct Data {
+    pub schema: LabelSchema,
+    pub train: Sources,
+    /// With the render kernel.
+    pub resident: Option<DeviceCache>,
+    pub validation: Sources,
+    pub validation_name: String,
+    pub sha256: String,
+}
+
+/// Opens the device, and replaces the `auto`s that depend on the machine.
+pub fn machine(config: &mut Config, ranks: &Ranks) -> Result<Hardware> {
+    let (batch, count) = (config.trainer.batch, ranks.shard().count);
+    if batch < count {
+        let message = format!("a batch of {batch} cannot be shared among {count} ranks");
+        return Err(
+            Finding::error(Code::SettingValue, message, "--batch counts the images of all ranks: raise it").into()
+        );
+    }
+    let name = Hardware::device_of_rank(config.trainer.device.0.as_ref(), ranks)?;
+    let hardware = Hardware::open(Some(name), config.trainer.precision.0)?.with_kernels(config.model.kernels.0);
+    let hardware = Hardware { ranks: ranks.clone(), ..hardware };
+    // A list stays, so that resuming starts the same ranks.
+    if config.device_count() == 1 {
+        config.trainer.device.0 = Some(Devices::one(name));
+    }
+    config.trainer.precision.0 = Some(hardware.precision);
+    config.data.workers.or_choose(hardware.default_workers());
+    config.data.cache_mib.or_choose(host_memory().map_or(1024, |bytes| (bytes >> 22) as usize));
+    let most_threads = if ranks.on_machine().count > 1 { hardware.cores() } else { usize::MAX };
+    let threads = config.trainer.threads.or_choose(most_threads.min(tch::get_num_threads() as usize));
+    tch::set_num_threads(threads as i32);
+    plumbline_accel::set_deterministic(config.trainer.deterministic)?;
+    Ok(hardware)
+}
+
+/// Reads the checkpoint that a run starts from, if there is one, and takes its scale.
+pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
+    if config.model.weights.as_os_str().is_empty() {
+        return Ok(None);
+    }
+    let source = Checkpoint::read(&config.model.weights)?;
+    config.model.weights = resolved(&config.model.weights);
+    let theirs = source.config.model.scale;
+    let ours = config.model.scale.or_choose(theirs);
+    if ours != theirs {
+        let message = format!("these weights are of scale {theirs}, and do not fit scale {ours}");
+        return Err(Finding::error(Code::Weights, message, "leave --scale out").in_file(source.path).into());
+    }
+    Ok(Some(source))
+}
+
+/// Reads the data, and resolves the settings that are still `auto`.
+pub fn data(
+    mut config: Config,
+    hardware: &Hardware,
+    out: &Path,
+    say: &mut dyn FnMut(&Finding),
+) -> Result<(RunConfig, Data)> {
+    let (dataset, mut findings) = data::read_dataset(&config.data.path, config.model.task.0.map(TaskName::kind))?;
+    config.data.path = resolved(&config.data.path);
+    refuse_writing_into(&dataset, &config.data.path, out)?;
+    fit_to_labels(&mut config, &dataset)?;
+    let config = config.resolve();
+    let schema = LabelSchema::of(&dataset);
+    let network = model::build(&config.model, task_of(&config, &schema).head());
+    check_freeze(&config, &network, &mut findings)?;
+
+    let Splits { train, validation, validation_name } = Splits::choose(&dataset, &config.data, &mut findings);
+    findings.extend(too_short(&config, train.len()));
+    findings.iter().for_each(say);
+    if train.iter().all(|item| item.objects.is_empty()) {
+        let help = "training needs a `train` split with labels; if --data.train_limit is set, raise it";
+        return Err(Finding::error(Code::NoTrainingData, "there is no training image with an object", help)
+            .in_file(&config.data.path)
+            .into());
+    }
+    if hardware.gpu.is_none() {
+        check_host_memory(&config, hardware, &network, train.len())?;
+    }
+    let sha256 = data::fingerprint(&schema, train.iter().chain(&validation));
+    let mut host = Budget((config.data.cache_mib << 20) / hardware.ranks.on_machine().count);
+    let resident = hardware.kernels.render.map(|_| match &hardware.gpu {
+        Some(gpu) => {
+            let bytes = config.data.device_cache_mib.0.map_or(gpu.memory_bytes as usize / 10, |mib| mib << 20);
+            DeviceCache::new(&train, &mut Budget(bytes), hardware.device)
+        }
+        // The CPU's memory is the host's.
+        None => DeviceCache::new(&train, &mut host, hardware.device),
+    });
+    let train = Sources::decoded(train, resident.as_ref(), &mut host)?;
+    let shard = hardware.ranks.shard();
+    let batch = Batching::of_rank(&config, shard).batch;
+    let validation = Sources::decoded_where(|index| shard.takes(index, batch), validation, None, &mut host)?;
+    Ok((config, Data { schema, train, resident, validation, validation_name, sha256 }))
+}
+
+/// Under this many updates, random weights learn next to nothing, and the norms' statistics lag behind them.
+const FEWEST_UPDATES: usize = 100;
+
+fn too_short(config: &RunConfig, images: usize) -> Option<Finding> {
+    let trainer = &config.trainer;
+    let updates = images.div_ceil(trainer.batch).div_ceil(trainer.accumulate) * trainer.epochs;
+    let message =
+        format!("this run has too few updates to learn from scratch ({updates}), so its best epoch may be chance");
+    let help = "for a model that is of use, raise --epochs, lower --batch, or start from --weights";
+    let is_short = config.model.weights.as_os_str().is_empty() && (1..FEWEST_UPDATES).contains(&updates);
+    is_short.then(|| Finding::note(Code::ShortRun, message, help))
+}
+
+/// Settles the settings that depend on what the labels are, and refuses those that they rule out.
+fn fit_to_labels(config: &mut Config, dataset: &Dataset) -> Result<()> {
+    let task = config.model.task.or_choose(TaskName::of(dataset.kind));
+    config.loss.class_weights.check(&dataset.classes)?;
+
+    if dataset.kind != Kind::Masks && config.data.copy_paste.or_choose(0.0) > 0.0 {
+        return Err(Finding::error(
+            Code::SettingValue,
+            "`data.copy_paste` needs masks",
+            "leave it out, or use --task segment",
+        )
+        .into());
+    }
+    Ok((task.spec().fit_settings)(config, dataset)?)
+}
+
+fn check_freeze(config: &RunConfig, network: &Network, findings: &mut Vec<Finding>) -> Result<()> {
+    let Some(last) = &config.model.freeze.0 else { return Ok(()) };
+    if model::frozen_through(network.clone(), last).is_none() {
+        let help = format!("use backbone, neck or one of: {}", model::freezable_layers(network).join(", "));
+        return Err(Finding::error(Code::SettingValue, format!("`model.freeze` cannot be `{last}`"), help).into());
+    }
+    if config.model.weights.as_os_str().is_empty() {
+        findings.push(Finding::warning(
+            Code::Weights,
+            "the frozen layers hold random weights",
+            "start from a checkpoint with --weights",
+        ));
+    }
+    Ok(())
+}
+
+/// Linux grants too much memory and later kills the process with no message, so on the CPU we estimate the need first.
+fn check_host_memory(config: &RunConfig, hardware: &Hardware, network: &Network, images: usize) -> Result<()> {
+    let per_image = (network.kept_activations(config.data.size) * hardware.precision.kind().elt_size_in_bytes()) as u64;
+    // The whole batch against the memory of all machines, as if they were like this one.
+    let (ranks, here) = (hardware.ranks.shard().count as u64, hardware.ranks.on_machine().count as u64);
+    let memory = host_memory().map_or(u64::MAX, |bytes| bytes * ranks / here);
+    let batch = config.trainer.batch.min(images) as u64;
+    if batch * per_image <= memory {
+        return Ok(());
+    }
+    let gib = |bytes: u64| bytes as f64 / f64::from(1 << 30);
+    let message = format!(
+        "a step of {batch} images needs over {:.1} GiB, and there are {:.1}",
+        gib(batch * per_image),
+        gib(memory)
+    );
+    // Half of the memory is left for the backward pass's temporaries and the image cache.
+    Err(Error::out_of_memory(message, (memory / 2 / per_image) as usize))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::too_short;
+    use crate::testing::config;
+
+    #[test]
+    fn a_run_from_scratch_of_under_a_hundred_updates_is_short() {
+        let is_short = |images, more| too_short(&config(&[("epochs", "25"), ("batch", "16"), more]), images).is_some();
+        assert!(is_short(48, ("seed", "0")) && !is_short(49, ("seed", "0")));
+        assert!(is_short(49, ("trainer.accumulate", "2")) && !is_short(48, ("model.weights", "a.safetensors")));
+    }
+}

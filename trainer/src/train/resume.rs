@@ -1,0 +1,46 @@
+//! Whether a run may continue from its checkpoint.
+
+use crate::checkpoint::{Checkpoint, Progress};
+use crate::config::RunConfig;
+use crate::{Code, Result};
+use plumbline_findings::Finding;
+
+/// The checkpoint's progress, if it is of the same experiment as `config` and `fresh`.
+pub fn resumable(
+    checkpoint: &Checkpoint,
+    config: &RunConfig,
+    fresh: &Progress,
+    say: &mut dyn FnMut(&Finding),
+) -> Result<Progress> {
+    let refuse = |message: &str, help: &str| {
+        Err(Finding::error(Code::CannotResume, message, help).in_file(&checkpoint.path).into())
+    };
+    let Some(stored) = &checkpoint.header.progress else {
+        return refuse("this checkpoint holds only the averaged weights", "put the run's own last.safetensors back");
+    };
+    let differences = checkpoint.config.to_config().differences(&config.to_config());
+    if !differences.is_empty() {
+        return refuse(&differences.join("; "), "resume with the run's own settings, or start a new run");
+    }
+    if stored.data_sha256 != fresh.data_sha256 {
+        return refuse("the images or labels have changed since the run began", "restore them, or start a new run");
+    }
+    if stored.own_objective != fresh.own_objective {
+        return refuse("the run began with another objective", "resume it from the program that began it");
+    }
+    let (then, now) = (&checkpoint.config.trainer, &config.trainer);
+    let [kind_then, kind_now] = [then, now].map(|settings| settings.device.kind());
+    if (kind_then, then.precision, then.threads) != (kind_now, now.precision, now.threads)
+        || checkpoint.config.model.kernels != config.model.kernels
+    {
+        let message = "the device, precision, kernels or thread count differ from those that the run began with";
+        say(&Finding::note(Code::MachineChanged, message, "the result may differ from an unbroken run's by rounding"));
+    }
+    if stored.world_size != fresh.world_size {
+        let message = format!("the world size was {}, and is now {}", stored.world_size, fresh.world_size);
+        let help =
+            "the samples stay the same, but the norms see other groups of them, so the result will differ a little";
+        say(&Finding::note(Code::MachineChanged, message, help));
+    }
+    Ok(Progress { world_size: fresh.world_size, ..stored.clone() })
+}
