@@ -1,5 +1,7 @@
 //! The workspace's own rules: licences, and what each crate may know.
 
+mod layers;
+
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::process::Command;
