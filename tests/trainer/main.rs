@@ -4,6 +4,7 @@ mod bad_input;
 mod check;
 mod fine_tuning;
 mod inference;
+mod library;
 mod manual;
 mod masks_and_keypoints;
 mod ranks;
