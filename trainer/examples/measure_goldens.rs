@@ -1,6 +1,6 @@
 //! Measures this repository's goldens on generated scenes, and prints them as one JSON object.
 //!
-//! `measure_goldens NAME`: `detect`, `obb` and `tensors` train on the CPU, and `replay` needs a GPU.
+//! `measure_goldens NAME`: each task and `tensors` train on the CPU, and `replay` needs a GPU.
 
 use plumbline_trainer::{Config, Event, Fit, Summary};
 use plumbline_vision::dataset::Kind;
@@ -20,10 +20,12 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         .map_err(|cause| cause.to_string())?;
     let values = match std::env::args().nth(1).as_deref() {
         Some(task @ ("detect" | "obb")) => first_epoch(scratch.path(), task)?,
+        Some("segment") => first_epoch_on(Kind::Masks, scratch.path(), "segment")?,
+        Some("pose") => first_epoch_on(Kind::Keypoints, scratch.path(), "pose")?,
         Some("tensors") => tensors(scratch.path())?,
         Some("replay") if !tch::Cuda::is_available() => return Ok(SKIPPED.into()),
         Some("replay") => replay(scratch.path())?,
-        _ => return Err("name one of detect, obb, tensors and replay".into()),
+        _ => return Err("name one of detect, obb, segment, pose, tensors and replay".into()),
     };
     println!("{values}");
     Ok(ExitCode::SUCCESS)
@@ -50,6 +52,14 @@ fn first_epoch(scratch: &Path, task: &str) -> Result<Value, Box<dyn Error>> {
     };
     fit(scratch, task, &settings)?.on_event(keep).run()?;
     Ok(losses)
+}
+
+/// The same on scenes that are labelled with masks or keypoints.
+fn first_epoch_on(kind: Kind, scratch: &Path, task: &str) -> Result<Value, Box<dyn Error>> {
+    let folder = scratch.join(task);
+    plumbline_vision::scenes::write_as(&folder.join("scenes"), kind, 0, 128, 14, 2)
+        .map_err(|cause| cause.to_string())?;
+    first_epoch(&folder, task)
 }
 
 /// For each task, with the published heads and with ours: the numbers in a checkpoint, and a digest of its tensors' names
