@@ -148,8 +148,8 @@ fn norm(hardware: &Hardware, grid: Grid, precision: Precision) -> Result<Agreeme
 
     let kernel = Norm { scale: &scale, shift: &shift, epsilon: 1e-5, silu: true, grid };
     let (running, out, copy) = ([7, 8].map(vector), map(9, 96).narrow(1, 16, CHANNELS), map(10, 24));
-    let moments = kernel.moments(&x, running.each_ref(), 0.1);
-    kernel.apply(&x, moments.each_ref(), Some(&residual), &Destination { map: &out, copy: Some(&copy) });
+    let moments =
+        kernel.train(&x, running.each_ref(), 0.1, Some(&residual), &Destination { map: &out, copy: Some(&copy) });
     let given = pieces.each_ref().map(|(map, from)| Piece { map: map.shallow_clone(), from: *from });
     let grads = kernel.backward(&x, moments.each_ref(), &given);
     let found: Vec<_> = [out, copy].into_iter().chain(running).chain(grads).collect();

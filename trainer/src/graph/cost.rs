@@ -3,7 +3,7 @@
 use super::{Network, Op, Value};
 
 impl Network {
-    /// Billions of operations for one image , with norms not folded.
+    /// Billions of operations for one image, with the norms counted apart from their convolutions.
     ///
     /// A multiply-add counts as two. Activations, additions, pooling and softmax are free.
     pub fn gflops(&self, side: usize) -> f64 {

@@ -1,10 +1,11 @@
-//! A network with its weights, run on libtorch's operators or with our own norm kernels.
+//! A network with its weights, run on libtorch's operators or with our own kernels.
 
 use super::forward::Weights;
-use super::{Network, Phase, fused};
+use super::fused::{self, Backend};
+use super::{Network, Phase};
 use crate::Result;
-use plumbline_accel::kernels::Grid;
-use tch::{Kind, Tensor};
+use plumbline_accel::kernels::{Grid, cpu};
+use tch::{Device, Kind, Tensor};
 
 pub struct Engine {
     pub network: Network,
@@ -23,7 +24,14 @@ impl Engine {
     /// Views the flat parameters and statistics, so it follows them as they change.
     pub fn new(network: Network, buffers: [&Tensor; 2], kind: Kind, phase: Phase, kernels: Option<Grid>) -> Self {
         let weights = Weights::new(&network, buffers[0], buffers[1], kind, phase);
-        Self { plan: kernels.map(|grid| fused::Plan::new(&network, grid)), weights, network }
+        if buffers[0].device() == Device::Cpu && tch::get_num_threads() > 1 {
+            cpu::stop_openmp_spinning();
+        }
+        let backend = kernels.map(|grid| match (grid, kind) {
+            (Grid::Cpu, Kind::Float) => Backend::Cpu,
+            _ => Backend::Shared(grid),
+        });
+        Self { plan: backend.map(|backend| fused::Plan::new(&network, backend)), weights, network }
     }
 
     /// From 8-bit RGB images (batch, height, width, 3).
@@ -37,14 +45,13 @@ impl Engine {
 
     /// Backpropagates `output_grads`, and adds the parameters' gradients to the flat buffer `into`.
     pub fn backward(&self, pass: Pass, output_grads: &[Tensor], into: &Tensor) -> Result<()> {
+        if let Some(plan) = &self.plan {
+            return plan.backward(&self.network, &self.weights, pass.kept, output_grads, into);
+        }
         let first = self.network.first_trained_parameter;
-        let gradients = match &self.plan {
-            Some(plan) => plan.backward(&self.network, &self.weights, pass.kept, output_grads)?.split_off(first),
-            None => plumbline_accel::gradients(&pass.outputs, output_grads, &self.weights.parameters[first..])?,
-        };
-        let gradients: Option<Vec<_>> = gradients.into_iter().collect();
-        let gradients = gradients.expect("every parameter feeds an output, and every output has a gradient");
-        self.network.parameters.add_into(into, &gradients);
+        let grads = plumbline_accel::gradients(&pass.outputs, output_grads, &self.weights.parameters[first..])?;
+        let grads = grads.into_iter().map(|grad| grad.expect("every parameter feeds an output"));
+        self.network.parameters.add_into(into, (first..).zip(grads));
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Running a network on libtorch's own operators.
 
 use super::{Network, NormSlots, Op, Role};
-use tch::{Kind, Tensor};
+use tch::{Device, Kind, Tensor};
 
 pub(super) const NORM_MOMENTUM: f64 = 0.1;
 pub(super) const NORM_EPSILON: f64 = 1e-5;
@@ -15,15 +15,16 @@ pub enum Phase {
 
 /// A tensor for each slot of a network, viewing flat fp32 buffers.
 ///
-/// In bf16, kernels and biases view a copy that is cast in one operation before each pass. Autocast
-/// gives the same numbers, at two kernel launches for every convolution.
+/// In bf16, kernels and biases view a copy that is cast in one operation before each pass. Autocast would give the
+/// same numbers, but would add two kernel launches to every convolution.
 pub(super) struct Weights {
     pub parameters: Vec<Tensor>,
     pub statistics: Vec<Tensor>,
     /// The fp32 range that is cast, and its copy.
     cast: Option<(Tensor, Tensor)>,
     kind: Kind,
-    /// Each parameter's first side, without padding.
+    device: Device,
+    /// The length of each parameter's first axis, without padding.
     rows: Vec<i64>,
     pub phase: Phase,
     frozen_norms: bool,
@@ -45,12 +46,24 @@ impl Weights {
         });
         let statistics = network.statistics.slots.iter().map(|slot| slot.stored_view(statistics).data()).collect();
         let rows = network.parameters.slots.iter().map(|slot| slot.shape[0]).collect();
-        Self { parameters: views.collect(), statistics, cast, kind, rows, phase, frozen_norms: network.frozen_norms }
+        let (device, frozen_norms) = (parameters.device(), network.frozen_norms);
+        Self { parameters: views.collect(), statistics, cast, kind, device, rows, phase, frozen_norms }
     }
 
     /// Whether a norm uses the batch's statistics. A frozen one does not.
     pub fn learns(&self, norm: NormSlots) -> bool {
         self.parameters[norm.scale].requires_grad() && !self.frozen_norms
+    }
+
+    /// A norm's running mean and variance.
+    pub fn running(&self, norm: NormSlots) -> [&Tensor; 2] {
+        [&self.statistics[norm.mean], &self.statistics[norm.variance]]
+    }
+
+    /// A channels-last map of (batch, channels, height, width), in the network's precision.
+    pub fn empty_map(&self, size: &[i64]) -> Tensor {
+        let strides = [size[1] * size[2] * size[3], 1, size[1] * size[3], size[1]];
+        Tensor::empty_strided(size, strides, (self.kind, self.device))
     }
 
     /// Starts a pass: brings the cast weights up to date, and gives the images as the first map.
@@ -119,10 +132,10 @@ pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor
         Op::Parameters { .. } => unreachable!("it has no input"),
         Op::Attention { heads } => return attention(x, heads),
         Op::Flatten { channels } => {
-            let rows: Vec<_> =
-                inputs.iter().map(|map| map.narrow(1, 0, channels).permute([0, 2, 3, 1]).flatten(1, 2)).collect();
-            // bf16 steps by 4 near 600, so nothing is decoded or scored in it.
-            Tensor::cat(&rows, 1).to_kind(Kind::Float)
+            let rows: Vec<_> = inputs.iter().map(|map| map.permute([0, 2, 3, 1]).flatten(1, 2)).collect();
+            // Dropping the padding last leaves the gradients channels-last. The outputs are fp32 because bf16 is too
+            // coarse for coordinates: near 600, its values are 4 apart.
+            Tensor::cat(&rows, 1).narrow(2, 0, channels).to_kind(Kind::Float).contiguous()
         }
     }]
 }
@@ -136,9 +149,9 @@ fn attention(stacked: &Tensor, heads: i64) -> Vec<Tensor> {
     let parts = per_head.split_with_sizes([key_width, key_width, 2 * key_width], 3);
     // The logits overflow half precision.
     let queries = parts[0].to_kind(Kind::Float) / (key_width as f64).sqrt();
-    let shares = queries.matmul(&parts[1].to_kind(Kind::Float).transpose(2, 3)).softmax(-1, Kind::Float);
+    let attention_weights = queries.matmul(&parts[1].to_kind(Kind::Float).transpose(2, 3)).softmax(-1, Kind::Float);
     let as_map = |rows: &Tensor| rows.transpose(1, 2).reshape([batch, height, width, -1]).permute([0, 3, 1, 2]);
-    vec![as_map(&shares.to_kind(stacked.kind()).matmul(&parts[2])), as_map(&parts[2])]
+    vec![as_map(&attention_weights.to_kind(stacked.kind()).matmul(&parts[2])), as_map(&parts[2])]
 }
 
 #[cfg(test)]
@@ -165,9 +178,9 @@ mod tests {
         for head in 0..2 {
             let rows = |start, count| stacked.get(0).flatten(1, 2).narrow(0, 128 * head + start, count);
             let (queries, keys, values) = (rows(0, 32), rows(32, 32), rows(64, 64));
-            let shares = (queries.tr().matmul(&keys) / 32f64.sqrt()).softmax(1, Kind::Float);
+            let attention_weights = (queries.tr().matmul(&keys) / 32f64.sqrt()).softmax(1, Kind::Float);
             let of_head = |map: &Tensor| map.get(0).flatten(1, 2).narrow(0, 64 * head, 64);
-            assert_close(&of_head(&found[0]), &values.matmul(&shares.tr()), 1e-5);
+            assert_close(&of_head(&found[0]), &values.matmul(&attention_weights.tr()), 1e-5);
             assert_eq!(of_head(&found[1]), values);
         }
     }

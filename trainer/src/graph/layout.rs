@@ -3,13 +3,13 @@
 use rand::RngExt;
 use tch::{Device, Tensor};
 
-/// The channels that a map is stored with. Tensor cores and our own kernels work on eight at a time, and the
-/// heads are 21, 42 or 85 wide. The added channels' weights are zero, so they get no gradient and stay zero.
+/// Rounds a map's channels up to a multiple of 8, since tensor cores and our own kernels work on eight at a time.
+/// The heads, for example, are 21, 42 or 85 wide. The added channels have weights of zero, which get no gradient.
 pub fn stored_channels(channels: i64) -> i64 {
     (channels as u64).next_multiple_of(8) as i64
 }
 
-/// What a tensor is. A buffer holds the roles in this order, so that each treatment covers one range.
+/// What a tensor is. A buffer holds the roles in this order, so that one operation can treat all tensors of a role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// Orthogonalised, decayed, and cast to the network's precision.
@@ -58,7 +58,7 @@ impl Slot {
         (0..self.len()).map(move |element| self.offset + element / run * stored_run + element % run)
     }
 
-    /// The elements of [`Self::view`] in its own order, from a buffer on the host.
+    /// The tensor's elements in row-major order, from a buffer on the host.
     pub fn values(&self, buffer: &[f32]) -> Vec<f32> {
         let (inner, cells) = match self.shape[..] {
             [_, inner, height, width] => (inner as usize, (height * width) as usize),
@@ -77,9 +77,14 @@ impl Slot {
         self.shape.iter().zip(0..2).fold(self.stored_view(buffer), |view, (&length, axis)| view.narrow(axis, 0, length))
     }
 
-    /// The same with its zeros, as the network computes with it.
+    /// Its range of `buffer`, padding included.
+    pub(super) fn flat_view(&self, buffer: &Tensor) -> Tensor {
+        buffer.narrow(0, self.offset as i64, self.stored_len() as i64)
+    }
+
+    /// The tensor with its padding, as the network computes with it.
     pub(super) fn stored_view(&self, buffer: &Tensor) -> Tensor {
-        let flat = buffer.narrow(0, self.offset as i64, self.stored_len() as i64);
+        let flat = self.flat_view(buffer);
         match self.stored_shape[..] {
             [out, inner, height, width] => flat.view([out, height, width, inner]).permute([0, 3, 1, 2]),
             _ => flat,
@@ -129,9 +134,9 @@ impl Layout {
         Tensor::from_slice(&values).to_device(device)
     }
 
-    /// Adds a tensor of the stored shape for each of the last slots into `buffer`, with few concatenations.
-    pub fn add_into(&self, buffer: &Tensor, tensors: &[Tensor]) {
-        let mut pairs: Vec<_> = self.slots[self.slots.len() - tensors.len()..].iter().zip(tensors).collect();
+    /// Adds tensors into `buffer`, with few operations. Each comes with its slot's index, and has the stored shape.
+    pub fn add_into(&self, buffer: &Tensor, tensors: impl IntoIterator<Item = (usize, Tensor)>) {
+        let mut pairs: Vec<_> = tensors.into_iter().map(|(index, tensor)| (&self.slots[index], tensor)).collect();
         pairs.sort_by_key(|(slot, _)| slot.offset);
         for run in pairs.chunk_by(|a, b| a.1.kind() == b.1.kind() && a.0.offset + a.0.stored_len() == b.0.offset) {
             let flat = |tensor: &Tensor| match tensor.dim() {

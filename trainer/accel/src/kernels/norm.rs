@@ -97,11 +97,6 @@ fn stride_beside(map: &Tensor, x: &Tensor) -> i64 {
 }
 
 impl Norm<'_> {
-    /// The batch's mean and variance. The running ones move towards them by `momentum`.
-    pub fn moments(&self, x: &Tensor, running: [&Tensor; 2], momentum: f64) -> [Tensor; 2] {
-        self.train(x, running, momentum, None, &Destination { map: &channels_last(x).empty_like(), copy: None })
-    }
-
     /// Like [`Self::apply`] with the batch's mean and variance, which it returns. The running mean and variance move
     /// towards them by `momentum`.
     pub fn train(

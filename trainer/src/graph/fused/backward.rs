@@ -1,25 +1,79 @@
 //! The backward pass of a plan. A value's gradient is a list of pieces that have not been added up yet.
 
-use super::{Kept, Plan, Step};
+use super::{Backend, FusedNorm, Kept, Plan, Step};
 use crate::Result;
 use crate::graph::forward::Weights;
 use crate::graph::{Network, Node, Op, Value};
 use plumbline_accel::kernels::Piece;
 use tch::Tensor;
 
-/// As many as the norm kernel reads.
+/// The most pieces that the shared norm kernel reads.
 const MAX_PIECES: usize = 4;
 
-struct Grads(Vec<Vec<Piece>>);
+/// A pass in progress.
+pub(super) struct Backward<'a> {
+    pub network: &'a Network,
+    pub weights: &'a Weights,
+    backend: Backend,
+    /// For each value, the pieces of its gradient.
+    pieces: Vec<Vec<Piece>>,
+    /// The flat buffer that gets the parameters' gradients.
+    pub gradient: &'a Tensor,
+    /// Gradients that are added to that buffer at the end, each with its parameter's index.
+    pub parameter_grads: Vec<(usize, Tensor)>,
+}
 
-impl Grads {
-    fn add(&mut self, value: Value, map: Tensor, from: i64) {
-        self.0[value.0].push(Piece { map, from });
+impl Plan {
+    /// Adds the parameters' gradients to the flat buffer `gradient`.
+    pub(in crate::graph) fn backward(
+        &self,
+        network: &Network,
+        weights: &Weights,
+        kept: Vec<Kept>,
+        output_grads: &[Tensor],
+        gradient: &Tensor,
+    ) -> Result<()> {
+        let pieces = network.shapes.iter().map(|_| Vec::new()).collect();
+        let mut pass =
+            Backward { network, weights, backend: self.backend, pieces, gradient, parameter_grads: Vec::new() };
+        for (output, grad) in network.outputs.iter().zip(output_grads) {
+            pass.add(*output, grad.shallow_clone(), 0);
+        }
+        // The frozen steps come first, and have kept nothing.
+        for (step, kept) in self.steps.iter().rev().zip(kept.into_iter().rev()) {
+            pass.run(step, kept)?;
+        }
+        network.parameters.add_into(gradient, pass.parameter_grads);
+        Ok(())
+    }
+}
+
+impl Backward<'_> {
+    fn run(&mut self, step: &Step, kept: Kept) -> Result<()> {
+        match (step, kept) {
+            (Step::Norm(norm), Kept::Norm { input, moments }) => self.norm(norm, &input, &moments),
+            (Step::Node(node), Kept::Conv { input }) => self.conv_on_cpu(node, &input),
+            (Step::Node(node), Kept::Upsample { input_size }) => {
+                self.upsample_on_cpu(node.inputs[0], node.outputs[0], &input_size);
+            }
+            (Step::Node(node), Kept::Graph { inputs, outputs }) => self.run_autograd(node, inputs, &outputs)?,
+            (Step::Node(node @ Node { op: Op::Split, .. }), _) => self.split(node),
+            (Step::Node(node @ Node { op: Op::Concat, .. }), _) => self.concat(node),
+            (Step::Node(Node { op: Op::Detach, .. }), _) => {}
+            _ => unreachable!("each step keeps what it needs"),
+        }
+        Ok(())
     }
 
-    /// Adds pieces up until at most `most` are left. Only a split value's differ in their channels, and those are few.
+    /// `map` is a part of the gradient of `value`, from channel `from` on.
+    pub fn add(&mut self, value: Value, map: Tensor, from: i64) {
+        self.pieces[value.0].push(Piece { map, from });
+    }
+
+    /// The gradient of `value` in at most `most` pieces. The last ones are added up, so they must cover the same
+    /// channels. Only a split value has pieces that do not, and `split` leaves few enough of those.
     fn take(&mut self, value: Value, most: usize) -> Vec<Piece> {
-        let mut pieces = std::mem::take(&mut self.0[value.0]);
+        let mut pieces = std::mem::take(&mut self.pieces[value.0]);
         let surplus = pieces.split_off(pieces.len().min(most - 1));
         pieces.extend(surplus.into_iter().reduce(|sum, next| {
             assert!(sum.from == next.from && sum.map.size() == next.map.size());
@@ -28,65 +82,61 @@ impl Grads {
         pieces
     }
 
-    fn take_sum(&mut self, value: Value) -> Tensor {
+    pub fn take_sum(&mut self, value: Value) -> Tensor {
         self.take(value, 1).pop().expect("every value feeds an output").map
     }
-}
 
-impl Plan {
-    /// The gradient by each parameter.
-    pub(in crate::graph) fn backward(
-        &self,
-        network: &Network,
-        weights: &Weights,
-        kept: Vec<Kept>,
-        output_grads: &[Tensor],
-    ) -> Result<Vec<Option<Tensor>>> {
-        let channels = |value: Value| network.shapes[value.0].channels;
-        let mut grads = Grads(network.shapes.iter().map(|_| Vec::new()).collect());
-        let mut gradients: Vec<_> = weights.parameters.iter().map(|_| None).collect();
-        for (output, grad) in network.outputs.iter().zip(output_grads) {
-            grads.add(*output, grad.shallow_clone(), 0);
+    fn channels(&self, value: Value) -> i64 {
+        self.network.shapes[value.0].channels
+    }
+
+    fn norm(&mut self, norm: &FusedNorm, input: &Tensor, moments: &[Tensor; 2]) {
+        let pieces = self.take(norm.output, if self.backend == Backend::Cpu { usize::MAX } else { MAX_PIECES });
+        let input_grad = match self.backend {
+            Backend::Cpu => self.norm_on_cpu(norm, input, moments, &pieces),
+            Backend::Shared(grid) => {
+                let [input_grad, scale_grad, shift_grad] =
+                    norm.kernel(self.weights, grid).backward(input, moments.each_ref(), &pieces);
+                self.parameter_grads.extend([(norm.slots.scale, scale_grad), (norm.slots.shift, shift_grad)]);
+                input_grad
+            }
+        };
+        self.add(norm.input, input_grad, 0);
+        if let Some(residual) = norm.residual {
+            self.pieces[residual.0].extend(pieces);
         }
-        for (step, kept) in self.steps.iter().rev().zip(kept.into_iter().rev()) {
-            match (step, kept) {
-                (Step::Norm(norm), Kept::Norm { input, moments }) => {
-                    let pieces = grads.take(norm.output, MAX_PIECES);
-                    let [by_input, by_scale, by_shift] =
-                        norm.kernel(weights, self.grid).backward(&input, moments.each_ref(), &pieces);
-                    (gradients[norm.slots.scale], gradients[norm.slots.shift]) = (Some(by_scale), Some(by_shift));
-                    grads.add(norm.input, by_input, 0);
-                    if let Some(residual) = norm.residual {
-                        grads.0[residual.0].extend(pieces);
-                    }
-                }
-                (Step::Node(Node { op: Op::Split, inputs, outputs }), _) => {
-                    for (half, most, from) in [(outputs[0], 1, 0), (outputs[1], MAX_PIECES - 1, channels(outputs[0]))] {
-                        grads.take(half, most).into_iter().for_each(|piece| grads.add(inputs[0], piece.map, from));
-                    }
-                }
-                (Step::Node(Node { op: Op::Concat, inputs, outputs }), _) => {
-                    let widths: Vec<_> = inputs.iter().copied().map(channels).collect();
-                    for (&part, map) in inputs.iter().zip(grads.take_sum(outputs[0]).split_with_sizes(widths, 1)) {
-                        grads.add(part, map, 0);
-                    }
-                }
-                (Step::Node(Node { op: Op::Detach, .. }), _) => {}
-                // Between frozen layers and trained ones.
-                (_, Kept::Graph { outputs, .. }) if !outputs[0].requires_grad() => {}
-                (Step::Node(node), Kept::Graph { inputs, outputs }) => {
-                    let output_grads: Vec<_> = node.outputs.iter().map(|&value| grads.take_sum(value)).collect();
-                    let (values, mut leaves): (Vec<Value>, Vec<_>) =
-                        node.inputs.iter().zip(inputs).filter(|(_, leaf)| leaf.requires_grad()).unzip();
-                    let parameters = node.op.parameters();
-                    leaves.extend(parameters.iter().map(|&slot| weights.parameters[slot].shallow_clone()));
-                    let mut found = plumbline_accel::gradients(&outputs, &output_grads, &leaves)?.into_iter().flatten();
-                    values.into_iter().zip(found.by_ref()).for_each(|(value, map)| grads.add(value, map, 0));
-                    parameters.into_iter().zip(found).for_each(|(slot, gradient)| gradients[slot] = Some(gradient));
-                }
-                _ => unreachable!("each step keeps what it needs"),
+    }
+
+    fn split(&mut self, Node { inputs, outputs, .. }: &Node) {
+        for (half, most, from) in [(outputs[0], 1, 0), (outputs[1], MAX_PIECES - 1, self.channels(outputs[0]))] {
+            for piece in self.take(half, most) {
+                self.add(inputs[0], piece.map, from);
             }
         }
-        Ok(gradients)
+    }
+
+    fn concat(&mut self, Node { inputs, outputs, .. }: &Node) {
+        let widths: Vec<_> = inputs.iter().map(|&part| self.channels(part)).collect();
+        for (&part, map) in inputs.iter().zip(self.take_sum(outputs[0]).split_with_sizes(widths, 1)) {
+            self.add(part, map, 0);
+        }
+    }
+
+    fn run_autograd(&mut self, node: &Node, inputs: Vec<Tensor>, outputs: &[Tensor]) -> Result<()> {
+        // An operation on frozen values alone may run after the first trained one.
+        if !outputs[0].requires_grad() {
+            return Ok(());
+        }
+        let output_grads: Vec<_> = node.outputs.iter().map(|&value| self.take_sum(value)).collect();
+        let (values, mut leaves): (Vec<Value>, Vec<_>) =
+            node.inputs.iter().zip(inputs).filter(|(_, leaf)| leaf.requires_grad()).unzip();
+        let parameters = node.op.parameters();
+        leaves.extend(parameters.iter().map(|&slot| self.weights.parameters[slot].shallow_clone()));
+        let mut grads = plumbline_accel::gradients(outputs, &output_grads, &leaves)?.into_iter().flatten();
+        for (value, grad) in values.into_iter().zip(grads.by_ref()) {
+            self.add(value, grad, 0);
+        }
+        self.parameter_grads.extend(parameters.into_iter().zip(grads));
+        Ok(())
     }
 }

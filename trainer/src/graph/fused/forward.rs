@@ -1,9 +1,9 @@
 //! The forward pass of a plan.
 
-use super::{FusedNorm, Plan, Step};
+use super::{Backend, FusedNorm, Place, Plan, Step};
 use crate::graph::forward::{NORM_MOMENTUM, Weights, apply};
 use crate::graph::{Network, Node, Op, Phase, Value};
-use plumbline_accel::kernels::Destination;
+use plumbline_accel::kernels::{Destination, Grid, cpu};
 use tch::Tensor;
 
 /// What one step keeps for the backward pass.
@@ -13,6 +13,14 @@ pub enum Kept {
         input: Tensor,
         moments: [Tensor; 2],
     },
+    /// Of the CPU's own convolution.
+    Conv {
+        input: Tensor,
+    },
+    /// Of the CPU's own upsampling.
+    Upsample {
+        input_size: Vec<i64>,
+    },
     /// An autograd graph of one operation.
     Graph {
         inputs: Vec<Tensor>,
@@ -20,35 +28,20 @@ pub enum Kept {
     },
 }
 
-/// The values of a pass that are still needed.
-struct Maps<'a> {
+/// A pass in progress.
+pub(super) struct Forward<'a> {
+    plan: &'a Plan,
     network: &'a Network,
-    /// Each may be a part of a wider map.
+    pub weights: &'a Weights,
+    /// The values that are still needed. Each may be a part of a wider map.
     values: Vec<Option<Tensor>>,
     dense_copies: Vec<Option<Tensor>>,
-}
-
-impl Maps<'_> {
-    fn get(&self, value: Value) -> &Tensor {
-        self.dense_copies[value.0].as_ref().or(self.values[value.0].as_ref()).expect("steps run in order")
-    }
-
-    /// The place of `part` in a concatenation, which is allocated when its first part arrives.
-    fn within(&mut self, (joined, channel): (Value, i64), part: &Tensor) -> Tensor {
-        let whole =
-            self.values[joined.0].get_or_insert_with(|| empty_map(part, self.network.shapes[joined.0].channels));
-        whole.narrow(1, channel, part.size()[1])
-    }
-}
-
-/// Channels-last, with the cells and the number format of `like`.
-fn empty_map(like: &Tensor, channels: i64) -> Tensor {
-    let size = like.size();
-    Tensor::empty([size[0], size[2], size[3], channels], (like.kind(), like.device())).permute([0, 3, 1, 2])
+    /// The mean and variance that the last convolution measured for its norm.
+    pub measured: Option<[Tensor; 2]>,
 }
 
 impl Plan {
-    /// The outputs, and in training something for each step that is not frozen.
+    /// The outputs. In training, also what each step that is not frozen keeps.
     pub(in crate::graph) fn forward(
         &self,
         network: &Network,
@@ -56,68 +49,114 @@ impl Plan {
         images: &Tensor,
     ) -> (Vec<Tensor>, Vec<Kept>) {
         let nothing = || network.shapes.iter().map(|_| None).collect();
-        let mut maps = Maps { network, values: nothing(), dense_copies: nothing() };
-        maps.values[0] = Some(weights.begin(images));
+        let mut pass =
+            Forward { plan: self, network, weights, values: nothing(), dense_copies: nothing(), measured: None };
+        // The CPU's convolution reads 8-bit pixels itself.
+        pass.set(
+            Value(0),
+            if self.backend == Backend::Cpu { images.permute([0, 3, 1, 2]) } else { weights.begin(images) },
+        );
         let mut all_kept = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
-            let kept = match step {
-                Step::Norm(norm) => self.normalise(norm, weights, &mut maps),
-                Step::Node(node @ Node { op: Op::Concat, .. }) => self.concatenate(node, &mut maps),
-                Step::Node(node) => run(node, weights, &mut maps),
-            };
-            all_kept.extend((weights.phase == Phase::Training && network.is_trained(step.output())).then_some(kept));
+            let kept = pass.run(step, self.steps.get(index + 1));
+            if weights.phase == Phase::Training && network.is_trained(step.output()) {
+                all_kept.push(kept);
+            }
             for value in step.inputs().iter().filter(|value| self.last_use[value.0] == index) {
-                (maps.values[value.0], maps.dense_copies[value.0]) = (None, None);
+                (pass.values[value.0], pass.dense_copies[value.0]) = (None, None);
             }
         }
-        (network.outputs.iter().map(|output| maps.get(*output).shallow_clone()).collect(), all_kept)
+        (network.outputs.iter().map(|output| pass.get(*output).shallow_clone()).collect(), all_kept)
+    }
+}
+
+impl Forward<'_> {
+    fn run(&mut self, step: &Step, next: Option<&Step>) -> Kept {
+        match (step, self.plan.backend) {
+            (Step::Norm(norm), Backend::Shared(grid)) => self.normalise(norm, grid),
+            (Step::Norm(norm), Backend::Cpu) => self.normalise_on_cpu(norm),
+            (Step::Node(node), backend) => match (node.op, backend) {
+                (Op::Concat, _) => self.concatenate(node),
+                (Op::Conv { .. }, Backend::Cpu) => self.convolve_on_cpu(node, next),
+                (Op::Upsample { factor }, Backend::Cpu) => self.upsample_on_cpu(node, factor),
+                _ => self.run_with_libtorch(node),
+            },
+        }
     }
 
-    fn normalise(&self, norm: &FusedNorm, weights: &Weights, maps: &mut Maps<'_>) -> Kept {
-        let (kernel, input) = (norm.kernel(weights, self.grid), maps.get(norm.input).shallow_clone());
-        let running = [norm.slots.mean, norm.slots.variance].map(|slot| &weights.statistics[slot]);
-        let moments = if weights.learns(norm.slots) {
-            kernel.moments(&input, running, NORM_MOMENTUM)
+    pub fn get(&self, value: Value) -> &Tensor {
+        self.dense_copies[value.0].as_ref().or(self.values[value.0].as_ref()).expect("steps run in order")
+    }
+
+    pub fn set(&mut self, value: Value, map: Tensor) {
+        self.values[value.0] = Some(map);
+    }
+
+    /// The map into which `value` is to be written.
+    pub fn allocate(&mut self, value: Value, size: &[i64]) -> Tensor {
+        let map = match self.plan.places[value.0] {
+            Some(place) => self.view_of(place, size),
+            None => self.weights.empty_map(size),
+        };
+        self.set(value, map.shallow_clone());
+        map
+    }
+
+    /// A part of a concatenation. The whole is allocated when its first part arrives.
+    fn view_of(&mut self, Place { concat, channel }: Place, size: &[i64]) -> Tensor {
+        let whole_size = [size[0], self.network.shapes[concat.0].channels, size[2], size[3]];
+        self.values[concat.0].get_or_insert_with(|| self.weights.empty_map(&whole_size)).narrow(1, channel, size[1])
+    }
+
+    fn normalise(&mut self, norm: &FusedNorm, grid: Grid) -> Kept {
+        let (kernel, input) = (norm.kernel(self.weights, grid), self.get(norm.input).shallow_clone());
+        let size = input.size();
+        let map = self.allocate(norm.output, &size);
+        let copy_size = |value: Value| [size[0], self.network.shapes[value.0].channels, size[2], size[3]];
+        let copy = norm.copied.map(|value| self.weights.empty_map(&copy_size(value)));
+        let (residual, to) =
+            (norm.residual.map(|value| self.get(value)), Destination { map: &map, copy: copy.as_ref() });
+        let running = self.weights.running(norm.slots);
+        let moments = if self.weights.learns(norm.slots) {
+            kernel.train(&input, running, NORM_MOMENTUM, residual, &to)
         } else {
+            kernel.apply(&input, running, residual, &to);
             running.map(Tensor::shallow_clone)
         };
-        let map = match self.homes[norm.output.0] {
-            Some(home) => maps.within(home, &input),
-            None => empty_map(&input, input.size()[1]),
-        };
-        let copy = norm.copied.map(|value| empty_map(&input, maps.network.shapes[value.0].channels));
-        let residual = norm.residual.map(|value| maps.get(value));
-        kernel.apply(&input, moments.each_ref(), residual, &Destination { map: &map, copy: copy.as_ref() });
-        maps.values[norm.output.0] = Some(map);
         if let Some(value) = norm.copied {
-            maps.dense_copies[value.0] = copy;
+            self.dense_copies[value.0] = copy;
         }
         Kept::Norm { input, moments }
     }
 
     /// Copies the parts that were not written in place.
-    fn concatenate(&self, node: &Node, maps: &mut Maps<'_>) -> Kept {
-        let mut place = (node.outputs[0], 0);
+    fn concatenate(&mut self, node: &Node) -> Kept {
+        let mut place = Place { concat: node.outputs[0], channel: 0 };
         for &value in &node.inputs {
-            let part = maps.get(value).shallow_clone();
-            if self.homes[value.0] != Some(place) {
-                maps.within(place, &part).copy_(&part);
+            let part = self.get(value).shallow_clone();
+            if self.plan.places[value.0] != Some(place) {
+                let mut view = self.view_of(place, &part.size());
+                match self.plan.backend {
+                    Backend::Cpu => cpu::sum_maps(&[&part], &view),
+                    Backend::Shared(_) => view.copy_(&part),
+                }
             }
-            place.1 += part.size()[1];
+            place.channel += part.size()[1];
         }
         Kept::Nothing
     }
-}
 
-fn run(node: &Node, weights: &Weights, maps: &mut Maps<'_>) -> Kept {
-    // A split is two views, and is undone by hand. Nothing is learnt from the gradient by a frozen value.
-    let differentiated = weights.phase == Phase::Training && !matches!(node.op, Op::Split | Op::Detach);
-    let leaf =
-        |&value: &Value| maps.get(value).data().set_requires_grad(differentiated && maps.network.is_trained(value));
-    let inputs: Vec<_> = node.inputs.iter().map(leaf).collect();
-    let outputs = apply(node.op, &inputs.iter().collect::<Vec<_>>(), weights);
-    for (value, output) in node.outputs.iter().zip(&outputs) {
-        maps.values[value.0] = Some(output.data());
+    fn run_with_libtorch(&mut self, node: &Node) -> Kept {
+        // The backward pass handles these two without autograd.
+        let differentiated = self.weights.phase == Phase::Training && !matches!(node.op, Op::Split | Op::Detach);
+        // A frozen value needs no gradient.
+        let leaf =
+            |&value: &Value| self.get(value).data().set_requires_grad(differentiated && self.network.is_trained(value));
+        let inputs: Vec<_> = node.inputs.iter().map(leaf).collect();
+        let outputs = apply(node.op, &inputs.iter().collect::<Vec<_>>(), self.weights);
+        for (&value, output) in node.outputs.iter().zip(&outputs) {
+            self.set(value, output.data());
+        }
+        if differentiated { Kept::Graph { inputs, outputs } } else { Kept::Nothing }
     }
-    if differentiated { Kept::Graph { inputs, outputs } } else { Kept::Nothing }
 }

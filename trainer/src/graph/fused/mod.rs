@@ -1,25 +1,43 @@
 //! Running a network with fewer passes over memory.
 //!
-//! A norm, its SiLU and its residual sum are one kernel, which writes straight into the concatenation that will
-//! hold its result. On the way back that kernel reads its gradient in pieces, wherever they lie, so splits,
-//! concatenations and sums copy nothing in either direction. Every other operation is libtorch's.
+//! A norm, its activation and its residual sum are one kernel, which writes straight into the concatenation that will
+//! hold its result. In the backward pass that kernel reads its gradient in pieces, wherever they lie. So splits,
+//! concatenations and sums copy nothing in either direction. In fp32 on the CPU, convolutions and upsampling are our
+//! own kernels too. Every other operation is libtorch's.
 
 mod backward;
+mod cpu;
 mod forward;
 
 pub use forward::Kept;
 
 use super::forward::{NORM_EPSILON, Weights};
 use super::{Network, Node, NormSlots, Op, Value};
-use plumbline_accel::kernels::{Grid, Norm};
+use plumbline_accel::kernels::{Activation, Grid, Norm};
 
 pub struct Plan {
     steps: Vec<Step>,
-    /// For each value: the concatenation into which it is written, and its first channel there.
-    homes: Vec<Option<(Value, i64)>>,
-    /// For each value: the last step that reads it.
+    /// For each value that is written straight into a concatenation, its place there.
+    places: Vec<Option<Place>>,
+    /// For each value, the last step that reads it.
     last_use: Vec<usize>,
-    grid: Grid,
+    backend: Backend,
+}
+
+/// Which kernels run a plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    /// The norm kernels that GPUs and CPUs share, and libtorch's convolutions.
+    Shared(Grid),
+    /// The CPU's own kernels, which exist only in fp32.
+    Cpu,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Place {
+    concat: Value,
+    /// The part's first channel.
+    channel: i64,
 }
 
 enum Step {
@@ -30,10 +48,11 @@ enum Step {
 struct FusedNorm {
     input: Value,
     slots: NormSlots,
-    silu: bool,
+    activation: Activation,
     residual: Option<Value>,
     output: Value,
-    /// Where the result, or its second half, is needed dense but would not be: that value, which then gets a copy.
+    /// The value that also gets a dense copy, because libtorch's operators read it and it lies inside a wider map.
+    /// It is the result, or the result's second half.
     copied: Option<Value>,
 }
 
@@ -56,41 +75,50 @@ impl Step {
 impl FusedNorm {
     fn kernel<'a>(&self, weights: &'a Weights, grid: Grid) -> Norm<'a> {
         let [scale, shift] = [self.slots.scale, self.slots.shift].map(|slot| &weights.parameters[slot]);
-        Norm { scale, shift, epsilon: NORM_EPSILON, silu: self.silu, grid }
+        Norm { scale, shift, epsilon: NORM_EPSILON, silu: self.activation == Activation::Silu, grid }
     }
 }
 
 impl Plan {
-    pub fn new(network: &Network, grid: Grid) -> Self {
+    pub fn new(network: &Network, backend: Backend) -> Self {
         let mut readers = vec![Vec::new(); network.shapes.len()];
         for node in &network.nodes {
             node.inputs.iter().for_each(|value| readers[value.0].push(node));
         }
         let mut steps = fuse_norms(network, &readers);
-        let mut homes = vec![None; network.shapes.len()];
+        let mut places = vec![None; network.shapes.len()];
         for step in &mut steps {
-            let Step::Norm(norm) = step else { continue };
-            let parts = match readers[norm.output.0][..] {
-                [Node { op: Op::Split, outputs, .. }] => outputs.clone(),
-                _ => vec![norm.output],
+            let writes_in_place = match step {
+                Step::Norm(_) => true,
+                Step::Node(node) => backend == Backend::Cpu && matches!(node.op, Op::Upsample { .. }),
             };
-            let home = readers[parts[0].0].iter().find_map(|reader| place_in(network, reader, &parts));
-            if let Some((joined, mut channel)) = home {
-                homes[norm.output.0] = home;
+            if !writes_in_place {
+                continue;
+            }
+            let output = step.output();
+            let parts = match readers[output.0][..] {
+                [Node { op: Op::Split, outputs, .. }] => outputs.clone(),
+                _ => vec![output],
+            };
+            let place = readers[parts[0].0].iter().find_map(|reader| place_in(network, reader, &parts));
+            if let Some(mut next) = place {
+                places[output.0] = place;
                 for part in &parts {
-                    homes[part.0] = Some((joined, channel));
-                    channel += network.shapes[part.0].channels;
+                    places[part.0] = Some(next);
+                    next.channel += network.shapes[part.0].channels;
                 }
             }
-            let last = parts[parts.len() - 1];
-            let wanted_dense = readers[last.0].iter().any(|reader| !matches!(reader.op, Op::Concat | Op::Add));
-            norm.copied = (wanted_dense && (home.is_some() || parts.len() > 1)).then_some(last);
+            if let (Step::Norm(norm), Backend::Shared(_)) = (step, backend) {
+                let last = parts[parts.len() - 1];
+                let wanted_dense = readers[last.0].iter().any(|reader| !matches!(reader.op, Op::Concat | Op::Add));
+                norm.copied = (wanted_dense && (place.is_some() || parts.len() > 1)).then_some(last);
+            }
         }
         let mut last_use = vec![usize::MAX; network.shapes.len()];
         for (index, step) in steps.iter().enumerate() {
             step.inputs().iter().for_each(|value| last_use[value.0] = index);
         }
-        Self { steps, homes, last_use, grid }
+        Self { steps, places, last_use, backend }
     }
 }
 
@@ -109,7 +137,7 @@ fn fuse_norms(network: &Network, readers: &[Vec<&Node>]) -> Vec<Step> {
         steps.push(Step::Norm(FusedNorm {
             input: node.inputs[0],
             slots,
-            silu: silu.is_some(),
+            activation: if silu.is_some() { Activation::Silu } else { Activation::Identity },
             residual: sum.and_then(|sum| sum.inputs.iter().copied().find(|&addend| addend != activated)),
             output: sum.map_or(activated, |sum| sum.outputs[0]),
             copied: None,
@@ -118,9 +146,10 @@ fn fuse_norms(network: &Network, readers: &[Vec<&Node>]) -> Vec<Step> {
     steps
 }
 
-/// If `node` concatenates `parts` side by side: its result, and the channel at which they start.
-fn place_in(network: &Network, node: &Node, parts: &[Value]) -> Option<(Value, i64)> {
+/// Where `parts` start in the result of `node`, if it concatenates them side by side.
+fn place_in(network: &Network, node: &Node, parts: &[Value]) -> Option<Place> {
     let first =
         node.inputs.windows(parts.len()).position(|run| run == parts).filter(|_| matches!(node.op, Op::Concat))?;
-    Some((node.outputs[0], node.inputs[..first].iter().map(|value| network.shapes[value.0].channels).sum()))
+    let channel = node.inputs[..first].iter().map(|value| network.shapes[value.0].channels).sum();
+    Some(Place { concat: node.outputs[0], channel })
 }

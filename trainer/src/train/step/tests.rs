@@ -62,7 +62,11 @@ fn obstacles(task: TaskName, mut step: Step<'_>) -> Vec<String> {
     for (first, second) in [([3, 30], [0, 0]), ([600, 200], [1, 1000])] {
         let first = trace(&mut step, &samples(task, 1, &first), 0);
         let second = trace(&mut step, &samples(task, 2, &second), 1);
-        assert!(first.calls().any(|call| call.starts_with("aten::convolution_backward")));
+        assert!(
+            first
+                .calls()
+                .any(|call| call.starts_with("aten::convolution_backward") || call.contains("conv_weight_grad"))
+        );
         found.extend(first.host_reads().into_iter().map(|call| format!("host read: {call}")));
         let differing = first.calls().zip(second.calls()).find(|(a, b)| a != b);
         found.extend((first != second).then(|| format!("differs: {differing:?}")));

@@ -13,7 +13,7 @@ pub use norm::Norm;
 pub use orthogonal::{HostOrthogonaliser, Matrix};
 
 use super::{Argument, launch_by_name};
-use crate::{Error, ffi};
+use crate::ffi;
 use std::ffi::CStr;
 use tch::{Device, Kind, Tensor};
 
@@ -52,9 +52,9 @@ pub fn sum_maps(terms: &[&Tensor], out: &Tensor) {
 
 /// Makes libtorch's threads sleep while they wait, for the rest of the process. By default they spin for
 /// milliseconds after each operator, which takes cores from our kernels and from other programs.
-pub fn stop_openmp_spinning() -> Result<(), Error> {
+pub fn stop_openmp_spinning() {
     // SAFETY: takes no pointer.
-    ffi::check(unsafe { ffi::plumbline_stop_openmp_spinning() })
+    ffi::check(unsafe { ffi::plumbline_stop_openmp_spinning() }).unwrap_or_else(|error| panic!("{error}"));
 }
 
 fn empty_map([batch, channels, height, width]: [i64; 4]) -> Tensor {
