@@ -43,8 +43,8 @@ fn main() {
 fn compile_cpu_kernels() {
     let mut build = cc::Build::new();
     build.cpp(true).std("c++17").flag("-fno-math-errno");
-    let sources =
-        ["conv", "norm", "orthogonal", "patch", "pool", "sum", "weight_grad"].map(|name| format!("cpu/{name}.cpp"));
+    let sources = ["conv", "moments", "norm", "orthogonal", "patch", "pool", "sum", "weight_grad", "winograd"]
+        .map(|name| format!("cpu/{name}.cpp"));
     build.clone().opt_level(3).files(sources).compile("plumbline_cpu");
 
     let mut sets = vec![("4", &[][..])];

@@ -2,8 +2,10 @@
 //
 // With a stride, the cells of the input's gradient fall into stride x stride phases. Each phase uses its own taps of
 // the kernel, so no product with an inserted zero is computed. The forward pass has one phase.
+#include "moments.h"
 #include "patch.h"
 #include "transpose.h"
+#include "winograd.h"
 
 #include <algorithm>
 
@@ -105,14 +107,11 @@ class Pass {
   }
 
 public:
-  const i64 block_rows, blocks;
-
   Pass(Machine machine, const Conv &conv, const Sweep &sweep, const std::vector<Taps> &axis, const Map &out,
        bool backward)
       : machine(machine), conv(conv), sweep(sweep), out(out), backward(backward), loops(machine.loops(out.channels)),
         period(axis.size()), panel_width(conv.depthwise ? out.channels : loops.panel_width(out.channels)),
-        panels(divide_up(out.channels, panel_width)), block_rows(sweep.block_rows(period * period * out.channels)),
-        blocks(divide_up(sweep.rows(), block_rows)) {
+        panels(divide_up(out.channels, panel_width)) {
     thread_local Scratch packed;
     const i64 weight_count = conv.side * conv.side * inputs() * out.channels;
     float *weights = packed.room_for(weight_count);
@@ -127,69 +126,35 @@ public:
     });
   }
 
-  Range rows_of(i64 block) const { return {block * block_rows, std::min((block + 1) * block_rows, sweep.rows())}; }
-
-  // Calls `then(block, channels)` on each part of the output, while that is still in the cache.
-  template <class Then> void run(const float *bias, Then then) const {
+  void run(const float *bias, const Statistics *statistics) const {
+    const i64 block_rows = sweep.block_rows(period * period * out.channels),
+              blocks = divide_up(sweep.rows(), block_rows);
+    Moments moments(machine, out, blocks, statistics);
     // Small maps have too few blocks for all threads to end together, so their channels are shared out too.
     const i64 parts = machine.threads == 1 ? 1 : std::min(panels, divide_up(10 * machine.threads, blocks));
     for_each_index(machine.threads, blocks * parts, [&](i64 task) {
       const Range own = Range{0, panels}.part(task % parts, parts);
       const Range channels{own.first * panel_width, std::min(own.end * panel_width, out.channels)};
-      compute(rows_of(task / parts), channels, bias);
-      then(task / parts, channels);
+      const i64 block = task / parts;
+      const Range rows{block * block_rows, std::min((block + 1) * block_rows, sweep.rows())};
+      compute(rows, channels, bias);
+      moments.measure(block, rows, channels);
     });
+    moments.finish();
   }
 };
-
-// `partial` is (blocks, 3, channels): a block's first cell, and the sums of its cells' differences from that one and of
-// their squares. Measured from zero, the variance would be lost to rounding where the mean is much larger.
-void combine_moments(const Pass &pass, const float *partial, const Map &y, const Statistics &statistics) {
-  const i64 channels = y.channels;
-  std::vector<double> sums(channels), squares(channels);
-  for (i64 block = 0; block < pass.blocks; block++) {
-    const float *own = partial + block * 3 * channels;
-    const double count = pass.rows_of(block).size() * y.width;
-    for (i64 channel = 0; channel < channels; channel++) {
-      const double shift = static_cast<double>(own[channel]) - partial[channel], sum = own[channels + channel];
-      sums[channel] += sum + count * shift;
-      squares[channel] += own[2 * channels + channel] + shift * (2 * sum + count * shift);
-    }
-  }
-  const double count = y.cells();
-  for (i64 channel = 0; channel < channels; channel++) {
-    const double offset = sums[channel] / count, mean = partial[channel] + offset;
-    const double variance = std::max(squares[channel] / count - offset * offset, 0.0);
-    float &running_mean = statistics.running_mean[channel], &running_variance = statistics.running_variance[channel];
-    statistics.mean[channel] = mean, statistics.variance[channel] = variance;
-    running_mean += statistics.momentum * (mean - running_mean);
-    running_variance += statistics.momentum * (variance * count / (count - 1) - running_variance);
-  }
-}
 
 } // namespace
 
 void conv_forward(Machine machine, const Conv &conv, const Map &x, const float *bias, const Map &y,
                   const Statistics *statistics) {
+  if (!bias && winograd::suits(conv, x, y)) return winograd::forward(machine, conv, x, y, statistics);
   const Sweep sweep{x, y.height, y.width, conv.side, conv.stride, -conv.padding};
-  const Pass pass(machine, conv, sweep, {{0, conv.side, 0, 1}}, y, false);
-  if (!statistics) return pass.run(bias, [](i64, Range) {});
-
-  thread_local Scratch scratch;
-  float *partial = scratch.room_for(pass.blocks * 3 * y.channels);
-  pass.run(bias, [&](i64 block, Range channels) {
-    const i64 first = pass.rows_of(block).first * y.width, end = pass.rows_of(block).end * y.width;
-    float *pivot = partial + block * 3 * y.channels, *sums = pivot + y.channels, *squares = sums + y.channels;
-    for (i64 channel = channels.first; channel < channels.end; channel++) {
-      pivot[channel] = y.data[first * y.stride + channel], sums[channel] = squares[channel] = 0;
-    }
-    const Columns part{y.data + channels.first, y.stride, channels.first, channels.end};
-    machine.loops(y.channels).sum_moments(part, first, end, pivot, sums, squares);
-  });
-  combine_moments(pass, partial, y, *statistics);
+  Pass(machine, conv, sweep, {{0, conv.side, 0, 1}}, y, false).run(bias, statistics);
 }
 
 void conv_input_grad(Machine machine, const Conv &conv, const Map &y_grad, const Map &x_grad) {
+  if (winograd::suits(conv, x_grad, y_grad)) return winograd::input_grad(machine, conv, y_grad, x_grad);
   // Along an axis, input cell i got kernel index k from output cell (i + padding - k) / stride, where that is whole.
   const i64 stride = conv.stride;
   std::vector<Taps> axis;
@@ -202,7 +167,7 @@ void conv_input_grad(Machine machine, const Conv &conv, const Map &y_grad, const
   }
   for (Taps &taps : axis) taps.first -= start;
   const Sweep sweep{y_grad, divide_up(x_grad.height, stride), divide_up(x_grad.width, stride), end - start, 1, start};
-  Pass(machine, conv, sweep, axis, x_grad, true).run(nullptr, [](i64, Range) {});
+  Pass(machine, conv, sweep, axis, x_grad, true).run(nullptr, nullptr);
 }
 
 } // namespace plumbline::cpu

@@ -63,6 +63,14 @@ struct Affine {
   Activation activation;
 };
 
+// Maps one square of arrays to another, element by element. Each array has `count` numbers, and starts at its offset.
+using Transform = void (*)(const float *from, const i64 *from_offsets, float *to, const i64 *to_offsets, i64 count);
+
+// Those of one of Winograd's algorithms. The last two are the gradients of `output` and `kernel`.
+struct Transforms {
+  Transform input, kernel, output, output_grad, kernel_grad;
+};
+
 struct Loops {
   // The numbers in a vector. Every count of channels that a loop is given must be a multiple of it.
   i64 lanes;
@@ -71,6 +79,7 @@ struct Loops {
   void (*multiply_depthwise)(const Product &);
   void (*correlate)(const Correlation &);
   void (*correlate_depthwise)(const Correlation &);
+  Transforms stride_one, stride_two, stride_two_back;
 
   // The others work on the rows first..end of maps that are (rows, channels).
 

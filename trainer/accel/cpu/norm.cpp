@@ -60,10 +60,13 @@ void norm_backward(Machine machine, const Norm &norm, const Map &x, const std::v
   thread_local Scratch scratch;
   float *partial = scratch.room_for(blocks.count * 2 * channels);
   for_each_index(machine.threads, blocks.count, [&](i64 block) {
-    float *sums = partial + block * 2 * channels;
+    // The sums grow in memory of this thread's own, so that no two threads keep writing to one cache line.
+    thread_local Scratch own;
+    float *sums = own.room_for(2 * channels);
     std::fill_n(sums, 2 * channels, 0.0f);
     loops.sum_grads(x.columns(), blocks[block].first, blocks[block].end, affine, pieces.data(), pieces.size(), x_grad,
                     sums, sums + channels);
+    std::copy_n(sums, 2 * channels, partial + block * 2 * channels);
   });
 
   std::vector<double> totals(2 * channels);

@@ -1,6 +1,7 @@
 // The gradient of a convolution's weights. The cells are cut into groups, each group gets sums of its own, and those
 // are added in a fixed order.
 #include "patch.h"
+#include "winograd.h"
 
 #include <algorithm>
 
@@ -52,6 +53,7 @@ void add_groups(float *sums, i64 group_size, i64 groups, Range range) {
 } // namespace
 
 void conv_weight_grad(Machine machine, const Conv &conv, const Map &x, const Map &y_grad, float *weight_grad) {
+  if (winograd::suits(conv, x, y_grad)) return winograd::weight_grad(machine, conv, x, y_grad, weight_grad);
   const Sweep sweep{x, y_grad.height, y_grad.width, conv.side, conv.stride, -conv.padding};
   const i64 channels = y_grad.channels, side = conv.side, run = side * x.channels;
   // The loops take whole vectors. The sums of what lies beyond a run are left out at the end.

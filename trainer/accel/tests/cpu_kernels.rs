@@ -47,6 +47,11 @@ impl Case {
         [map(0, self.input, self.extra), map(1, [outputs, inputs, self.side, self.side], 0), noise(2, &[outputs])]
     }
 
+    /// Winograd's algorithms run only without a bias, so a 3 × 3 kernel has none, unless it is depthwise.
+    fn bias(self, bias: &Tensor) -> Option<&Tensor> {
+        (self.side != 3 || self.outputs.is_none()).then_some(bias)
+    }
+
     fn output_grad(self, output: &Tensor) -> Tensor {
         map(3, output.size().try_into().unwrap(), self.extra)
     }
@@ -54,7 +59,8 @@ impl Case {
     /// The output, its mean and variance, the weights' gradient plus one, and the input's where there is one.
     fn by_kernels(self, vectors: Vectors) -> Vec<Tensor> {
         let [x, weights, bias] = &self.leaves();
-        let conv = Conv { weights, bias: Some(bias), stride: self.stride, depthwise: self.outputs.is_none(), vectors };
+        let conv =
+            Conv { weights, bias: self.bias(bias), stride: self.stride, depthwise: self.outputs.is_none(), vectors };
         let (y, [mean, variance]) = conv.forward_with_moments(x, [&bias.copy(), &bias.copy()], 0.1);
         assert_eq!(conv.forward(x), y);
         let (y_grad, sum) = (self.output_grad(&y), weights.flatten(0, -1).ones_like());
@@ -66,7 +72,8 @@ impl Case {
     fn by_libtorch(self) -> Vec<Tensor> {
         let leaves = self.leaves().map(|leaf| exact(&leaf).contiguous().set_requires_grad(true));
         let groups = if self.outputs.is_none() { self.input[1] } else { 1 };
-        let y = leaves[0].conv2d(&leaves[1], Some(&leaves[2]), [self.stride; 2], [self.side / 2; 2], [1; 2], groups);
+        let y =
+            leaves[0].conv2d(&leaves[1], self.bias(&leaves[2]), [self.stride; 2], [self.side / 2; 2], [1; 2], groups);
         let mut grads = gradients(&[y.shallow_clone()], &[exact(&self.output_grad(&y))], &leaves).unwrap();
         let sum = grads[1].take().unwrap().permute([0, 2, 3, 1]).flatten(0, -1) + 1.0;
         let (variance, mean) = y.var_mean_dim(&[0i64, 2, 3][..], false, false);
@@ -98,17 +105,22 @@ fn convolutions_agree_at_every_count_of_channels() {
     let counts = [8, 16, 24, 32, 40, 48, 56, 64, 80, 112];
     for (inputs, outputs) in counts.into_iter().zip(counts.into_iter().rev()).chain([(3, 16), (1, 24), (21, 8)]) {
         for side in [1, 3] {
-            Case { input: [2, inputs, 5, 7], outputs: Some(outputs), side, stride: 1, extra: 0 }.check();
+            Case { input: [2, inputs, 4, 11], outputs: Some(outputs), side, stride: 1, extra: 0 }.check();
         }
     }
 }
 
-/// Each has several blocks and groups of cells. The last has more weights than one round takes.
-const LARGE: [Case; 4] = [
+/// Each has several blocks and groups of cells. The fourth has more weights than one round takes. The rest are
+/// for Winograd's algorithms, with tiles over the edges, several rounds in a row, and several in the weights' gradient.
+const LARGE: [Case; 8] = [
     Case { input: [3, 16, 45, 200], outputs: Some(32), side: 3, stride: 2, extra: 0 },
     Case { input: [5, 32, 21, 19], outputs: Some(80), side: 1, stride: 1, extra: 8 },
     Case { input: [5, 32, 21, 19], outputs: None, side: 5, stride: 2, extra: 0 },
-    Case { input: [7, 96, 6, 7], outputs: Some(96), side: 3, stride: 1, extra: 0 },
+    Case { input: [30, 96, 3, 3], outputs: Some(96), side: 3, stride: 1, extra: 0 },
+    Case { input: [2, 16, 70, 123], outputs: Some(24), side: 3, stride: 1, extra: 8 },
+    Case { input: [9, 32, 8, 8], outputs: Some(32), side: 3, stride: 1, extra: 0 },
+    Case { input: [5, 64, 46, 37], outputs: Some(72), side: 3, stride: 2, extra: 8 },
+    Case { input: [2, 64, 16, 16], outputs: Some(64), side: 3, stride: 2, extra: 0 },
 ];
 
 #[test]

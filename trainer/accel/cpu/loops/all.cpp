@@ -11,12 +11,14 @@ namespace {
 #include "correlate.h"
 #include "multiply.h"
 #include "norm.h"
+#include "winograd.h"
 } // namespace
 
 #define JOINED(a, b) a##b
 #define NAME_FOR(lanes) JOINED(kLoops, lanes)
 
-const Loops NAME_FOR(LANES) = {kLanes,      panel_width, multiply,  multiply_depthwise, correlate, correlate_depthwise,
-                               sum_moments, normalise,   sum_grads, finish_grads};
+const Loops NAME_FOR(LANES) = {
+    kLanes,     panel_width,    multiply,    multiply_depthwise, correlate, correlate_depthwise, kStrideOne,
+    kStrideTwo, kStrideTwoBack, sum_moments, normalise,          sum_grads, finish_grads};
 
 } // namespace plumbline::cpu
