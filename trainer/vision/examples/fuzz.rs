@@ -6,7 +6,8 @@
 //!
 //! The folders should be small. They are copied, and a copy that fails is kept and named.
 
-use plumbline_vision::dataset::{self, Kind};
+use plumbline_vision::Code;
+use plumbline_vision::dataset::{self, Kind, LabelFormat, Origin};
 use plumbline_vision::tiling::Tiling;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -15,8 +16,9 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, panic};
+use strum::VariantArray;
 
-const LABEL_FILES: [&str; 6] = ["txt", "json", "xml", "yaml", "data", "names"];
+const LABEL_FILES: [&str; 8] = ["txt", "json", "xml", "csv", "tsv", "yaml", "data", "names"];
 const KINDS: [Option<Kind>; 5] =
     [None, Some(Kind::Boxes), Some(Kind::Oriented), Some(Kind::Masks), Some(Kind::Keypoints)];
 const NUMBERS: &str =
@@ -43,7 +45,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         (0..random.random_range(1..4)).for_each(|_| mutate(&mut bytes, &mut random));
         fs::write(file, bytes)?;
         let (wanted, began) = (KINDS[random.random_range(0..KINDS.len())], Instant::now());
-        match panic::catch_unwind(|| exercise(folder, wanted)) {
+        let format = LabelFormat::VARIANTS.choose(&mut random).copied().filter(|_| random.random_bool(0.2));
+        match panic::catch_unwind(|| exercise(folder, wanted, format)) {
             Ok(fit) if began.elapsed() < STALL => accepted += u64::from(fit),
             _ => {
                 let _ = scratch.keep();
@@ -103,8 +106,9 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut ChaCha8Rng) {
     bytes.splice(place, new);
 }
 
-/// Reads the folder, checks what the reader promises, and uses the result. Returns whether it is fit to train on.
-fn exercise(folder: &Path, wanted: Option<Kind>) -> bool {
+/// Reads the folder, checks what the reader promises, and uses the result, which is also written in `format`.
+/// Returns whether it can be trained on.
+fn exercise(folder: &Path, wanted: Option<Kind>, format: Option<LabelFormat>) -> bool {
     let (data, findings) = dataset::read_for(folder, wanted);
     let fit = !findings.iter().any(|finding| finding.is_error());
     assert!(findings.iter().all(|finding| finding.line != Some(0)));
@@ -116,6 +120,7 @@ fn exercise(folder: &Path, wanted: Option<Kind>) -> bool {
     if !fit {
         return false;
     }
+    dataset::check_flags(&data, folder);
     assert!(!data.splits.is_empty() && wanted.is_none_or(|kind| kind == data.kind));
     assert_eq!(data.skeleton.is_some(), data.kind == Kind::Keypoints);
     let points = data.skeleton.as_ref().map_or(0, |skeleton| skeleton.names.len());
@@ -126,6 +131,14 @@ fn exercise(folder: &Path, wanted: Option<Kind>) -> bool {
             assert_eq!(object.mask(item.width, item.height).is_some(), data.kind == Kind::Masks);
         }
         Tiling::new(128, 16).expect("the size is allowed").labelled(item);
+    }
+    if let Some(format) = format {
+        let out = tempfile::tempdir().expect("there is a folder for temporary files");
+        let written = dataset::write(&data, format, Origin::Labels, out.path());
+        assert!(
+            written.err().is_none_or(|finding| Code::ClassNames.is_of(&finding)),
+            "the labels could not be written"
+        );
     }
     true
 }

@@ -13,6 +13,8 @@ pub enum Code {
     ClassId,
     /// COCO files give one id to different classes.
     ClassIds,
+    /// Every object of a class is a crowd or difficult, so the class cannot be learnt or scored.
+    ClassIgnored,
     /// Classes with the same name were merged.
     ClassMerged,
     /// The class names are malformed, too many, or disagree with each other.
@@ -33,6 +35,8 @@ pub enum Code {
     ConfigAmbiguous,
     /// Says which YAML file was read.
     ConfigChosen,
+    /// Masks are marked as crowds by a tool that marks single objects so, and are learnt.
+    CrowdFlag,
     /// A text file cannot be decoded.
     FileEncoding,
     /// A file is too large.
@@ -41,6 +45,8 @@ pub enum Code {
     FolderInUse,
     /// Says which label format was recognised.
     Format,
+    /// The format that is written cannot hold a part of the labels.
+    FormatLoss,
     /// The labels are in a format that has no reader.
     FormatUnsupported,
     /// Several images fit the path in a label file equally well.
@@ -49,12 +55,16 @@ pub enum Code {
     ImageBands,
     /// An image has more than 8 bits a sample.
     ImageDepth,
+    /// Files in an image format that is not read were passed over.
+    ImageFormat,
     /// Two image files have the same bytes.
     ImageIdentical,
     /// An image that a list or a label file names cannot be found.
     ImageMissing,
     /// An image was found in another place than the labels say.
     ImageMoved,
+    /// The copy of an image has another name.
+    ImageRenamed,
     /// An image is listed twice in one split.
     ImageRepeated,
     /// An image or a mask is too large.
@@ -85,6 +95,8 @@ pub enum Code {
     LabelNumber,
     /// Labels have no image.
     LabelOrphan,
+    /// The labels are a model's predictions that nobody has accepted.
+    LabelPredicted,
     /// An image is labelled twice in one split.
     LabelRepeated,
     /// A row has the wrong fields.
@@ -103,12 +115,18 @@ pub enum Code {
     NoImages,
     /// The path leads to a file that describes no data set.
     NotADataset,
+    /// One box is labelled with two classes.
+    ObjectConflict,
     /// An object has no area.
     ObjectEmpty,
     /// An object lies outside its image.
     ObjectOutside,
     /// An object crosses the edge of its image.
     ObjectOverhang,
+    /// An object is labelled twice.
+    ObjectRepeated,
+    /// A side of an object is shorter than a pixel.
+    ObjectTiny,
     /// A shape has no class, or is of a form that no task learns.
     ObjectUnread,
     /// An object to be segmented has only a box.
@@ -139,6 +157,8 @@ pub enum Code {
     SplitMissing,
     /// The same image files are in two splits.
     SplitOverlap,
+    /// Images are in a subset or folder whose name says nothing about its split.
+    SplitUnknown,
     /// A split has no object to learn or to score.
     SplitUnlabelled,
     /// A split that the YAML file leaves out was read too.

@@ -1,63 +1,89 @@
-//! Reading labelled data sets in place, whatever their layout.
+//! Reading labelled data sets in place, whatever their layout, and writing them in other formats.
 //!
-//! There are two families of format. For `text` (DOTA and YOLO), `layout` first finds each split's images,
-//! with the help of `config`. In `documents` (JSON and XML) the label files name their images. `foreign` names
-//! the formats that have no reader, and `kinds` turns what was read into the kind of label that is wanted.
-//! Every step adds to one `report` and goes on as far as it can.
+//! There are two families of format. For `text` (DOTA and YOLO), `layout` first finds each split's images, with the
+//! help of `config`. In `documents` (JSON, XML and CSV) the label files name their images. Both pass each image
+//! through `checks`. Then `kinds` turns what was read into the kind of label that is wanted, and `usable` checks the
+//! whole. Every step adds its findings to one `report` and goes on as far as it can.
 
+mod box_order;
+mod checks;
 mod classes;
 mod config;
 mod documents;
 pub(crate) mod export;
-mod foreign;
 mod kinds;
 mod layout;
 mod locate;
 mod numbers;
+mod predicted;
 mod report;
 mod skeleton;
 mod source;
+mod split_names;
 mod survey;
 mod text;
-mod vet;
+mod unsupported;
+mod usable;
 
+use crate::files;
 use crate::geometry::{Keypoint, Mask, Outline, Point, Shape};
 use plumbline_findings::Finding;
 use report::Report;
 use serde::{Deserialize, Serialize};
+use split_names::{SPLITS, split_name, split_of_folder};
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use export::{LabelFormat, Origin, check_folder_is_free, write};
 pub use skeleton::Skeleton;
 pub use survey::{ClassCounts, Counts, Sizes, SplitCounts, Survey, Twin, contact_sheet, survey};
+pub use usable::{check_flags, judge_unreadable, leave_out_undecodable};
 
-/// Reads a data set as the kind that its labels most likely are: [`read_for`] with no wish.
+/// Reads a data set as the kind that its labels most likely are. See [`read_for`].
 pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {
     read_for(path, None)
 }
 
-/// Reads the data set in a folder, or the one that a YAML, JSON or XML file describes. Nothing is written.
+/// Reads the data set in a folder, or the one that a YAML, JSON, XML or CSV file describes. Nothing is written.
 ///
-/// `wanted` picks among label files and among readings of them, and is the kind of the result.
+/// `wanted` is the kind of the result. It also chooses among label files, and among ways to read them.
 ///
-/// One pass reports everything. The data set holds what could be read, and is fit to train on only if no
-/// finding [is an error](Finding::is_error); when it is `None`, one is. Labels with no image at all are such an
-/// error, and are returned so that they can be counted.
+/// One pass reports every problem. The data set holds what could be read, and may be trained on only if no finding
+/// [is an error](Finding::is_error). If it is `None`, there is an error. Labels without any image are an error too,
+/// but they are returned so that they can be counted. Before training, also call
+/// [`leave_out_undecodable`] and [`check_flags`].
 pub fn read_for(path: &Path, wanted: Option<Kind>) -> (Option<Dataset>, Vec<Finding>) {
     let mut report = Report::default();
     let layout = layout::find(path, &mut report);
     let mut dataset = layout.as_ref().and_then(|layout| text::read(layout, wanted, &mut report));
-    let serves = |dataset: &Dataset| wanted.is_none_or(|kind| kinds::can_be(dataset, kind));
-    if layout.is_none_or(|layout| layout.splits.is_empty()) || !dataset.as_ref().is_some_and(serves) {
-        // What was found on the way to text labels says nothing about these.
-        let mut afresh = Report::default();
-        if let Some(choice) = documents::choose(path, wanted, &mut afresh) {
-            dataset = Some(documents::read(choice, wanted, &mut afresh));
-            report = afresh;
+    let has_images = layout.as_ref().is_some_and(|layout| !layout.splits.is_empty());
+    let fits = |dataset: &Dataset| wanted.is_none_or(|kind| kinds::can_be(dataset, kind));
+    if !has_images || !dataset.as_ref().is_some_and(fits) {
+        // The findings from the search for text labels do not apply to these files.
+        let mut new_report = Report::default();
+        if let Some(choice) = documents::choose(path, wanted, &mut new_report) {
+            dataset = Some(documents::read(choice, layout.as_ref(), wanted, &mut new_report));
+            report = new_report;
         }
     }
-    let dataset = dataset.and_then(|dataset| kinds::settle(dataset, wanted, path, &mut report));
+    let nearby_files = match &layout {
+        Some(layout) if path.is_dir() => files::walk(&layout.root).unwrap_or_default(),
+        _ => {
+            let folders = dataset.iter().flat_map(|dataset| &dataset.folders);
+            folders.flat_map(|folder| files::list(folder).unwrap_or_default().files).collect()
+        }
+    };
+    usable::count_other_images(&nearby_files, &mut report);
+    let dataset = dataset.and_then(|dataset| finish(dataset, wanted, path, &mut report));
     (dataset, report.finish())
+}
+
+fn finish(mut dataset: Dataset, wanted: Option<Kind>, path: &Path, report: &mut Report) -> Option<Dataset> {
+    report.judge_losses(&dataset.splits);
+    usable::check_objects_inside(&dataset, path, report);
+    usable::remove_empty_splits(&mut dataset, path, report);
+    kinds::convert_all(dataset, wanted, path, report)
 }
 
 /// What objects are labelled with.
@@ -115,25 +141,27 @@ pub struct Split {
 pub struct Item {
     /// The image file.
     pub image: PathBuf,
+    /// The file that its labels were read from.
+    pub label_file: Option<PathBuf>,
     /// Its id in a COCO file.
     pub id: Option<u64>,
     /// Its width once the EXIF orientation is applied; 0 if neither the image nor a label file tells it.
     pub width: u32,
     /// Its height once the EXIF orientation is applied.
     pub height: u32,
-    /// None in a background image.
+    /// Empty for a background image.
     pub objects: Vec<Object>,
 }
 
 impl Item {
     /// An image of the given size with its objects.
     pub fn new(image: PathBuf, width: u32, height: u32, objects: Vec<Object>) -> Self {
-        Self { image, id: None, width, height, objects }
+        Self { image, label_file: None, id: None, width, height, objects }
     }
 }
 
-/// A labelled object.
-#[derive(Clone, Debug, PartialEq)]
+/// A labelled object. Two objects can be equal although their places differ.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Object {
     /// An index into [`Dataset::classes`].
@@ -150,12 +178,64 @@ pub struct Object {
     pub outline: Option<Arc<Outline>>,
     /// Empty, or one for each of the skeleton's points.
     pub keypoints: Vec<Keypoint>,
+    /// Where it is in its image's [`Item::label_file`].
+    pub place: Place,
+}
+
+impl PartialEq for Object {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { class, shape, difficult, crowd, area, outline, keypoints, place: _ } = self;
+        (*class, *shape, *difficult, *crowd, *area)
+            == (other.class, other.shape, other.difficult, other.crowd, other.area)
+            && (outline, keypoints) == (&other.outline, &other.keypoints)
+    }
+}
+
+/// Where an object is in its label file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    /// Counted from 1; 0 for an object that was not read from a file.
+    pub line: usize,
+    /// The id of a COCO annotation, which helps because a JSON file is often a single line.
+    pub id: Option<u64>,
+}
+
+impl Place {
+    fn at(line: usize) -> Self {
+        Self { line, id: None }
+    }
+
+    fn mark(self, mut finding: Finding, file: &Path) -> Finding {
+        if let Some(id) = self.id {
+            let colon = if finding.help.is_empty() { "" } else { ": " };
+            finding.help = format!("annotation {id}{colon}{}", finding.help);
+        }
+        finding.at(file, self.line)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.id {
+            Some(id) => write!(f, "annotation {id}"),
+            None => write!(f, "line {}", self.line),
+        }
+    }
 }
 
 impl Object {
     /// A plain box that is neither difficult nor a crowd.
     pub fn new(class: usize, shape: Shape) -> Self {
-        Self { class, shape, difficult: false, crowd: false, area: None, outline: None, keypoints: Vec::new() }
+        Self {
+            class,
+            shape,
+            difficult: false,
+            crowd: false,
+            area: None,
+            outline: None,
+            keypoints: Vec::new(),
+            place: Place::default(),
+        }
     }
 
     /// Its mask as COCO's scorer sees it in an image of this size: run lengths as they are, and polygons by
@@ -164,31 +244,16 @@ impl Object {
         self.outline.as_ref().map(|outline| Mask::as_scored(outline, width, height))
     }
 
-    /// Moves its shape, outline and keypoints. The file's `area` stays as it is.
+    /// Moves its shape, its outline and its labelled keypoints. The file's `area` stays as it is.
     pub(crate) fn map(&self, transform: impl Fn(Point) -> Point) -> Self {
+        let moved = |point: &Keypoint| {
+            if point.is_labelled() { Keypoint { at: transform(point.at), ..*point } } else { *point }
+        };
         Self {
             shape: self.shape.map(&transform),
             outline: self.outline.as_ref().map(|outline| Arc::new(outline.map(&transform))),
-            keypoints: self.keypoints.iter().map(|point| Keypoint { at: transform(point.at), ..*point }).collect(),
+            keypoints: self.keypoints.iter().map(moved).collect(),
             ..*self
         }
     }
-}
-
-const SPLITS: [&str; 3] = ["train", "val", "test"];
-
-/// The split that a key, folder or list stands for. A number may follow, as in `train2017`.
-fn split_name(name: &str) -> Option<&'static str> {
-    match name.to_lowercase().trim_end_matches(|c: char| c.is_ascii_digit()).trim_end_matches(['_', '-']) {
-        "train" | "training" | "trainval" => Some("train"),
-        "val" | "valid" | "validation" => Some("val"),
-        "test" | "testing" => Some("test"),
-        _ => None,
-    }
-}
-
-/// By the nearest of the three folders above `file` that names a split, below `root`.
-fn split_of_folder(file: &Path, root: &Path) -> Option<&'static str> {
-    let below = file.strip_prefix(root).unwrap_or(file);
-    below.ancestors().skip(1).take(3).find_map(|folder| split_name(&crate::files::lower_name(folder)))
 }

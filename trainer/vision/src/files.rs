@@ -2,8 +2,11 @@
 
 use crate::Code;
 use plumbline_findings::Finding;
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{fs, io, thread};
 
 /// What a folder holds directly.
@@ -55,15 +58,13 @@ pub(crate) fn walk(folder: &Path) -> Result<Vec<PathBuf>, Finding> {
     Ok(files)
 }
 
-/// Maps on several threads, even with one core, since a network disk spends its time waiting.
+/// Maps on at least four threads, even with one core, since reading from a network disk is mostly waiting.
 pub(crate) fn in_parallel<T: Sync, U: Send>(inputs: &[T], work: impl Fn(&T) -> U + Sync) -> Vec<U> {
-    let threads = thread::available_parallelism().map_or(1, usize::from).clamp(4, 16);
-    thread::scope(|scope| {
-        let shares = inputs.chunks(inputs.len().div_ceil(threads).max(1));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().map(&work).collect::<Vec<_>>())).collect();
-        let results = workers.into_iter().map(|worker| worker.join());
-        results.flat_map(|result| result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
-    })
+    static POOL: LazyLock<ThreadPool> = LazyLock::new(|| {
+        let threads = thread::available_parallelism().map_or(1, usize::from).clamp(4, 16);
+        ThreadPoolBuilder::new().num_threads(threads).build().expect("threads can be started")
+    });
+    POOL.install(|| inputs.par_iter().map(&work).collect())
 }
 
 /// The folder that holds `path`: `.` for a bare name.

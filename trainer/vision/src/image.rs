@@ -184,8 +184,8 @@ pub(crate) fn is_named_as_image(path: &Path) -> bool {
 pub(crate) struct Header {
     pub width: u32,
     pub height: u32,
-    /// Whether an EXIF tag turns or mirrors it.
-    pub turned: bool,
+    /// How its EXIF tag turns or mirrors the stored pixels.
+    pub orientation: Orientation,
     /// Whether samples have more than 8 bits.
     pub deep: bool,
     /// Whether it has bands beyond the three that are kept.
@@ -195,7 +195,7 @@ pub(crate) struct Header {
 }
 
 pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
-    use Orientation::{NoTransforms, Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
     let (source, orientation) = open(path)?;
     let (width, height) = match (source.size(), orientation) {
         ((width, height), Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH) => (height, width),
@@ -209,7 +209,7 @@ pub(crate) fn header(path: &Path) -> Result<Header, Finding> {
     };
     let is_jpeg = matches!(source, Source::Picture(_, Some(ImageFormat::Jpeg)));
     let cut_short = is_jpeg && lacks_end_marker(path).map_err(|error| files::unreadable(path, &error))?;
-    Ok(Header { width, height, turned: orientation != NoTransforms, deep, many_bands, cut_short })
+    Ok(Header { width, height, orientation, deep, many_bands, cut_short })
 }
 
 fn lacks_end_marker(path: &Path) -> io::Result<bool> {

@@ -40,6 +40,12 @@ pub fn align_keypoints(dataset: &mut Dataset, names: &[String]) -> Result<(), St
         let unused = (0..ours.len()).find(|point| ours[*point] == *wanted && !order.contains(point));
         order.push(unused.ok_or_else(|| format!("these labels have no keypoint named `{name}`"))?);
     }
+    reorder_keypoints(dataset, &order);
+    Ok(())
+}
+
+/// `order` holds the old index of each point.
+pub(crate) fn reorder_keypoints(dataset: &mut Dataset, order: &[usize]) {
     for object in objects(dataset).filter(|object| !object.keypoints.is_empty()) {
         object.keypoints = order.iter().map(|&point| object.keypoints[point]).collect();
     }
@@ -52,7 +58,6 @@ pub fn align_keypoints(dataset: &mut Dataset, names: &[String]) -> Result<(), St
             skeleton.mirror.as_ref().map(|mirror| order.iter().map(|&old| new_place[mirror[old]]).collect());
         skeleton.limbs.iter_mut().for_each(|limb| *limb = limb.map(|old| new_place[old]));
     }
-    Ok(())
 }
 
 /// Gives data sets of one kind the same classes and keypoints: those of the first, then the classes that the others add.

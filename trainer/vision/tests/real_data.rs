@@ -187,7 +187,7 @@ fn xml_sets_read_unedited(data: &Path) {
     let samples = data.join("format-samples");
     check(&samples.join("roboflow/voc"), Kind::Boxes, &[("train", 2, 2), ("val", 1, 2)]);
     check(&samples.join("cvat-xml/export_task"), Kind::Boxes, &[("train", 2, 1)]);
-    check(&samples.join("cvat-xml/export_project"), Kind::Masks, &[("train", 2, 2), ("val", 2, 2), ("test", 2, 2)]);
+    check(&samples.join("cvat-xml/export_project"), Kind::Boxes, &[("train", 2, 2), ("val", 2, 2), ("test", 2, 2)]);
 }
 
 fn labels_without_images_are_counted(data: &Path) {

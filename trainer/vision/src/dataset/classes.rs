@@ -134,6 +134,7 @@ impl Classes {
         classes
     }
 
+    /// The class that a row's id stands for.
     pub fn by_id(&self, id: usize) -> Result<usize, Finding> {
         self.by_id.get(id).copied().flatten().ok_or_else(|| {
             let message = match self.by_id.len() {
@@ -144,7 +145,7 @@ impl Classes {
         })
     }
 
-    /// Exports replace the spaces in names with hyphens, so a loose match will do.
+    /// Exports replace the spaces in names with hyphens, so those and the letter case may differ.
     pub fn by_name(&self, name: &str) -> Result<usize, Finding> {
         let exact = self.by_name.get(name).copied();
         let found = exact.or_else(|| *self.by_loose_name.get(&loose(name))?);

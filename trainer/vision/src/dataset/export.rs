@@ -1,118 +1,206 @@
-//! Writing the labels of a split whose images are in `SPLIT/images`, so that they read back the same.
+//! Writing a data set in one of the formats that labelling tools import, so that it reads back the same.
 
-use super::classes::loose;
-use super::{Dataset, Item, Object, Split};
-use crate::files;
-use crate::geometry::{Mask, Outline};
+mod coco;
+mod cvat;
+mod dota;
+mod label_studio;
+mod labelme;
+mod yaml;
+mod yolo;
+
+use super::report::{Report, quoted};
+use super::{Dataset, Item, Kind, Object, Split};
+use crate::geometry::{Rect, RotatedBox, Shape};
+use crate::{Code, files, image};
 use plumbline_findings::Finding;
-use serde_json::{Value, json};
-use std::collections::{HashMap, HashSet};
-use std::fs;
-use std::path::Path;
+use quick_xml::Writer;
+use serde_json::Value;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-/// `SPLIT/labelTxt`, and a `data.yaml` with the classes of `dataset`. DOTA has no crowds, so they are difficult.
-pub(crate) fn dota(dataset: &Dataset, split: &Split, root: &Path) -> Result<(), Finding> {
-    // JSON's strings are YAML's too.
-    let names = String::from_iter(dataset.classes.iter().map(|name| format!("  - {}\n", json!(name))));
-    save(&root.join("data.yaml"), format!("names:\n{names}"))?;
-    let (words, folder) = (dota_words(&dataset.classes), root.join(&split.name).join("labelTxt"));
-    fs::create_dir_all(&folder).map_err(|error| files::unwritable(&folder, error))?;
-    let row = |object: &Object| {
-        let corners = object.shape.corners().map(|[x, y]| format!("{x:.4} {y:.4} ")).concat();
-        format!("{corners}{} {}\n", words[object.class], u8::from(object.difficult || object.crowd))
-    };
-    split.items.iter().try_for_each(|item| {
-        let file = folder.join(item.image.file_name().unwrap_or_default()).with_extension("txt");
-        save(&file, item.objects.iter().map(row).collect())
-    })
+pub(crate) use coco::coco;
+pub(crate) use dota::dota;
+
+/// A format that [`write()`] can write. Its name is in kebab case, as in `label-studio`.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray, strum::VariantNames,
+)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum LabelFormat {
+    /// `SPLIT/labels/NAME.txt`
+    Yolo,
+    /// `SPLIT/_annotations.coco.json`
+    Coco,
+    /// `SPLIT/annotations.xml`, in the format "CVAT for images 1.1"
+    Cvat,
+    /// `SPLIT/tasks.json`, and the project's `label_config.xml`
+    LabelStudio,
+    /// `SPLIT/images/NAME.json`
+    Labelme,
+    /// `SPLIT/labelTxt/NAME.txt`
+    Dota,
 }
 
-/// Each class as one word of a row: its name with hyphens for spaces, or its id where that would not do.
-fn dota_words(classes: &[String]) -> Vec<String> {
-    let mut spellings: HashMap<String, usize> = HashMap::new();
-    classes.iter().for_each(|name| *spellings.entry(loose(name)).or_default() += 1);
-    let names: HashSet<&String> = classes.iter().collect();
-    let word = |(id, name): (usize, &String)| {
-        let plain =
-            name.starts_with(char::is_alphabetic) && name.chars().all(|c| c.is_alphanumeric() || " -_".contains(c));
-        if plain && spellings[&loose(name)] == 1 {
-            return name.replace(' ', "-");
-        }
-        // A name is looked up before an id, and a class may be called `3`.
-        let mut word = id.to_string();
-        while names.contains(&word) && word != *name {
-            word.insert(0, '0');
-        }
-        word
-    };
-    classes.iter().enumerate().map(word).collect()
+/// Who made the labels. Label Studio keeps a model's predictions apart from annotations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// They are a data set's own labels.
+    Labels,
+    /// A model made them, and they are still to be corrected.
+    Predictions,
 }
 
-/// `SPLIT/_annotations.coco.json`, with the classes and skeleton of `dataset`, and an entry a line.
-pub(crate) fn coco(dataset: &Dataset, split: &Split, root: &Path) -> Result<(), Finding> {
-    let category_id = |class: usize| dataset.category_ids.as_ref().map_or(class as u64 + 1, |ids| ids[class]);
-    let categories = dataset.classes.iter().enumerate().map(|(class, name)| {
-        let mut category = json!({ "id": category_id(class), "name": name });
-        if let Some(skeleton) = &dataset.skeleton {
-            category["keypoints"] = json!(skeleton.names);
-            category["skeleton"] = skeleton.limbs.iter().map(|limb| json!(limb.map(|point| point + 1))).collect();
-            category["sigmas"] = json!(skeleton.sigmas);
-            category["flip_idx"] = json!(skeleton.mirror);
-        }
-        category
-    });
-    let numbered = || (1u64..).zip(&split.items);
-    let images = numbered().map(|(id, item)| {
-        let name = format!("images/{}", item.image.file_name().unwrap_or_default().display());
-        json!({ "id": id, "file_name": name, "width": item.width, "height": item.height })
-    });
-    let objects = numbered().flat_map(|(id, item)| item.objects.iter().map(move |object| (id, item, object)));
-    let annotations = (1u64..).zip(objects).map(|(id, (image_id, item, object))| {
-        let mut annotation = json!({ "id": id, "image_id": image_id, "category_id": category_id(object.class) });
-        describe(&mut annotation, object, item);
-        annotation
-    });
-    let [images, categories, annotations] = [list(images), list(categories), list(annotations)];
-    let text = format!("{{\"images\": {images}, \"categories\": {categories}, \"annotations\": {annotations}}}\n");
-    save(&root.join(&split.name).join("_annotations.coco.json"), text)
-}
-
-fn describe(annotation: &mut Value, object: &Object, item: &Item) {
-    let rect = object.shape.envelope();
-    let pixels = || object.mask(item.width, item.height).map(|mask| mask.area() as f64);
-    annotation["bbox"] = json!([rect.x1, rect.y1, rect.width(), rect.height()]);
-    annotation["area"] = json!(object.area.or_else(pixels).unwrap_or(rect.area()));
-    annotation["iscrowd"] = json!(u8::from(object.crowd));
-    annotation["difficult"] = json!(u8::from(object.difficult));
-    if let Some(outline) = &object.outline {
-        annotation["segmentation"] = segmentation(outline, object.crowd, item);
+/// Fails unless [`write()`] may write into this folder, which must be new or hold no files but hidden ones.
+pub fn check_folder_is_free(folder: &Path) -> Result<(), Finding> {
+    let listing = files::list(folder).unwrap_or_default();
+    let holds_files = |inner: &PathBuf| !files::walk(inner).is_ok_and(|files| files.is_empty());
+    if !listing.files.is_empty() || listing.folders.iter().any(holds_files) {
+        let message = "the folder is not empty, and labels are never replaced";
+        return Err(Finding::error(Code::FolderInUse, message, "choose a new or empty folder").in_file(folder));
     }
-    if !object.keypoints.is_empty() {
-        let values = object
-            .keypoints
-            .iter()
-            .flat_map(|point| [json!(point.at[0]), json!(point.at[1]), json!(point.visibility as u8)]);
-        annotation["keypoints"] = values.collect();
-        annotation["num_keypoints"] = json!(object.keypoints.iter().filter(|point| point.is_labelled()).count());
-    }
+    Ok(())
 }
 
-/// COCO's polygons cannot have holes, and its crowds are run lengths.
-fn segmentation(outline: &Outline, crowd: bool, item: &Item) -> Value {
-    if crowd || outline.parts().iter().any(|rings| rings.len() > 1) {
-        let mask = Mask::as_scored(outline, item.width, item.height);
-        if mask.area() > 0 {
-            return json!({ "size": [item.height, item.width], "counts": mask.coco_counts() });
+/// Copies the images to `SPLIT/images` in a new or empty folder, and writes their labels beside them.
+///
+/// Returns a warning for each kind of thing that the format cannot hold.
+pub fn write(dataset: &Dataset, format: LabelFormat, origin: Origin, folder: &Path) -> Result<Vec<Finding>, Finding> {
+    check_folder_is_free(folder)?;
+    check_names(dataset, format)?;
+    let (mut report, mut splits) = (Report::default(), Vec::new());
+    for split in &dataset.splits {
+        let mut items = copy_images(split, &folder.join(&split.name).join("images"), &mut report)?;
+        for (item, original) in items.iter_mut().zip(&split.items) {
+            let mut lose = |what: &str| report.tally(loss(format, what).in_file(&original.image));
+            let frame = Rect::of_size(item.width, item.height);
+            item.objects.retain_mut(|object| fit_to_format(object, format, frame, &mut lose));
+        }
+        splits.push(Split { name: split.name.clone(), items });
+    }
+    for split in &splits {
+        match format {
+            LabelFormat::Yolo => yolo::write(split, dataset, folder)?,
+            LabelFormat::Coco => coco(dataset, split, folder)?,
+            LabelFormat::Cvat => cvat::write(split, dataset, origin, folder)?,
+            LabelFormat::LabelStudio => label_studio::write(split, dataset, origin, folder)?,
+            LabelFormat::Labelme => labelme::write(split, dataset)?,
+            LabelFormat::Dota => dota(dataset, split, folder)?,
         }
     }
-    outline.parts().iter().flatten().map(|ring| json!(ring.as_flattened())).collect()
+    if !matches!(format, LabelFormat::Coco | LabelFormat::Dota) {
+        save(&folder.join("data.yaml"), &yaml::describe(dataset, format == LabelFormat::Yolo))?;
+    }
+    Ok(report.finish())
 }
 
-fn list(entries: impl Iterator<Item = Value>) -> String {
+/// XML cannot hold control characters, even as escapes.
+fn check_names(dataset: &Dataset, format: LabelFormat) -> Result<(), Finding> {
+    let mut names = dataset.classes.iter().chain(dataset.skeleton.iter().flat_map(|skeleton| &skeleton.names));
+    match names.find(|name| name.contains(char::is_control)) {
+        Some(name) if matches!(format, LabelFormat::Cvat | LabelFormat::LabelStudio) => {
+            let message = format!("the name {} has a control character, which XML cannot hold", quoted(name));
+            Err(Finding::error(Code::ClassNames, message, "rename it, or choose another format"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns the items with the paths of the copies. No two of those differ only in letter case or extension, since a
+/// label file is named after its image.
+fn copy_images(split: &Split, folder: &Path, report: &mut Report) -> Result<Vec<Item>, Finding> {
+    fs::create_dir_all(folder).map_err(|error| files::unwritable(folder, error))?;
+    let (mut items, mut stems) = (Vec::new(), HashSet::new());
+    for (index, item) in split.items.iter().enumerate() {
+        let stem = item.image.file_stem().unwrap_or_default().to_string_lossy();
+        // A name that starts with a dot would hide the image, and a backslash would be read as a separator.
+        let mut stem = stem.trim_start_matches(['.', ' ']).replace(|c: char| c.is_control() || c == '\\', "_");
+        while stem.is_empty() || !stems.insert(stem.to_lowercase()) {
+            stem += &format!("_{index}");
+        }
+        // An image's format is told by its content, so any known extension will do.
+        let extension = item.image.extension().filter(|_| image::is_named_as_image(&item.image));
+        let copy = folder.join(format!("{stem}.{}", extension.unwrap_or("jpg".as_ref()).display()));
+        if copy.file_name() != item.image.file_name() {
+            let message = "images whose copies have another name, since theirs was taken or not usable";
+            let help = format!("the copy is {}", copy.file_name().unwrap_or_default().display());
+            report.tally(Finding::note(Code::ImageRenamed, message, help).in_file(&item.image));
+        }
+        let mut source = fs::File::open(&item.image).map_err(|error| files::unreadable(&item.image, &error))?;
+        let copied = fs::File::create(&copy).and_then(|mut target| io::copy(&mut source, &mut target));
+        copied.map_err(|error| files::unwritable(&copy, error))?;
+        items.push(Item { image: copy, ..item.clone() });
+    }
+    Ok(items)
+}
+
+fn loss(format: LabelFormat, what: &str) -> Finding {
+    Finding::warning(Code::FormatLoss, format!("{format} cannot hold {what}"), "COCO JSON holds everything")
+}
+
+/// Changes what the format cannot hold, and tells `lose` of each change. Returns whether the object is written.
+fn fit_to_format(object: &mut Object, format: LabelFormat, frame: Rect, lose: &mut impl FnMut(&str)) -> bool {
+    use LabelFormat::{Coco, Cvat, Dota, LabelStudio, Yolo};
+    if object.crowd && format == Dota {
+        lose("crowds, which are marked difficult instead");
+    } else if object.crowd && format != Coco {
+        lose("crowds, which are left out");
+        return false;
+    }
+    if object.difficult && matches!(format, Yolo | LabelStudio) {
+        lose("the flag of difficult objects, which become ordinary ones");
+    }
+    if format == Dota && (object.outline.is_some() || !object.keypoints.is_empty()) {
+        lose("outlines or keypoints, so only the boxes of these objects are written");
+    }
+    if let (Shape::Quad(corners), Cvat | LabelStudio) = (object.shape, format)
+        && object.shape.iou(&Shape::Quad(RotatedBox::fit(&corners).corners())) < 0.99
+    {
+        lose("quadrilaterals that are not rectangles, which become rotated rectangles");
+    }
+    format != LabelStudio || label_studio::fit(object, frame, lose)
+}
+
+fn is_pose(dataset: &Dataset) -> bool {
+    dataset.kind == Kind::Keypoints
+}
+
+fn point_names(dataset: &Dataset) -> &[String] {
+    dataset.skeleton.as_ref().map_or(&[], |skeleton| &skeleton.names)
+}
+
+fn file_name(item: &Item) -> String {
+    item.image.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The file in `folder` that is named like the image.
+fn label_file(folder: &Path, item: &Item, extension: &str) -> PathBuf {
+    folder.join(file_name(item)).with_extension(extension)
+}
+
+/// To four decimals, which keeps files short.
+fn rounded(value: f64) -> f64 {
+    // Adding zero turns -0 into 0.
+    (value * 1e4).round() / 1e4 + 0.0
+}
+
+/// A JSON list with an entry on each line.
+fn json_list(entries: impl Iterator<Item = Value>) -> String {
     let lines = entries.enumerate().map(|(index, entry)| format!("{}\n{entry}", if index == 0 { "" } else { "," }));
     format!("[{}\n]", String::from_iter(lines))
 }
 
-fn save(file: &Path, text: String) -> Result<(), Finding> {
-    fs::write(file, text).map_err(|error| files::unwritable(file, error))
+type Xml = Writer<Vec<u8>>;
+
+fn save_xml(file: &Path, write: impl FnOnce(&mut Xml) -> io::Result<()>) -> Result<(), Finding> {
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
+    write(&mut xml).map_err(|error| files::unwritable(file, error))?;
+    save(file, &(String::from_utf8_lossy(&xml.into_inner()) + "\n"))
+}
+
+/// The folder is new, so there is no older file that a failed write could damage.
+fn save(file: &Path, text: &str) -> Result<(), Finding> {
+    let saved = fs::create_dir_all(files::parent(file)).and_then(|()| fs::write(file, text));
+    saved.map_err(|error| files::unwritable(file, error))
 }

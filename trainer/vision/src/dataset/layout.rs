@@ -6,7 +6,7 @@ mod listed;
 use super::classes::is_names_file;
 use super::config::{self, Config};
 use super::report::Report;
-use super::{SPLITS, foreign, vet};
+use super::{SPLITS, checks, unsupported};
 use crate::Code;
 use crate::{files, image};
 use listed::Finder;
@@ -22,6 +22,8 @@ pub(super) struct Layout {
     pub config: Option<Config>,
     /// The splits that have images, of which there may be none, each in the order of its file names.
     pub splits: Vec<(&'static str, Vec<PathBuf>)>,
+    /// Whether nothing names a split, so that every image is in `train`.
+    pub is_flat: bool,
 }
 
 pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
@@ -39,7 +41,8 @@ pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
         }
     }
     let root = finder.root().to_owned();
-    if splits.iter().all(|(_, found)| found.images.is_empty() && found.problems.is_empty()) {
+    let is_flat = splits.iter().all(|(_, found)| found.images.is_empty() && found.problems.is_empty());
+    if is_flat {
         splits[0].1.images = report.check(image::under(&conventional::image_folder(&root)))?;
         if !splits[0].1.images.is_empty() {
             let help = "to choose the splits, put the images in folders called train, val and test";
@@ -49,7 +52,7 @@ pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
         }
     }
 
-    let mut layout = Layout { root, config: None, splits: Vec::new() };
+    let mut layout = Layout { root, config: None, splits: Vec::new(), is_flat };
     for (split, listed::Found { mut images, problems }) in splits {
         problems.into_iter().for_each(|problem| report.add(problem));
         images.sort_by(|a, b| a.file_name().cmp(&b.file_name()).then_with(|| a.cmp(b)));
@@ -58,10 +61,13 @@ pub(super) fn find(path: &Path, report: &mut Report) -> Option<Layout> {
         }
     }
     drop_repeats(&mut layout, report);
+    if !is_flat {
+        conventional::warn_of_unread_folders(&layout, finder.lists_splits(), report);
+    }
     if layout.splits.is_empty() {
         let help = format!("give the folder that holds the images ({}) and their labels", image::FORMATS);
         let none = || Finding::error(Code::NoImages, "no images found", help).in_file(&layout.root);
-        report.add(foreign::under(&layout.root).unwrap_or_else(none));
+        report.add(unsupported::under(&layout.root).unwrap_or_else(none));
     }
     Some(Layout { config, ..layout })
 }
@@ -78,7 +84,7 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
             Finding::error(Code::NotADataset, "this is neither a folder nor a YAML, JSON or XML file", help)
                 .in_file(path)
         };
-        return Err(foreign::by_extension(path).unwrap_or_else(neither));
+        return Err(unsupported::by_extension(path).unwrap_or_else(neither));
     }
     let listing = files::list(path)?;
     let config = Config::find(&listing.files, report)?;
@@ -86,7 +92,7 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
         image::is_named_as_image(file)
             || conventional::is_list(file)
             || is_names_file(file)
-            || foreign::by_extension(file).is_some()
+            || unsupported::by_extension(file).is_some()
     };
     // Unpacking an archive often puts the data set one folder down.
     if let (None, [only]) = (&config, &listing.folders[..])
@@ -100,8 +106,8 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
     Ok((path.to_owned(), config))
 }
 
-/// The images of a split that the YAML file, if there is one, does not lead to. A folder or list that
-/// shares an image with another split already serves there.
+/// The images of a split that no YAML file leads to. A folder or list is passed over if the YAML file already uses
+/// one of its images for another split.
 fn unlisted(split: &'static str, finder: &mut Finder, taken: &HashSet<PathBuf>, report: &mut Report) -> Vec<PathBuf> {
     let mut images = Vec::new();
     let sources =
@@ -135,7 +141,7 @@ fn drop_repeats(layout: &mut Layout, report: &mut Report) {
                 Some(home) if home == *split => {
                     Finding::note(Code::ImageRepeated, format!("images listed again in {split}, and read once"), "")
                 }
-                Some(home) => vet::in_two_splits(split, home),
+                Some(home) => checks::in_two_splits(split, home),
             };
             report.tally(finding.in_file(image));
             earlier != Some(split)
@@ -144,7 +150,7 @@ fn drop_repeats(layout: &mut Layout, report: &mut Report) {
 }
 
 /// One spelling for each image, however its folder was reached. A linked file stays an image of its own.
-fn identities<'a>(images: impl IntoIterator<Item = &'a PathBuf>) -> impl Iterator<Item = PathBuf> {
+pub(super) fn identities<'a>(images: impl IntoIterator<Item = &'a PathBuf>) -> impl Iterator<Item = PathBuf> {
     let mut folders: HashMap<&Path, PathBuf> = HashMap::new();
     images.into_iter().map(move |image| {
         let folder = files::parent(image);

@@ -1,5 +1,6 @@
 //! Numbers as people and their spreadsheets write them.
 
+use super::checks;
 use super::report::quoted;
 use crate::Code;
 use plumbline_findings::Finding;
@@ -22,4 +23,18 @@ pub(super) fn check_comma(field: &str) -> Result<(), Finding> {
         ));
     }
     Ok(())
+}
+
+/// A position or a length in pixels. `name` is that of its field.
+pub(super) fn coordinate(text: &str, name: &str) -> Result<f64, Finding> {
+    let message = || format!("{} is {}, which is not a finite number", quoted(name), quoted(text));
+    let value = number(text.trim()).ok_or_else(|| Finding::error(Code::LabelNumber, message(), "write pixels"))?;
+    check_comma(text)?;
+    checks::coordinates(&[value]).map(|()| value)
+}
+
+/// Whether the text is `true`, `yes`, or a number other than 0.
+pub(super) fn flag(text: &str) -> bool {
+    let text = text.trim();
+    number(text).is_some_and(|value| value != 0.0) || ["true", "yes"].iter().any(|yes| text.eq_ignore_ascii_case(yes))
 }

@@ -2,10 +2,11 @@
 
 use crate::Code;
 use crate::files;
+use encoding_rs::Encoding;
 use plumbline_findings::Finding;
-use std::borrow::Cow;
+use plumbline_findings::files::{decode, read_text};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
 use unicode_normalization::UnicodeNormalization;
 
@@ -18,35 +19,43 @@ pub(super) fn load(path: &Path) -> Result<String, Finding> {
 }
 
 pub(super) fn load_up_to(path: &Path, most: u64) -> Result<String, Finding> {
-    let size = fs::metadata(path).map_err(|error| files::unreadable(path, &error))?.len();
-    if size > most {
-        let message = format!("the file has {size} bytes, and one of its kind may have {} MiB", most >> 20);
-        return Err(
+    let loaded = read_text(path, most).map_err(|error| match error.kind() {
+        io::ErrorKind::FileTooLarge => {
+            let message = format!("the file is larger than the {} MiB that one of its kind may have", most >> 20);
             Finding::error(Code::FileSize, message, "check that it is the right file, or split it").in_file(path)
-        );
-    }
-    let bytes = fs::read(path).map_err(|error| files::unreadable(path, &error))?;
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    // A COCO file can be gigabytes, so text that decoding left as it is keeps its buffer.
-    let untouched = matches!(text, Cow::Borrowed(text) if text.len() == bytes.len());
-    let mut text = if untouched { String::from_utf8(bytes).unwrap_or_default() } else { text.into_owned() };
-    for line_end in ["\r\n", "\r"] {
-        if text.contains('\r') {
-            text = text.replace(line_end, "\n");
         }
-    }
-    match text.find(if malformed { char::REPLACEMENT_CHARACTER } else { '\0' }) {
-        None => Ok(text),
-        Some(bad) => Err(Finding::error(Code::FileEncoding, "the file is not UTF-8 text", "save it as UTF-8")
-            .at(path, text[..bad].matches('\n').count() + 1)),
+        _ => files::unreadable(path, &error),
+    })?;
+    match loaded.invalid_line {
+        None => Ok(loaded.text),
+        Some(line) => {
+            Err(Finding::error(Code::FileEncoding, "the file is not UTF-8 text", "save it as UTF-8").at(path, line))
+        }
     }
 }
 
-/// The start of a file, however ill it decodes.
+/// Like [`load_up_to`], but a file that is not UTF-8 is decoded as its XML declaration says.
+pub(super) fn load_xml(path: &Path, most: u64) -> Result<String, Finding> {
+    let declared = || {
+        let head = head(path, 200)?;
+        let (declaration, _) = head.trim_start().strip_prefix("<?xml")?.split_once("?>")?;
+        let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+        let bytes = fs::read(path).ok()?;
+        let text =
+            Encoding::for_label(label.as_bytes())?.decode_without_bom_handling_and_without_replacement(&bytes)?;
+        Some(decode(text.into_owned().into_bytes()).text)
+    };
+    match load_up_to(path, most) {
+        Err(finding) if Code::FileEncoding.is_of(&finding) => declared().ok_or(finding),
+        loaded => loaded,
+    }
+}
+
+/// The start of a file, even if it cannot all be decoded.
 pub(super) fn head(path: &Path, most: u64) -> Option<String> {
     let mut bytes = Vec::new();
     File::open(path).ok()?.take(most).read_to_end(&mut bytes).ok()?;
-    Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    Some(decode(bytes).text)
 }
 
 /// Tells the line of any byte of a text in constant time.
@@ -71,7 +80,7 @@ impl<'a> Lines<'a> {
         self.firsts[offset / Self::BLOCK] + Self::ends_in(&self.bytes[offset - offset % Self::BLOCK..offset])
     }
 
-    /// A narrow sum that cannot overflow is one that the compiler vectorises.
+    /// The sum is in 16 bits and wraps, so that the compiler vectorises it. A block is too short to overflow it.
     fn ends_in(bytes: &[u8]) -> usize {
         bytes.iter().map(|&byte| u16::from(byte == b'\n')).fold(0, u16::wrapping_add).into()
     }

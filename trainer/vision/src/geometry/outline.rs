@@ -1,5 +1,7 @@
 //! Areas of any shape, held as rings of points so that they can be moved exactly.
 
+mod polygons;
+
 use super::{Mask, Point, Rect, cancel_pairs};
 use std::ops::Range;
 

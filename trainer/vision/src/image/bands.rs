@@ -1,4 +1,5 @@
-//! TIFF files of measurements: many bands, or samples that are deep, signed or floating-point.
+//! The TIFF files that the `image` crate does not read as they are: those with many bands, with deep, signed or
+//! floating-point samples, or with colours in YCbCr.
 
 use super::samples::{Number, Samples};
 use image::metadata::Orientation;
@@ -31,6 +32,7 @@ impl Bands {
             ColorType::Gray(bits @ (16 | 32 | 64)) => (1, bits),
             ColorType::RGB(bits @ (16 | 32 | 64)) | ColorType::RGBA(bits @ (16 | 32 | 64)) => (3, bits),
             ColorType::RGB(8) | ColorType::RGBA(8) if planar => (3, 8),
+            ColorType::YCbCr(8) if !planar => (3, 8),
             _ => return None,
         };
         let tag = decoder.find_tag_unsigned(Tag::Orientation).ok().flatten();
@@ -50,6 +52,9 @@ impl Bands {
             self.read_planes(decoded.as_buffer(0).as_bytes_mut(), layout.planes)?;
         } else {
             self.decoder.read_image_bytes(decoded.as_buffer(0).as_bytes_mut())?;
+        }
+        if let (ColorType::YCbCr(_), DecodingResult::U8(values)) = (self.decoder.colortype()?, &mut decoded) {
+            values.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = rgb_of_ycbcr(*pixel));
         }
         Ok(match decoded {
             DecodingResult::U8(values) => self.keep(values, Number::unsigned(8), f64::from),
@@ -101,6 +106,14 @@ impl Bands {
         let bands = if self.count < 3 { 1 } else { 3 };
         Samples::new(self.size.into(), self.orientation, bands, number, Box::new(read))
     }
+}
+
+/// With JPEG's coefficients and range, which are also TIFF's defaults.
+fn rgb_of_ycbcr(pixel: [u8; 3]) -> [u8; 3] {
+    let [luma, blue, red] = pixel.map(f32::from);
+    let (blue, red) = (blue - 128.0, red - 128.0);
+    [luma + 1.402 * red, luma - 0.344_136 * blue - 0.714_136 * red, luma + 1.772 * blue]
+        .map(|value| (value + 0.5) as u8)
 }
 
 fn limits() -> Limits {

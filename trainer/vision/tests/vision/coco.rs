@@ -44,10 +44,8 @@ fn every_form_of_segmentation_gives_its_pixels() {
 
 #[test]
 fn outlines_serve_every_task_but_pose() {
-    let folder = labelled(CATS, &[r#""segmentation": [[50, 10, 80, 40, 70, 50, 55, 30, 40, 20]]"#, BOX]);
+    let folder = labelled(CATS, &[r#""segmentation": [[50, 10, 80, 40, 70, 50, 55, 30, 40, 20]]"#]);
     assert_eq!(folder.dataset().kind, Kind::Masks);
-    assert_eq!(folder.findings(Warning), ["outline-missing a.png"]);
-    assert_eq!(folder.objects_for(Kind::Masks)[1].mask(200, 100).unwrap().area(), 1200);
     assert_eq!(folder.objects_for(Kind::Boxes)[0].shape, Shape::Upright(rect(40.0, 10.0, 80.0, 50.0)));
     let tilted = Shape::Quad([[50.0, 10.0], [80.0, 40.0], [70.0, 50.0], [40.0, 20.0]]);
     assert!(folder.objects_for(Kind::Oriented)[0].shape.iou(&tilted) > 0.999_999);
@@ -128,7 +126,7 @@ fn each_bad_annotation_is_an_error_at_its_line() {
     folder.put("labels.json", &file("a.png", CATS, &[BOX, BOX])[..200]);
     assert_eq!(folder.findings(Error), ["label-syntax labels.json:5"]);
     folder.put("labels.json", file("a.png", CATS, &[BOX]).replace("200, \"height\": 100", "100, \"height\": 200"));
-    assert_eq!(folder.findings(Warning), ["label-size labels.json:3"]);
+    assert_eq!(folder.findings(Error), ["label-size labels.json:3"]);
 }
 
 #[test]

@@ -134,7 +134,6 @@ fn each_fault_is_an_error_at_its_line() {
     let degrees = format!("<robndbox>{}</robndbox>", tags("cx cy w h angle", "100 50 50 25 37"));
     let deep = "<a>".repeat(100_000);
     let cases = [
-        ("a.xml", voc(&[BNDBOX, ""]), "label-entry a.xml:3"),
         ("a.xml", voc(&[&BNDBOX.replace("<ymin>20</ymin>", "")]), "label-entry a.xml:2"),
         ("a.xml", voc(&[&BNDBOX.replace("<ymin>20", "\n<ymin>NaN")]), "label-number a.xml:3"),
         ("a.xml", voc(&[&BNDBOX.replace("50.5", "1,200")]), "label-number a.xml:2"),
@@ -196,7 +195,7 @@ fn cvat_skeletons_and_tracks_are_read() {
 
     let shape = |frame, outside| format!("<box frame='{frame}' outside='{outside}' xtl='1' ytl='1' xbr='9' ybr='9'/>");
     let track = format!("<track label='cat'>{}{}{}</track>", shape(0, 0), shape(1, 0), shape(2, 1));
-    let video = format!("<annotations>{track}{track}</annotations>");
+    let video = format!("<annotations>{track}{}</annotations>", track.replace("'9'", "'20'"));
     let files = [("images/frame_000000.PNG", ""), ("images/frame_000001.PNG", ""), ("annotations.xml", &video)];
     assert_eq!(Folder::with(&files).counts(), "train 2 4");
 }

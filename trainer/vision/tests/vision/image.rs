@@ -196,3 +196,31 @@ fn shrinking_keeps_every_thin_line_equally() {
     let odd = Image { width: 3, height: 1, rgb: [[10; 3], [20; 3], [99; 3]].concat() };
     assert_eq!(odd.halved().rgb, [[15; 3], [99; 3]].concat());
 }
+
+#[test]
+fn a_tiff_in_ycbcr_or_compressed_with_zstd_is_read() {
+    // Pure red is (76, 85, 255) in YCbCr. The ZSTD frame holds one raw block of three bytes.
+    let zstd = b"\x28\xb5\x2f\xfd\x20\x03\x19\0\0\xfe\0\0";
+    for (photometric, compression, data) in [(6, 1, &[76, 85, 255][..]), (2, 50_000, zstd)] {
+        let length = data.len() as u32;
+        let tags = [
+            (256u16, 1),
+            (257, 1),
+            (258, 8),
+            (259, compression),
+            (262, photometric),
+            (273, 8),
+            (277, 3),
+            (278, 1),
+            (279, length),
+        ];
+        let mut entries = Vec::from(
+            tags.map(|(tag, value)| [&tag.to_le_bytes()[..], &[3, 0, 1, 0, 0, 0], &value.to_le_bytes()].concat()),
+        );
+        // No subsampling of the colours.
+        entries.push(b"\x12\x02\x03\0\x02\0\0\0\x01\0\x01\0".to_vec());
+        let bytes =
+            [b"II*\0".as_slice(), &(8 + length).to_le_bytes(), data, &[10, 0], &entries.concat(), &[0; 4]].concat();
+        assert_eq!(Image::read(&Folder::with(&[]).put("a.tif", bytes)).unwrap().rgb, [254, 0, 0]);
+    }
+}

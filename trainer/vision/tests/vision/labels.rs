@@ -183,7 +183,7 @@ fn a_faulty_yaml_file_is_an_error_at_its_line() {
 fn dota_classes_are_sorted_over_all_splits() {
     let folder = Folder::with(&[
         ("train/images/a.png", ""),
-        ("train/labelTxt/a.txt", "0 0 9 0 9 9 0 9 ship 0\n0 0 9 0 9 9 0 9 Ship 0"),
+        ("train/labelTxt/a.txt", "0 0 9 0 9 9 0 9 ship 0\n0 0 5 0 5 5 0 5 Ship 0"),
         ("val/images/a.png", ""),
         ("val/labelTxt/a.txt", "0 0 9 0 9 9 0 9 plane 0"),
     ]);
@@ -204,8 +204,8 @@ fn the_lengths_of_rows_and_the_wish_decide_the_kind() {
     let cases = [
         (triangle.to_owned(), Kind::Masks),
         (square.to_owned(), Kind::Oriented),
-        (format!("{square}\n{triangle}\n{BOX}"), Kind::Masks),
-        (format!("{BOX}\n{triangle}\n{BOX}"), Kind::Boxes),
+        (format!("{square}\n{triangle}"), Kind::Masks),
+        (format!("{BOX}\n{triangle}\n0 0.9 0.9 0.1 0.1"), Kind::Boxes),
         (format!("{BOX} 0.5 0.5 2 0 0 0"), Kind::Keypoints),
     ];
     for (text, kind) in cases {

@@ -3,8 +3,11 @@
 mod coco;
 mod depth;
 mod draw;
+mod every_reader;
 mod exports;
 mod fingerprint;
+mod flags;
+mod formats;
 mod geometry;
 mod hold_out;
 mod image;
@@ -19,3 +22,5 @@ mod scenes;
 mod support;
 mod survey;
 mod tiling;
+mod tools;
+mod writers;

@@ -94,6 +94,12 @@ impl Folder {
         Vec::from_iter(self.dataset().splits.iter().map(counts)).join(", ")
     }
 
+    /// The codes of the findings of one severity.
+    pub fn codes(&self, severity: Severity) -> Vec<String> {
+        let findings = dataset::read(self.path()).1.into_iter();
+        findings.filter(|finding| finding.severity == severity).map(|finding| finding.code.into()).collect()
+    }
+
     /// The findings of one severity, each as `code file:line`.
     pub fn findings(&self, severity: Severity) -> Vec<String> {
         let brief = |finding: &Finding| {

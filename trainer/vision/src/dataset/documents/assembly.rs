@@ -1,146 +1,175 @@
-//! From sheets to splits of images.
+//! Making the splits of images from the records of all label files.
 
-use super::Sheet;
-use super::choice::{Choice, Format};
+use super::choice::{self, Choice, Role};
 use super::images::Images;
-use crate::Code;
+use super::units::Units;
+use super::{Record, splits};
+use crate::dataset::layout::Layout;
 use crate::dataset::report::{Report, quoted};
-use crate::dataset::{Item, SPLITS, Split, split_of_folder, vet};
+use crate::dataset::{Item, SPLITS, Split, checks};
 use crate::geometry::Rect;
-use crate::{files, image};
+use crate::{Code, files, image};
 use plumbline_findings::Finding;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-/// Each image with the name of its split.
-type Placed = Vec<(&'static str, Item)>;
-
-pub(super) fn splits(sheets: Vec<Sheet>, choice: &mut Choice, report: &mut Report) -> Vec<Split> {
-    let images = locate(&sheets, &choice.root, report);
-    let imageless = images.iter().all(Option::is_none);
-    let mut placed =
-        if imageless { labels_alone(sheets, report) } else { with_images(sheets, &images, &choice.root, report) };
-    if choice.format == Format::Voc && !choice.named {
-        placed.extend(backgrounds(&images, choice, report));
+pub(super) fn splits(
+    records: Vec<Record>,
+    images: &Images,
+    layout: Option<&Layout>,
+    choice: &mut Choice,
+    report: &mut Report,
+) -> Vec<Split> {
+    let found = locate(&records, images, &choice.root, report);
+    let has_images = found.iter().any(Option::is_some);
+    let mut located = Vec::new();
+    for (record, image) in records.into_iter().zip(found) {
+        // Without any image the labels are still checked and counted.
+        let assumed = || (!has_images).then(|| files::parent(record.file).join(&record.images[0]));
+        located.extend(image.or_else(assumed).map(|image| (record, image)));
     }
-    if imageless && report.errors() == 0 {
-        let message = format!("none of the {} images that the labels name is here", placed.len());
+    drop_covered(&mut located, report);
+    if choice.is_per_image && !choice.named && has_images {
+        located.extend(backgrounds(&located, choice, report));
+    }
+    let (records, images): (Vec<_>, Vec<_>) = located.into_iter().unzip();
+    if !has_images && !report.has_errors() && (!records.is_empty() || report.failures() == 0) {
+        let message = format!("none of the {} images that the labels name is here", records.len());
         report.add(Finding::error(Code::NoImages, message, "put the images under this folder").in_file(&choice.root));
     }
-    placed.sort_by(|(_, a), (_, b)| a.image.file_name().cmp(&b.image.file_name()).then_with(|| a.image.cmp(&b.image)));
+    let names = splits::assign(&records, &images, layout, &choice.root, report);
+    let headers = files::in_parallel(&images, |image| has_images.then(|| image::header(image)));
+    let units = Units::judge(&records, &headers, choice.format, report);
+
     let mut splits = Vec::from(SPLITS.map(|name| Split { name: name.to_owned(), items: Vec::new() }));
-    for (name, item) in placed {
-        if let Some(split) = splits.iter_mut().find(|split| split.name == name) {
-            split.items.push(item);
+    let mut earlier = HashMap::<&Path, (&str, &Path)>::new();
+    for (((mut record, image), header), name) in records.into_iter().zip(&images).zip(headers).zip(names) {
+        let Some(split) = splits.iter_mut().find(|split| Some(split.name.as_str()) == name) else { continue };
+        let Some(header) = report.check_image(header.transpose(), name) else { continue };
+        match earlier.insert(image, (name.unwrap_or_default(), record.file)).filter(|_| has_images) {
+            Some((other_split, other_file)) if other_split == split.name => {
+                let message = "images that are labelled a second time, which is left out";
+                let help = format!("{} labels {} too; keep one", other_file.display(), image.display());
+                report.tally(Finding::warning(Code::LabelRepeated, message, help).at(record.file, record.line));
+                continue;
+            }
+            Some((other_split, _)) => report.tally(checks::in_two_splits(&split.name, other_split).in_file(image)),
+            None => {}
         }
+        if record.label_file().is_none() {
+            report.tally(checks::unlabelled_image(&split.name, image));
+        }
+        if let Some(header) = &header {
+            checks::image(image, header, report);
+            let moved = units.move_to_pixels(&mut record, image, header, report);
+            if report.check_image(moved, name).is_none() {
+                continue;
+            }
+            record.size = Some([header.width, header.height]);
+        }
+        // It shows objects, so it must not be learnt as a background.
+        if record.is_damaged && record.objects.is_empty() && !report.has_errors() {
+            report.count_image_left_out(name);
+            continue;
+        }
+        split.items.push(item(record, image, report));
     }
-    splits.retain(|split| !split.items.is_empty());
-    let sound = report.errors() == 0;
-    for split in splits.extract_if(.., |split| sound && split.items.iter().all(|item| item.objects.is_empty())) {
-        report
-            .add(vet::unlabelled_split(&split.name, "label its images").in_file(files::parent(&split.items[0].image)));
+    for split in &mut splits {
+        split.items.sort_by(|a, b| a.image.file_name().cmp(&b.image.file_name()).then_with(|| a.image.cmp(&b.image)));
     }
-    vet::some_split(&splits, &choice.root, report);
     splits
 }
 
-/// Each sheet's image. One that was only found by its name must not be another sheet's by right.
-fn locate(sheets: &[Sheet], root: &Path, report: &mut Report) -> Vec<Option<PathBuf>> {
-    let images = Images::under(root);
-    let found: Vec<_> = files::in_parallel(sheets, |sheet| images.find(sheet));
-    let found: Vec<_> = found.into_iter().map(|found| report.check(found).flatten()).collect();
-    let taken: HashSet<&PathBuf> =
-        found.iter().flatten().filter(|found| !found.moved).map(|found| &found.path).collect();
-    let kept = sheets.iter().zip(&found).map(|(sheet, found)| {
-        let Some(found) = found.as_ref().filter(|found| !found.moved || !taken.contains(&found.path)) else {
-            let help = format!("{} is one; put the images under {}", quoted(&sheet.images[0]), root.display());
-            let message = "labelled images that are nowhere to be found";
-            report.tally(Finding::warning(Code::ImageMissing, message, help).at(sheet.file, sheet.line));
-            return None;
-        };
-        if found.moved {
-            let message = "images that are not where the labels say, and were found by name";
-            let help = format!("it was read as {}", found.path.display());
-            report.tally(Finding::note(Code::ImageMoved, message, help).at(sheet.file, sheet.line));
-        }
-        Some(found.path.clone())
-    });
-    kept.collect()
-}
-
-fn labels_alone(sheets: Vec<Sheet>, report: &mut Report) -> Placed {
-    let place = |sheet: Sheet| {
-        let (image, size) = (files::parent(sheet.file).join(&sheet.images[0]), sheet.size);
-        (sheet.split.unwrap_or("train"), item(sheet, image, size, report))
-    };
-    sheets.into_iter().map(place).collect()
-}
-
-fn with_images(sheets: Vec<Sheet>, images: &[Option<PathBuf>], root: &Path, report: &mut Report) -> Placed {
-    let headers = files::in_parallel(images, |image| image.as_deref().map(image::header));
-    let (mut placed, mut homes) = (Vec::new(), HashMap::<&Path, (&str, &Path)>::new());
-    for ((sheet, image), header) in sheets.into_iter().zip(images).zip(headers) {
-        let (Some(image), Some(header)) = (image, header.and_then(|header| report.check(header))) else { continue };
-        let split = sheet.split.or_else(|| split_of_folder(image, root)).unwrap_or("train");
-        match homes.insert(image, (split, sheet.file)) {
-            Some((home, earlier)) if home == split => {
-                let message = "images that are labelled a second time, which is left out";
-                let help = format!("{} labels {} too; keep one", earlier.display(), image.display());
-                report.tally(Finding::warning(Code::LabelRepeated, message, help).at(sheet.file, sheet.line));
-                continue;
+/// Each record's image. An image that another record names exactly is not given to one that only has its name.
+fn locate(records: &[Record], images: &Images, root: &Path, report: &mut Report) -> Vec<Option<PathBuf>> {
+    let found = files::in_parallel(records, |record| images.find(record));
+    let exact = found.iter().flatten().flatten().filter(|found| !found.moved);
+    let taken: HashSet<PathBuf> = exact.map(|found| found.path.clone()).collect();
+    let mut located = Vec::new();
+    for (record, found) in records.iter().zip(found) {
+        let found = found.map(|found| found.filter(|found| !found.moved || !taken.contains(&found.path)));
+        let here = |finding: Finding| finding.at(record.file, record.line);
+        match &found {
+            _ if record.role == Role::Unknown => {}
+            Err(finding) => report.add(finding.clone()),
+            Ok(None) => {
+                let help = format!("{} is one; put the images under {}", quoted(&record.images[0]), root.display());
+                report.tally(here(Finding::warning(Code::ImageMissing, "labelled images that cannot be found", help)));
             }
-            Some((home, _)) => report.tally(vet::in_two_splits(split, home).in_file(image)),
-            None => {}
+            Ok(Some(found)) if found.moved => {
+                let message = "images that are not where the labels say, and were found by name";
+                let help = format!("it was read as {}", found.path.display());
+                report.tally(here(Finding::note(Code::ImageMoved, message, help)));
+            }
+            Ok(Some(_)) => {}
         }
-        vet::image(image, &header, report);
-        placed.push((split, item(sheet, image.clone(), Some([header.width, header.height]), report)));
+        located.push(found.ok().flatten().map(|found| found.path));
     }
-    placed
+    located
 }
 
-/// Tools that save a file for each image save none for an image without objects.
-fn backgrounds(labelled: &[Option<PathBuf>], choice: &mut Choice, report: &mut Report) -> Placed {
-    let labelled: HashSet<&PathBuf> = labelled.iter().flatten().collect();
+/// Of the files that are for no split, keeps only what their [`Role`] allows.
+fn drop_covered(located: &mut Vec<(Record, PathBuf)>, report: &mut Report) {
+    if located.iter().all(|(record, _)| record.role == Role::Main) {
+        return;
+    }
+    let (mut covered, mut passed_over) = (HashSet::new(), BTreeSet::new());
+    // The main files come first.
+    located.retain(|(record, image)| {
+        let is_new = covered.insert(image.clone());
+        match record.role {
+            Role::Unknown if is_new => report.tally(splits::in_unknown_file(record)),
+            Role::Unknown | Role::Remainder if !is_new => drop(passed_over.insert(record.file)),
+            _ => return true,
+        }
+        false
+    });
+    passed_over.into_iter().for_each(|file| report.tally(choice::passed_over().in_file(file)));
+}
+
+/// Tools that save a label file for each image save none for an image without objects.
+fn backgrounds<'a>(
+    located: &[(Record<'a>, PathBuf)],
+    choice: &mut Choice,
+    report: &mut Report,
+) -> Vec<(Record<'a>, PathBuf)> {
+    // After an error, such as an image that could not be told from another, an image may have labels after all.
+    if report.has_errors() {
+        return Vec::new();
+    }
+    let labelled: HashSet<&PathBuf> = located.iter().map(|(_, image)| image).collect();
     let folders: BTreeSet<&Path> = labelled.iter().map(|image| files::parent(image)).collect();
-    let mut placed = Vec::new();
-    // The image of a label file that could not be read is not without labels.
-    let sound = report.errors() == 0;
-    for image in folders.into_iter().filter(|_| sound).flat_map(|folder| files::list(folder).unwrap_or_default().files)
-    {
+    let mut backgrounds = Vec::new();
+    for image in folders.into_iter().flat_map(|folder| files::list(folder).unwrap_or_default().files) {
         if labelled.contains(&image) || !image::is_named_as_image(&image) {
             continue;
         }
-        for split in choice.splits_of(&image).into_iter().map(|split| split.unwrap_or("train")) {
-            let Some(header) = report.check(image::header(&image)) else { break };
-            report.tally(vet::unlabelled_image(split, &image));
-            vet::image(&image, &header, report);
-            placed.push((split, Item::new(image.clone(), header.width, header.height, Vec::new())));
+        let splits = choice.splits_of(&image);
+        if choice.unread.contains(&image.file_stem().unwrap_or_default().to_ascii_lowercase()) {
+            continue;
+        }
+        for split in splits {
+            backgrounds.push((Record { split, ..Record::without_file() }, image.clone()));
         }
     }
-    choice.image_sets.iter().filter(|_| sound).for_each(|sets| sets.report_unmet(report));
-    placed
+    choice.image_sets.iter().for_each(|sets| sets.report_unmet(report));
+    backgrounds
 }
 
-fn item(sheet: Sheet, image: PathBuf, size: Option<[u32; 2]>, report: &mut Report) -> Item {
-    let [width, height] = size.unwrap_or_default();
-    let mut scale = None;
-    if let Some([w, h]) = sheet.size.filter(|_| sheet.size != size) {
-        let (message, advice) = match [h, w] == [width, height] {
-            true => ("images whose width and height the labels give the other way round", "was its EXIF tag ignored?"),
-            false => ("images of another size than the labels give", "was it resized after labelling?"),
-        };
-        let help = format!("{} is {width} × {height}, not {w} × {h}: {advice}", image.display());
-        report.tally(Finding::warning(Code::LabelSize, message, help).at(sheet.file, sheet.line));
-        scale = sheet.relative.then(|| [f64::from(width) / f64::from(w), f64::from(height) / f64::from(h)]);
+fn item(record: Record, image: &Path, report: &mut Report) -> Item {
+    let [width, height] = record.size.unwrap_or_default();
+    let (frame, label_file) = (record.size.map(|_| Rect::of_size(width, height)), record.label_file());
+    let objects = checks::objects(record.objects, frame, record.file, report);
+    Item { id: record.id, label_file, ..Item::new(image.to_owned(), width, height, objects) }
+}
+
+impl Record<'_> {
+    /// For an image that has no label file.
+    fn without_file() -> Self {
+        Self::new(Path::new(""), 0, String::new())
     }
-    let frame = size.map(|_| Rect::of_size(width, height));
-    let kept = sheet.objects.into_iter().filter_map(|(place, mut object)| {
-        if let Some(scale) = scale {
-            object = object.map(|[x, y]| [x * scale[0], y * scale[1]]);
-        }
-        vet::object(&object, frame, |finding| place.mark(finding, sheet.file), report).then_some(object)
-    });
-    let mut objects: Vec<_> = kept.collect();
-    objects.shrink_to_fit();
-    Item { id: sheet.id, ..Item::new(image, width, height, objects) }
+
+    pub(super) fn label_file(&self) -> Option<PathBuf> {
+        (self.line > 0).then(|| self.file.to_owned())
+    }
 }

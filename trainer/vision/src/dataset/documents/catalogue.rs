@@ -1,11 +1,14 @@
 //! The classes and keypoints of all label files together, matched by name.
 
 use crate::Code;
-use crate::dataset::classes::{MAX_CLASSES, warn_of_spellings};
+use crate::dataset::classes::{Classes, MAX_CLASSES, warn_of_spellings};
+use crate::dataset::config::Config;
 use crate::dataset::report::{Report, quoted};
 use crate::dataset::skeleton::{self, MAX_POINTS};
+use crate::dataset::text::declared_skeleton;
 use crate::dataset::{Dataset, Skeleton, source};
 use crate::geometry::Keypoint;
+use crate::merge;
 use plumbline_findings::Finding;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
@@ -14,9 +17,13 @@ use std::path::Path;
 pub(super) struct Catalogue {
     classes: Vec<Class>,
     by_name: HashMap<String, usize>,
+    /// Where the classes that label files declare start, after those of a YAML file.
+    first_rank: u64,
     points: Vec<String>,
     /// By name, and by how many points of the same skeleton had that name before.
     slots: HashMap<(String, usize), usize>,
+    /// Whether a file has listed points in an order of its own.
+    has_ordered_points: bool,
     pub sigmas: HashMap<usize, f64>,
     pub mirror: HashMap<usize, usize>,
     pub limbs: BTreeSet<[usize; 2]>,
@@ -27,10 +34,29 @@ struct Class {
     /// Its id or place among those that a file declares.
     rank: Option<u64>,
     used: bool,
+    /// Whether it labels the box around another class's skeleton.
+    is_box_label: bool,
 }
 
 impl Catalogue {
-    /// The number of the class with this name, for now.
+    /// Enters the classes and keypoints that a YAML file names, in its order.
+    pub fn declare(&mut self, config: &Config, report: &mut Report) -> Result<(), Finding> {
+        if config.get("names").is_some() {
+            for (rank, name) in (0..).zip(Classes::from_config(config, report)?.unwrap_or_default().names) {
+                self.class(&name, Some(rank))?;
+            }
+            self.first_rank = self.classes.len() as u64;
+        }
+        if let Some(skeleton) = declared_skeleton(config)? {
+            self.slots(&skeleton.names)?;
+            self.sigmas.extend(skeleton.sigmas.into_iter().enumerate());
+            self.mirror.extend(skeleton.mirror.into_iter().flatten().enumerate());
+            self.limbs.extend(skeleton.limbs);
+        }
+        Ok(())
+    }
+
+    /// The number of the class with this name. [`Catalogue::describe`] numbers the classes anew.
     pub fn class(&mut self, name: &str, rank: Option<u64>) -> Result<usize, Finding> {
         let name = &source::composed(name.trim_matches(source::is_space));
         if let Some(&class) = self.by_name.get(name) {
@@ -41,7 +67,8 @@ impl Catalogue {
             return Err(Finding::error(Code::ClassNames, message, "give every class a name"));
         }
         self.by_name.insert(name.to_owned(), self.classes.len());
-        self.classes.push(Class { name: name.to_owned(), rank, used: false });
+        let rank = rank.map(|rank| rank.saturating_add(self.first_rank));
+        self.classes.push(Class { name: name.to_owned(), rank, used: false, is_box_label: false });
         Ok(self.classes.len() - 1)
     }
 
@@ -53,8 +80,23 @@ impl Catalogue {
         }
     }
 
-    /// Where each point of one skeleton goes among those of all.
+    /// The class is left out unless it also has objects of its own.
+    pub fn mark_as_box_label(&mut self, class: usize) {
+        self.classes[class].is_box_label = true;
+    }
+
+    /// The place among all points of one that was drawn on its own.
+    pub fn slot_of_point(&mut self, name: &str) -> Result<usize, Finding> {
+        Ok(self.find_slots(&[source::composed(name.trim_matches(source::is_space))])?[0])
+    }
+
+    /// The place among all points of each point of one skeleton.
     pub fn slots(&mut self, names: &[String]) -> Result<Vec<usize>, Finding> {
+        self.has_ordered_points |= !names.is_empty();
+        self.find_slots(names)
+    }
+
+    fn find_slots(&mut self, names: &[String]) -> Result<Vec<usize>, Finding> {
         let mut seen: HashMap<&String, usize> = HashMap::new();
         let slot = |name| {
             let key = (String::clone(name), *seen.entry(name).and_modify(|count| *count += 1).or_default());
@@ -72,8 +114,11 @@ impl Catalogue {
     /// Names the data set's classes and points. Declared classes come in the order of their ids, and the rest sorted.
     pub fn describe(self, dataset: &mut Dataset, with_ids: bool, place: &Path, report: &mut Report) {
         let mut classes: Vec<(usize, Class)> = self.classes.into_iter().enumerate().collect();
-        classes.sort_by(|(_, a), (_, b)| (a.rank.is_none(), a.rank, &a.name).cmp(&(b.rank.is_none(), b.rank, &b.name)));
         let mut numbers = vec![0; classes.len()];
+        let objects = dataset.splits.iter().flat_map(|split| &split.items).flat_map(|item| &item.objects);
+        objects.for_each(|object| classes[object.class].1.is_box_label = false);
+        classes.retain(|(_, class)| !class.is_box_label);
+        classes.sort_by(|(_, a), (_, b)| (a.rank.is_none(), a.rank, &a.name).cmp(&(b.rank.is_none(), b.rank, &b.name)));
         classes.iter().enumerate().for_each(|(number, (provisional, _))| numbers[*provisional] = number);
         for object in dataset.splits.iter_mut().flat_map(|split| &mut split.items).flat_map(|item| &mut item.objects) {
             object.class = numbers[object.class];
@@ -95,11 +140,22 @@ impl Catalogue {
             let mut skeleton = Skeleton { limbs: Vec::from_iter(self.limbs), ..Skeleton::named(self.points) };
             self.sigmas.into_iter().for_each(|(point, sigma)| skeleton.sigmas[point] = sigma);
             if !self.mirror.is_empty() {
-                let twin = |point| self.mirror.get(&point).copied().unwrap_or(point);
-                skeleton.mirror = Some((0..skeleton.names.len()).map(twin).collect());
+                let mirrored = |point| self.mirror.get(&point).copied().unwrap_or(point);
+                skeleton.mirror = Some((0..skeleton.names.len()).map(mirrored).collect());
             }
-            report.check(skeleton.validate().map_err(|finding| finding.in_file(place)));
+            let is_valid = report.check(skeleton.validate().map_err(|finding| finding.in_file(place))).is_some();
+            let mut sorted = Vec::from_iter(0..skeleton.names.len());
+            sorted.sort_by_cached_key(|&point| sort_key(&skeleton.names[point]));
             dataset.skeleton = Some(skeleton);
+            // The order in which points were drawn would change from one export to the next.
+            if is_valid && !self.has_ordered_points {
+                merge::reorder_keypoints(dataset, &sorted);
+            }
         }
     }
+}
+
+/// Puts `point_2` before `point_10`.
+fn sort_key(name: &str) -> (String, usize, String) {
+    (name.trim_end_matches(|character: char| character.is_ascii_digit()).to_owned(), name.len(), name.to_owned())
 }

@@ -1,18 +1,23 @@
 //! COCO JSON: lists of images, categories and annotations that refer to each other by id.
 
+mod boxes;
+mod crowds;
 mod segmentation;
 
 use super::catalogue::Catalogue;
-use super::json::{Id, Json, Number, Whole};
-use super::{Place, Sheet, malformed, stated_size, turned};
-use crate::Code;
+use super::json::{Flag, Id, Json, Number, Whole};
+use super::{Context, Record, malformed, stated_size, turned};
+use crate::dataset::box_order::BoxOrder;
 use crate::dataset::report::{Report, quoted};
-use crate::dataset::{Kind, Object, Skeleton, skeleton, vet};
-use crate::files;
-use crate::geometry::{Keypoint, Outline, Rect};
+use crate::dataset::{Kind, Object, Place, Skeleton, checks, skeleton};
+use crate::geometry::{Keypoint, Outline, Rect, Shape};
+use crate::{Code, files};
+use boxes::Boxes;
+use crowds::{Crowds, Signs};
 use plumbline_findings::Finding;
 use segmentation::Segmentation;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -39,6 +44,8 @@ struct Image {
     coco_url: Option<String>,
     width: Option<Number>,
     height: Option<Number>,
+    #[serde(default, alias = "subset")]
+    split: Value,
 }
 
 #[derive(Deserialize)]
@@ -59,11 +66,19 @@ struct Annotation {
     category_id: Id,
     bbox: Option<Vec<Number>>,
     area: Option<Number>,
-    iscrowd: Option<Number>,
-    difficult: Option<Number>,
+    bbox_mode: Option<Id>,
+    iscrowd: Option<Flag>,
+    difficult: Option<Flag>,
     segmentation: Option<Segmentation>,
     keypoints: Option<Vec<Number>>,
-    attributes: Option<serde_json::Value>,
+    #[serde(default)]
+    attributes: Value,
+}
+
+/// As much of an annotation as tells which image has lost it.
+#[derive(Deserialize)]
+struct Owner {
+    image_id: Id,
 }
 
 /// What a category id stands for in the catalogue.
@@ -72,65 +87,90 @@ struct Known {
     slots: Vec<usize>,
 }
 
-pub(super) fn parse<'a>(
-    file: &'a Path,
-    text: &str,
-    wanted: Option<Kind>,
-    catalogue: &mut Catalogue,
-    report: &mut Report,
-) -> Result<Vec<Sheet<'a>>, Finding> {
+pub(super) fn parse<'a>(file: &'a Path, text: &str, context: &mut Context) -> Result<Vec<Record<'a>>, Finding> {
+    let Context { wanted, catalogue, report, .. } = context;
     let json = Json::new(file, text);
     let lists: File = json.whole()?;
-    let errors = report.errors();
+    let failures = report.failures();
     let mut categories = categories(file, &json, &lists.categories, catalogue, report);
-    let (mut sheets, mut by_id) = (Vec::new(), HashMap::new());
-    for &entry in &lists.images {
-        let Some(image) = report.check(json.entry::<Image>(entry, "image")) else { continue };
-        let (line, id) = (json.line(entry), image.id.number());
-        let size = stated_size(image.width.map(|width| width.0), image.height.map(|height| height.0));
-        match image.file_name.or(image.coco_url) {
-            None => report.add(malformed("an image has no `file_name`", "give its path").at(file, line)),
-            Some(name) if by_id.insert(image.id, sheets.len()).is_some() => {
-                let message = format!("{} has the id of an earlier image", quoted(&name));
-                report.add(malformed(message, "give each image an id of its own").at(file, line));
-            }
-            Some(name) => sheets.push(Sheet { id, size, ..Sheet::new(file, line, name) }),
-        }
-    }
-    // Every annotation of a faulty image or category would be reported again.
-    if report.errors() > errors {
+    // Every annotation of a faulty category would be reported again.
+    if report.failures() > failures {
         return Ok(Vec::new());
     }
-    let sizes: Vec<_> = sheets.iter().map(|sheet| sheet.size).collect();
+    let (mut records, by_id) = images(file, &json, &lists.images, report);
+    let sizes: Vec<_> = records.iter().map(|record| record.size).collect();
     let parse = |entry: &&RawValue| {
         let mut annotation: Annotation = json.entry(entry, "annotation")?;
         let place = Place { line: json.line(entry), id: annotation.id.as_ref().and_then(Id::number) };
-        let size = by_id.get(&annotation.image_id).and_then(|&index| sizes[index]);
-        let outline = annotation.segmentation.take().map_or(Ok(None), |segmentation| segmentation.outline(size));
-        Ok((place, annotation, outline.map_err(|finding| place.mark(finding, file))?))
+        let size = by_id.get(&annotation.image_id).copied().flatten().and_then(|index| sizes[index]);
+        let segmentation = annotation.segmentation.take().unwrap_or_default();
+        let is_run_lengths = segmentation.is_run_lengths();
+        let outline = segmentation.outline(size).map_err(|finding| place.mark(finding, file))?;
+        let signs = Signs::of(outline.as_ref(), is_run_lengths, &annotation.attributes, annotation.difficult.is_some());
+        Ok((place, annotation, outline, signs))
     };
-    for parsed in lists.annotations.chunks(BATCH).flat_map(|batch| files::in_parallel(batch, parse)) {
-        let Some((place, annotation, outline)) = report.check(parsed) else { continue };
-        let Some(sheet) = by_id.get(&annotation.image_id).map(|&index| &mut sheets[index]) else {
+    let (mut boxes, mut crowds) = (Boxes::new(), Crowds::default());
+    crowds.is_from_supervision = lists.categories.iter().all(|entry| entry.get().contains("\"common-objects\""));
+    let parsed = lists.annotations.chunks(BATCH).flat_map(|batch| files::in_parallel(batch, parse));
+    for (entry, parsed) in lists.annotations.iter().zip(parsed) {
+        let Some((place, annotation, outline, signs)) = report.check_shape(parsed) else {
+            let owner = json.entry::<Owner>(entry, "annotation").ok().and_then(|owner| *by_id.get(&owner.image_id)?);
+            owner.into_iter().for_each(|index| records[index].is_damaged = true);
+            continue;
+        };
+        let Some(&index) = by_id.get(&annotation.image_id) else {
             let message = "annotations whose `image_id` is not among the images, left out";
             report
                 .tally(place.mark(Finding::warning(Code::LabelOrphan, message, "list the image, or remove it"), file));
             continue;
         };
+        let Some(index) = index else { continue };
         let Some(known) = categories.get_mut(&annotation.category_id) else {
             let message = format!("there is no category with the id {}", quoted(&annotation.category_id.to_string()));
             report.add(place.mark(Finding::error(Code::ClassId, message, "add it to `categories`"), file));
             continue;
         };
         catalogue.use_id(known.class, annotation.category_id.number());
-        let object = annotation.object(known, outline, catalogue).map_err(|finding| place.mark(finding, file));
-        if let Some(mut object) = report.check(object) {
-            // Outlines are most of the memory.
-            object.outline.take_if(|_| wanted == Some(Kind::Boxes));
-            sheet.objects.push((place, object));
-        }
+        let (plain_box, around_outline) = (annotation.plain_box(), outline.as_ref().and_then(Outline::envelope));
+        let object =
+            annotation.object(known, outline, sizes[index], catalogue).map_err(|finding| place.mark(finding, file));
+        let Some(mut object) = records[index].check(object, report) else { continue };
+        // Outlines are most of the memory.
+        object.outline.take_if(|_| *wanted == Some(Kind::Boxes));
+        let plain_box = plain_box.filter(|_| matches!(object.shape, Shape::Upright(_)));
+        records[index].objects.push(Object { place, ..object });
+        plain_box.into_iter().for_each(|values| boxes.add(&records, index, values, around_outline));
+        crowds.add(&records, index, signs);
     }
-    Ok(sheets)
+    boxes.correct(&mut records, file, report);
+    crowds.correct(&mut records, report);
+    Ok(records)
+}
+
+/// The records, and the index of each image id among them. An image that could not be read has no index.
+fn images<'a, 't>(
+    file: &'a Path,
+    json: &Json<'t>,
+    entries: &[&'t RawValue],
+    report: &mut Report,
+) -> (Vec<Record<'a>>, HashMap<Id, Option<usize>>) {
+    let (mut records, mut by_id) = (Vec::new(), HashMap::new());
+    for &entry in entries {
+        let Some(image) = report.check_image(json.entry::<Image>(entry, "image"), None) else { continue };
+        let (line, id) = (json.line(entry), image.id.number());
+        let unnamed = || malformed("an image has no `file_name`", "give its path").at(file, line);
+        let name = report.check_image(image.file_name.or(image.coco_url).ok_or_else(unnamed), None);
+        let is_repeated = by_id.insert(image.id, name.as_ref().map(|_| records.len())).is_some();
+        let Some(name) = name else { continue };
+        if is_repeated {
+            let message = format!("{} has the id of an earlier image", quoted(&name));
+            report.add(malformed(message, "give each image an id of its own").at(file, line));
+        }
+        let size = stated_size(image.width.map(|width| width.0), image.height.map(|height| height.0));
+        let subset = image.split.as_str().filter(|name| !name.is_empty()).map(str::to_owned);
+        records.push(Record { id, size, subset, ..Record::new(file, line, name) });
+    }
+    (records, by_id)
 }
 
 fn categories<'a>(
@@ -184,11 +224,11 @@ impl Category {
             catalogue.sigmas.extend(slots.iter().zip(sigmas).map(|(&slot, sigma)| (slot, sigma.0)));
         }
         if let Some(mirror) = &self.flip_idx {
-            let twins: Option<Vec<usize>> = mirror.iter().map(|point| slots.get(point.0 as usize).copied()).collect();
+            let mirrors: Option<Vec<usize>> = mirror.iter().map(|point| slots.get(point.0 as usize).copied()).collect();
             let unfit = || skeleton::fault("`flip_idx` does not fit `keypoints`", "give each point's mirror, from 0");
-            catalogue
-                .mirror
-                .extend(slots.iter().copied().zip(twins.filter(|twins| twins.len() == slots.len()).ok_or_else(unfit)?));
+            catalogue.mirror.extend(
+                slots.iter().copied().zip(mirrors.filter(|mirrors| mirrors.len() == slots.len()).ok_or_else(unfit)?),
+            );
         }
         Ok(Known { class, slots })
     }
@@ -203,32 +243,47 @@ impl Category {
 }
 
 impl Annotation {
-    fn object(self, known: &mut Known, outline: Option<Outline>, catalogue: &mut Catalogue) -> Result<Object, Finding> {
+    /// The numbers of a `bbox` that has an area, unless `bbox_mode` says what they are.
+    fn plain_box(&self) -> Option<[f64; 4]> {
+        let values: [Number; 4] = self.bbox.as_deref()?.try_into().ok().filter(|_| self.bbox_mode.is_none())?;
+        Some(values.map(|value| value.0)).filter(|[.., w, h]| w * h != 0.0)
+    }
+
+    fn object(
+        self,
+        known: &mut Known,
+        outline: Option<Outline>,
+        size: Option<[u32; 2]>,
+        catalogue: &mut Catalogue,
+    ) -> Result<Object, Finding> {
         let keypoints = keypoints(&self.keypoints.unwrap_or_default(), &mut known.slots, catalogue)?;
-        let stated = match self.bbox.as_deref().unwrap_or_default() {
-            [] => None,
-            &[Number(x), Number(y), Number(w), Number(h)] => {
-                vet::coordinates(&[x, y, w, h])?;
-                // A box dragged up or to the left has a negative side.
-                Some(Rect::around(&[[x, y], [x + w, y + h]]))
+        let values = Vec::from_iter(self.bbox.iter().flatten().map(|value| value.0));
+        checks::coordinates(&values)?;
+        let stated = match (&self.bbox_mode, &values[..]) {
+            (_, []) => None,
+            (Some(mode), _) => Some(boxes::by_mode(mode, &values, size)?),
+            (None, &[x, y, w, h]) => {
+                // CVAT writes a rotated box as the box before turning, and the angle.
+                let degrees = self.attributes["rotation"].as_f64().filter(|_| outline.is_none());
+                Some(turned(BoxOrder::TopLeft.ordered_rect([x, y, w, h]), degrees.unwrap_or(0.0)))
             }
-            other => {
+            (None, other) => {
                 let help = "write [x, y, width, height], and a rotated box as a polygon in `segmentation`";
                 return Err(malformed(format!("`bbox` has {} numbers", other.len()), help));
             }
         };
+        let corners = outline.as_ref().filter(|_| self.attributes["oriented"] == true);
+        let corners = corners.and_then(|outline| Vec::from_iter(outline.vertices()).try_into().ok());
         let labelled = Vec::from_iter(keypoints.iter().filter(|point| point.is_labelled()).map(|point| point.at));
-        let rect = (stated.filter(|rect| rect.area() > 0.0))
-            .or_else(|| outline.as_ref().and_then(Outline::envelope))
-            .or_else(|| (!labelled.is_empty()).then(|| Rect::around(&labelled)))
+        let shape = (corners.map(Shape::Quad))
+            .or(stated.filter(|shape| shape.envelope().area() > 0.0))
+            .or_else(|| outline.as_ref().and_then(Outline::envelope).map(Shape::Upright))
+            .or_else(|| (!labelled.is_empty()).then(|| Shape::Upright(Rect::around(&labelled))))
             .or(stated)
             .ok_or_else(|| malformed("the annotation has no `bbox`, `segmentation` or `keypoints`", "give it a box"))?;
-        // CVAT writes a rotated box as the box before turning, and the angle.
-        let degrees = self.attributes.and_then(|attributes| attributes.get("rotation")?.as_f64());
-        let shape = turned(rect, degrees.filter(|_| outline.is_none()).unwrap_or(0.0));
         Ok(Object {
-            difficult: self.difficult.is_some_and(|flag| flag.0 != 0.0),
-            crowd: self.iscrowd.is_some_and(|flag| flag.0 != 0.0),
+            difficult: self.difficult.is_some_and(|flag| flag.0),
+            crowd: self.iscrowd.is_some_and(|flag| flag.0),
             area: self.area.map(|area| area.0).filter(|&area| area > 0.0),
             outline: outline.map(Arc::new),
             keypoints,
@@ -250,7 +305,7 @@ fn keypoints(values: &[Number], slots: &mut Vec<usize>, catalogue: &mut Catalogu
     }
     let mut keypoints = vec![Keypoint::default(); slots.iter().max().map_or(0, |last| last + 1)];
     for (&slot, &[Number(x), Number(y), Number(visibility)]) in slots.iter().zip(values.as_chunks().0) {
-        vet::coordinates(&[x, y])?;
+        checks::coordinates(&[x, y])?;
         keypoints[slot] = Keypoint { at: [x, y], visibility: visibility.ceil().clamp(0.0, 2.0) };
     }
     Ok(keypoints)

@@ -1,163 +1,145 @@
 //! CVAT's XML, for images and for video.
 
-use super::catalogue::Catalogue;
+mod shapes;
+mod tracks;
+
+use super::groups::{self, NamedPoint, Part};
 use super::xml::{self, Xml, children};
-use super::{Place, Sheet, ellipse, left_out, malformed, outlined, stated_size, turned};
-use crate::dataset::report::Report;
-use crate::dataset::{Object, split_name, vet};
-use crate::geometry::{Keypoint, Mask, Outline, Point, Rect, Shape};
+use super::{Context, Record, malformed, shape_without_class, stated_size, unread_shape};
+use crate::dataset::{Object, Place};
+use crate::geometry::Keypoint;
 use plumbline_findings::Finding;
 use roxmltree::Node;
-use std::collections::{BTreeMap, HashMap};
+use shapes::Drawing;
+use std::collections::BTreeMap;
 use std::path::Path;
 
-struct Reader<'a, 'r> {
-    xml: &'r Xml<'r>,
-    file: &'a Path,
-    catalogue: &'r mut Catalogue,
-    report: &'r mut Report,
+/// A shape in one image or frame.
+#[derive(Clone)]
+struct Labelled<'n> {
+    label: &'n str,
+    group: Option<&'n str>,
+    difficult: bool,
+    place: Place,
+    drawing: Drawing,
 }
 
-pub(super) fn parse<'a>(
-    file: &'a Path,
-    text: &str,
-    catalogue: &mut Catalogue,
-    report: &mut Report,
-) -> Result<Vec<Sheet<'a>>, Finding> {
+pub(super) fn parse<'a>(file: &'a Path, text: &str, context: &mut Context) -> Result<Vec<Record<'a>>, Finding> {
     let xml = Xml::parse(file, text, "annotations")?;
-    let meta = || children(xml.root(), "meta").flat_map(|meta| meta.descendants());
-    // A label with a parent is a point of a skeleton.
-    let labels = meta().filter(|&node| xml::is(node, "label") && xml::text(node, "parent").is_none());
-    for (rank, name) in (0..).zip(labels.filter_map(|label| xml::text(label, "name"))) {
-        catalogue.class(name, Some(rank)).map_err(|finding| finding.in_file(file))?;
-    }
-    let mut reader = Reader { xml: &xml, file, catalogue, report };
-    let mut sheets = Vec::new();
+    declare_labels(&xml, context).map_err(|finding| finding.in_file(file))?;
+    let mut records = Vec::new();
     for image in children(xml.root(), "image") {
         let unnamed = || xml.mark(malformed("the image has no `name`", "give its path"), image);
-        let Some(name) = reader.report.check(xml::text(image, "name").ok_or_else(unnamed)) else { continue };
-        let shapes = image.children().filter(Node::is_element).map(|shape| (shape, shape));
-        sheets.push(reader.sheet(name, image, Some(image), shapes));
-    }
-    // A video's tracks have a shape for each frame, and its frames are exported under their numbers.
-    let mut frames: BTreeMap<_, Vec<(Node, Node)>> = BTreeMap::new();
-    for track in children(xml.root(), "track") {
-        for shape in track.children().filter(|&shape| shape.is_element() && !xml::flag(shape, "outside")) {
-            let Some([frame]) = reader.report.check(xml.numbers(shape, ["frame"])) else { continue };
-            frames.entry((track.attribute("subset"), frame as u64)).or_default().push((track, shape));
-        }
-    }
-    let size = meta().find(|&node| xml::is(node, "original_size"));
-    for ((_, frame), shapes) in frames {
-        sheets.push(reader.sheet(&format!("frame_{frame:06}"), shapes[0].0, size, shapes.into_iter()));
-    }
-    Ok(sheets)
-}
-
-impl<'a> Reader<'a, '_> {
-    /// Each shape comes after the element that has its label: itself, or its track.
-    fn sheet<'n>(
-        &mut self,
-        name: &str,
-        holder: Node,
-        size: Option<Node>,
-        shapes: impl Iterator<Item = (Node<'n, 'n>, Node<'n, 'n>)>,
-    ) -> Sheet<'a> {
-        let mut sheet = Sheet::new(self.file, self.xml.line(holder), name.to_owned());
-        sheet.size = size.and_then(|size| stated_size(xml::number(size, "width"), xml::number(size, "height")));
-        if let Some(subset) = holder.attribute("subset") {
-            sheet.split = split_name(subset);
-            sheet.images.insert(0, format!("{subset}/{name}"));
-        }
-        // The outlines of one class in one group are parts of one object.
-        let mut groups: HashMap<(&str, usize), (Place, Vec<Outline>)> = HashMap::new();
-        let mut order = Vec::new();
-        for (owner, shape) in shapes {
-            let place = Place { line: self.xml.line(shape), id: None };
-            let object = self.object(owner, shape);
-            let Some(object) = self.report.check(object).flatten() else { continue };
-            match (owner.attribute("group_id").filter(|&group| group != "0"), &object.outline) {
-                (Some(group), Some(outline)) => {
-                    let key = (group, object.class);
-                    order.extend((!groups.contains_key(&key)).then_some(key));
-                    groups.entry(key).or_insert((place, Vec::new())).1.push(Outline::clone(outline));
-                }
-                _ => sheet.objects.push((place, object)),
-            }
-        }
-        let joined = |key| groups.remove(&key).map(|(place, parts)| (place, outlined(key.1, Outline::union(parts))));
-        sheet.objects.extend(order.into_iter().filter_map(joined));
-        sheet
-    }
-
-    /// `None` for what is no object.
-    fn object(&mut self, owner: Node, shape: Node) -> Result<Option<Object>, Finding> {
-        let (xml, form) = (self.xml, shape.tag_name().name());
-        let here = |finding| xml.mark(finding, shape);
-        let label = match (form, xml::text(owner, "label")) {
-            ("tag", _) => return Ok(None),
-            ("box" | "polygon" | "ellipse" | "mask" | "skeleton", Some(label)) => label,
-            (_, label) => {
-                self.report.tally(here(left_out(label.map(|_| form))));
-                return Ok(None);
-            }
+        let Some(name) = context.report.check_image(xml::text(image, "name").ok_or_else(unnamed), None) else {
+            continue;
         };
-        let class = self.catalogue.class(label, None).map_err(here)?;
-        let [degrees] = if shape.has_attribute("rotation") { xml.numbers(shape, ["rotation"])? } else { [0.0] };
-        Ok(Some(match form {
-            "box" => {
-                let [x1, y1, x2, y2] = xml.numbers(shape, ["xtl", "ytl", "xbr", "ybr"])?;
-                Object::new(class, turned(Rect::around(&[[x1, y1], [x2, y2]]), degrees))
-            }
-            "ellipse" => {
-                let [cx, cy, rx, ry] = xml.numbers(shape, ["cx", "cy", "rx", "ry"])?;
-                outlined(class, ellipse([cx, cy], [rx, ry], degrees))
-            }
-            "polygon" => outlined(class, Outline::polygons(vec![points(shape).map_err(here)?])),
-            "mask" => {
-                outlined(class, mask(shape, xml.numbers(shape, ["left", "top", "width", "height"])?).map_err(here)?)
-            }
-            _ => self.skeleton(class, shape).map_err(here)?,
-        }))
-    }
-
-    /// Its box is that of its points.
-    fn skeleton(&mut self, class: usize, shape: Node) -> Result<Object, Finding> {
-        let name = |point| xml::text(point, "label").unwrap_or_default().to_owned();
-        let slots = self.catalogue.slots(&Vec::from_iter(children(shape, "points").map(name)))?;
-        let mut keypoints = vec![Keypoint::default(); slots.iter().max().map_or(0, |last| last + 1)];
-        for (slot, point) in slots.into_iter().zip(children(shape, "points")) {
-            if let (false, &[at]) = (xml::flag(point, "outside"), &points(point)?[..]) {
-                keypoints[slot] = Keypoint { at, visibility: if xml::flag(point, "occluded") { 1.0 } else { 2.0 } };
-            }
+        let mut record = record(file, xml.line(image), name, image.attribute("subset"));
+        record.size = size_in(image);
+        let mut shapes = Vec::new();
+        for shape in image.children().filter(Node::is_element) {
+            let shape = labelled(&xml, shape, shape, context);
+            shapes.extend(record.check(shape, context.report).flatten());
         }
-        let labelled = Vec::from_iter(keypoints.iter().filter(|point| point.is_labelled()).map(|point| point.at));
-        Ok(Object { keypoints, ..Object::new(class, Shape::Upright(Rect::around(&labelled))) })
+        add_shapes(shapes, &mut record, context);
+        records.push(record);
     }
+    records.extend(tracks::records(&xml, file, context));
+    // A task's export names its subset once, and a project's names it on each image.
+    let task =
+        children(xml.root(), "meta").flat_map(|meta| meta.children()).find(|&node| xml::text(node, "subset").is_some());
+    let has_subsets = records.iter().any(|record| record.subset.is_some());
+    let subset = task.and_then(|task| xml::text(task, "subset")).or(has_subsets.then_some("default"));
+    for record in records.iter_mut().filter(|record| record.subset.is_none()) {
+        record.subset = subset.map(str::to_owned);
+    }
+    Ok(records)
 }
 
-/// From `x,y;x,y`.
-fn points(shape: Node) -> Result<Vec<Point>, Finding> {
-    let point = |pair: &str| match pair.split(',').collect::<Vec<_>>()[..] {
-        [x, y] => Ok([xml::coordinate(x, "points")?, xml::coordinate(y, "points")?]),
-        _ => Err(malformed("`points` is not a list of pairs", "write `x,y;x,y;x,y`")),
+fn meta<'n>(xml: &'n Xml) -> impl Iterator<Item = Node<'n, 'n>> {
+    children(xml.root(), "meta").flat_map(|meta| meta.descendants())
+}
+
+/// Enters the classes and keypoints in the project's order. A label with a parent is a point of a skeleton.
+fn declare_labels(xml: &Xml, context: &mut Context) -> Result<(), Finding> {
+    let (mut classes, mut points) = (Vec::new(), BTreeMap::<&str, Vec<String>>::new());
+    for label in meta(xml).filter(|&node| xml::is(node, "label")) {
+        match (xml::text(label, "name"), xml::text(label, "parent")) {
+            (Some(name), Some(parent)) => points.entry(parent).or_default().push(name.to_owned()),
+            (Some(name), None) => classes.push(name),
+            (None, _) => {}
+        }
+    }
+    for (rank, name) in (0..).zip(classes) {
+        let class = context.catalogue.class(name, Some(rank))?;
+        if let Some(points) = points.get(name) {
+            context.catalogue.slots(points)?;
+        } else if name.strip_suffix("_box").is_some_and(|skeleton| points.contains_key(skeleton)) {
+            context.catalogue.mark_as_box_label(class);
+        }
+    }
+    Ok(())
+}
+
+fn record<'a>(file: &'a Path, line: usize, name: &str, subset: Option<&str>) -> Record<'a> {
+    let mut record = Record::new(file, line, name.to_owned());
+    if let Some(subset) = subset.map(str::trim).filter(|subset| !subset.is_empty()) {
+        record.subset = Some(subset.to_owned());
+        record.images.insert(0, format!("{subset}/{name}"));
+    }
+    record
+}
+
+fn size_in(node: Node) -> Option<[u32; 2]> {
+    stated_size(xml::number(node, "width"), xml::number(node, "height"))
+}
+
+/// `owner` is the element that has the label: the shape itself, or its track. `None` for what is left out.
+fn labelled<'n>(
+    xml: &Xml,
+    owner: Node<'n, 'n>,
+    shape: Node,
+    context: &mut Context,
+) -> Result<Option<Labelled<'n>>, Finding> {
+    let form = shape.tag_name().name();
+    if form == "tag" {
+        return Ok(None);
+    }
+    let Some(label) = xml::text(owner, "label") else {
+        context.report.tally(xml.mark(shape_without_class(), shape));
+        return Ok(None);
     };
-    xml::text(shape, "points")
-        .unwrap_or_default()
-        .split(';')
-        .filter(|pair| !pair.trim().is_empty())
-        .map(point)
-        .collect()
+    let Some(drawing) = Drawing::read(xml, shape, context.catalogue)? else {
+        context.report.tally(xml.mark(unread_shape(form), shape));
+        return Ok(None);
+    };
+    let is_difficult = |attribute: Node| {
+        attribute.attribute("name") == Some("difficult") && attribute.text().is_some_and(crate::dataset::numbers::flag)
+    };
+    Ok(Some(Labelled {
+        label,
+        group: owner.attribute("group_id").filter(|&group| group != "0" && !group.is_empty()),
+        difficult: children(shape, "attribute").any(is_difficult),
+        place: Place::at(xml.line(shape)),
+        drawing,
+    }))
 }
 
-/// The runs go along the rows of the mask's own box.
-fn mask(shape: Node, [left, top, width, height]: [f64; 4]) -> Result<Outline, Finding> {
-    let (width, height) = (width as u32, height as u32);
-    vet::mask_size(width, height)?;
-    let lengths = xml::text(shape, "rle").unwrap_or_default().split(',').map(|length| length.trim().parse().ok());
-    let transposed =
-        lengths.collect::<Option<Vec<u32>>>().and_then(|lengths| Mask::from_lengths(height, width, &lengths));
-    let message = || format!("`rle` is not the runs of {width} × {height} pixels");
-    let transposed = transposed.ok_or_else(|| malformed(message(), "export the mask again"))?;
-    Ok(Outline::of_mask(&transposed).map(|[y, x]| [left + x, top + y]))
+fn add_shapes(shapes: Vec<Labelled>, record: &mut Record, context: &mut Context) {
+    let mut parts = Vec::new();
+    for Labelled { label, group, difficult, place, drawing } in shapes {
+        let group = group.map(str::to_owned);
+        if let Drawing::Points(points, visibility) = &drawing {
+            // One point is named by its label, and several by their order.
+            for (index, &at) in points.iter().enumerate() {
+                let name = if points.len() == 1 { label.to_owned() } else { format!("point_{index}") };
+                let keypoint = Keypoint { at, visibility: *visibility };
+                parts.push((group.clone(), Part::Point(NamedPoint { name, keypoint, place })));
+            }
+            continue;
+        }
+        let class = context.catalogue.class(label, None).map_err(|finding| place.mark(finding, record.file));
+        let object = record.check(class, context.report).and_then(|class| drawing.object(class));
+        parts.extend(object.map(|object| (group, Part::Object(Object { difficult, place, ..object }))));
+    }
+    groups::join(parts, record, context);
 }

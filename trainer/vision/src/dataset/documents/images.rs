@@ -1,6 +1,6 @@
 //! Finding the image that a label file names, wherever it lies now.
 
-use super::Sheet;
+use super::Record;
 use crate::Code;
 use crate::dataset::layout::IMAGE_FOLDERS;
 use crate::dataset::locate::Located;
@@ -9,7 +9,7 @@ use crate::dataset::{source, split_of_folder};
 use crate::{files, image};
 use plumbline_findings::Finding;
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
 /// How many parts of a path, from its end, tell images of one name apart.
@@ -25,6 +25,8 @@ struct Index {
     images: Vec<PathBuf>,
     /// By each of [`keys`].
     by_key: HashMap<String, Vec<usize>>,
+    /// The numbers of the images called `frame_000007` and so on, by the name of their folder.
+    frames: HashMap<String, Vec<u64>>,
 }
 
 impl<'a> Images<'a> {
@@ -32,11 +34,11 @@ impl<'a> Images<'a> {
         Self { root, index: OnceLock::new() }
     }
 
-    /// The first of the sheet's paths that leads to an image as it is written, else the first that leads near one.
-    pub fn find(&self, sheet: &Sheet) -> Result<Option<Located>, Finding> {
+    /// The first of the record's paths that leads to an image as it is written, else the first that leads near one.
+    pub fn find(&self, record: &Record) -> Result<Option<Located>, Finding> {
         let mut near = Ok(None);
-        for written in &sheet.images {
-            match self.find_as(written, sheet) {
+        for written in &record.images {
+            match self.find_as(written, record) {
                 Ok(Some(found)) if !found.moved => return Ok(Some(found)),
                 other if matches!(near, Ok(None)) => near = other,
                 _ => {}
@@ -45,14 +47,31 @@ impl<'a> Images<'a> {
         near
     }
 
-    /// The image whose path ends most like `written`; of several, the nearest to the sheet's file and split.
-    fn find_as(&self, written: &str, sheet: &Sheet) -> Result<Option<Located>, Finding> {
+    /// The size of the record's image, if that can be found and opened.
+    pub fn size_of(&self, record: &Record) -> Option<[u32; 2]> {
+        let header = image::header(&self.find(record).ok()??.path).ok()?;
+        Some([header.width, header.height])
+    }
+
+    /// The numbers of the images that are named as a video's frames. With a subset, only those in its folder.
+    pub fn frames(&self, subset: Option<&str>) -> Vec<u64> {
+        let Ok(index) = self.index() else { return Vec::new() };
+        let in_subset = subset.and_then(|subset| index.frames.get(&subset.to_lowercase()));
+        in_subset.cloned().unwrap_or_else(|| index.frames.values().flatten().copied().collect())
+    }
+
+    fn index(&self) -> Result<&Index, Finding> {
+        self.index.get_or_init(|| Index::of(self.root)).as_ref().map_err(Finding::clone)
+    }
+
+    /// The image whose path ends most like `written`; of several, the nearest to the record's file and split.
+    fn find_as(&self, written: &str, record: &Record) -> Result<Option<Located>, Finding> {
         let written = written.replace('\\', "/");
-        let beside: PathBuf = files::parent(sheet.file).join(&written).components().collect();
+        let beside: PathBuf = files::parent(record.file).join(&written).components().collect();
         if beside.is_file() {
-            return Ok(Some(Located { path: beside, moved: false }));
+            return Ok(Some(Located { path: without_parent_steps(beside), moved: false }));
         }
-        let index = self.index.get_or_init(|| Index::of(self.root)).as_ref().map_err(Finding::clone)?;
+        let index = self.index()?;
         let Some((shortened, found)) =
             keys(&written).enumerate().find_map(|(n, key)| Some((n, index.by_key.get(&key)?)))
         else {
@@ -60,25 +79,26 @@ impl<'a> Images<'a> {
         };
         let mut found: Vec<&PathBuf> = found.iter().map(|&image| &index.images[image]).collect();
         if found.len() > 1 {
-            found.sort_by_cached_key(|image| self.nearness(image, &written, sheet));
+            found.sort_by_cached_key(|image| self.nearness(image, &written, record));
         }
         if let [.., other, best] = found[..]
-            && self.nearness(other, &written, sheet) == self.nearness(best, &written, sheet)
+            && self.nearness(other, &written, record) == self.nearness(best, &written, record)
         {
             let message = format!("{} could be {} or {}", quoted(&written), other.display(), best.display());
             let help = "write the image's path from the data set's folder";
-            return Err(Finding::error(Code::ImageAmbiguous, message, help).at(sheet.file, sheet.line));
+            return Err(Finding::error(Code::ImageAmbiguous, message, help).at(record.file, record.line));
         }
         let bare_stem = !written.contains('/') && !image::is_named_as_image(written.as_ref());
         Ok(found.pop().map(|path| Located { path: path.clone(), moved: shortened > 0 && !bare_stem }))
     }
 
-    fn nearness(&self, image: &Path, written: &str, sheet: &Sheet) -> impl Ord + use<> {
+    fn nearness(&self, image: &Path, written: &str, record: &Record) -> impl Ord + use<> {
         let folder = files::lower_name(files::parent(image));
         (
-            sheet.split.is_some() && split_of_folder(image, self.root) == sheet.split,
-            image.components().zip(sheet.file.components()).take_while(|(a, b)| a == b).count(),
-            files::lower_name(sheet.file).contains(&folder),
+            record.split.is_some() && split_of_folder(image, self.root) == record.split,
+            image.components().zip(record.file.components()).take_while(|(a, b)| a == b).count(),
+            own_part(&folder) == own_part(&files::lower_name(files::parent(record.file))),
+            files::lower_name(record.file).contains(&folder),
             IMAGE_FOLDERS.contains(&folder.as_str()),
             image.file_name() == Path::new(written).file_name(),
         )
@@ -93,11 +113,39 @@ impl Index {
             keys(&image.to_string_lossy().replace('\\', "/"))
                 .for_each(|key| by_key.entry(key).or_default().push(index));
         }
-        Ok(Self { images, by_key })
+        let mut frames: HashMap<String, Vec<u64>> = HashMap::new();
+        for image in &images {
+            if let Some(number) = image.file_stem().and_then(|stem| stem.to_str()?.strip_prefix("frame_")?.parse().ok())
+            {
+                frames.entry(files::lower_name(files::parent(image))).or_default().push(number);
+            }
+        }
+        Ok(Self { images, by_key, frames })
     }
 }
 
-/// Ever shorter tails of a path in lower case, and last its file name without the extension, which is often wrong.
+/// `labels/../images/a.jpg` as `images/a.jpg`, so that one image has one spelling.
+fn without_parent_steps(path: PathBuf) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir && plain.file_name().is_some() && !plain.is_symlink() {
+            plain.pop();
+        } else {
+            plain.push(part);
+        }
+    }
+    plain
+}
+
+/// A folder's name without its word for images or labels, so that `trainimgr` and `trainlabelr` give the same.
+fn own_part(name: &str) -> String {
+    let words =
+        ["jpegimages", "images", "image", "imgs", "img", "annotations", "annotation", "labels", "label", "xml", "json"];
+    words.iter().fold(name.to_owned(), |name, word| name.replace(word, ""))
+}
+
+/// What an image is looked up by, in lower case, the best first: ever shorter tails of its path; its name without
+/// the extension, which is often wrong; and that name as an upload to a web server changes it.
 fn keys(path: &str) -> impl Iterator<Item = String> + use<> {
     let path = source::composed(path).to_lowercase();
     let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | "." | "..")).collect();
@@ -106,7 +154,8 @@ fn keys(path: &str) -> impl Iterator<Item = String> + use<> {
     if let Some(name) = parts.last() {
         let stem =
             name.rsplit_once('.').filter(|_| image::is_named_as_image(name.as_ref())).map_or(*name, |(stem, _)| stem);
-        keys.push(format!("/{stem}"));
+        let uploaded = stem.trim().replace(' ', "_").replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "");
+        keys.extend([format!("/{stem}"), format!("//{uploaded}")]);
     }
     keys.into_iter()
 }

@@ -1,10 +1,13 @@
 //! Reading a JSON file entry by entry, so that each fault has its own line.
 
 use crate::Code;
+use crate::dataset::numbers;
 use crate::dataset::source::Lines;
 use plumbline_findings::Finding;
-use serde::de::{Deserialize, Deserializer, Error, Unexpected, Visitor};
+use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_with::{As, DisplayFromStr, PickFirst, Same};
 use std::fmt;
 use std::path::Path;
 
@@ -44,42 +47,27 @@ impl<'a> Json<'a> {
     }
 }
 
-/// A finite number, which converters also write in quotes, or as `true` and `false`.
-#[derive(Clone, Copy, Default)]
+/// A finite number, which converters also write in quotes.
+#[derive(Clone, Copy)]
 pub(super) struct Number(pub f64);
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self(0.0))
+        let value: Result<f64, _> = As::<PickFirst<(Same, DisplayFromStr)>>::deserialize(deserializer);
+        value.ok().filter(|value| value.is_finite()).map(Self).ok_or_else(|| D::Error::custom("expected a number"))
     }
 }
 
-impl Visitor<'_> for Number {
-    type Value = Self;
+/// `true` or `false`, which is also written as a number or in quotes.
+#[derive(Clone, Copy)]
+pub(super) struct Flag(pub bool);
 
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a number")
-    }
-
-    fn visit_bool<E: Error>(self, value: bool) -> Result<Self, E> {
-        Ok(Self(value.into()))
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<Self, E> {
-        Ok(Self(value as f64))
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<Self, E> {
-        Ok(Self(value as f64))
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<Self, E> {
-        Ok(Self(value))
-    }
-
-    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
-        let value = text.trim().parse().ok().filter(|value: &f64| value.is_finite());
-        value.map(Self).ok_or_else(|| E::invalid_value(Unexpected::Str(text), &self))
+impl<'de> Deserialize<'de> for Flag {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match Value::deserialize(deserializer)? {
+            Value::String(text) => numbers::flag(&text),
+            other => numbers::flag(&other.to_string()),
+        }))
     }
 }
 
@@ -149,6 +137,6 @@ impl TryFrom<Number> for Whole {
 
     fn try_from(Number(value): Number) -> Result<Self, String> {
         let whole = value as u32;
-        if f64::from(whole) == value { Ok(Self(whole)) } else { Err(format!("{value} is no whole number from 0")) }
+        if f64::from(whole) == value { Ok(Self(whole)) } else { Err(format!("{value} is not a whole number from 0")) }
     }
 }

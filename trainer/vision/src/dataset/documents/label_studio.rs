@@ -1,124 +1,161 @@
-//! Label Studio's JSON and JSON-MIN exports: a list of tasks, with regions in per cent of the image.
+//! Label Studio's JSON and JSON-MIN exports: a list of tasks, each with one image or several.
 
-use super::catalogue::Catalogue;
-use super::json::{Json, Number};
-use super::{Place, Sheet, ellipse, left_out, malformed, outlined, stated_size};
-use crate::Code;
-use crate::dataset::report::Report;
-use crate::dataset::{Object, vet};
-use crate::geometry::{Outline, Point, Rect, Shape};
-use crate::image;
+mod regions;
+
+use super::json::{Flag, Json};
+use super::{Context, Record, groups, malformed};
+use crate::dataset::report::quoted;
+use crate::{Code, image};
 use plumbline_findings::Finding;
+use regions::Region;
 use serde::Deserialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 
-/// The members of an object, unparsed, so that each knows its line.
+/// The members of a JSON object. They are not parsed yet, so the line of each can still be found.
 type Members<'a> = BTreeMap<String, &'a RawValue>;
+/// The addresses of a task's images, by the name of the field that holds one or a list of them.
+type ImageFields = BTreeMap<String, Vec<String>>;
 
+/// An annotation or a prediction.
 #[derive(Deserialize)]
 struct Annotation<'a> {
     #[serde(borrow)]
     result: Vec<&'a RawValue>,
-    was_cancelled: Option<bool>,
-    ground_truth: Option<bool>,
+    was_cancelled: Option<Flag>,
+    ground_truth: Option<Flag>,
     updated_at: Option<String>,
 }
 
-pub(super) fn parse<'a>(
-    file: &'a Path,
-    text: &str,
-    catalogue: &mut Catalogue,
-    report: &mut Report,
-) -> Result<Vec<Sheet<'a>>, Finding> {
+pub(super) fn parse<'a>(file: &'a Path, text: &str, context: &mut Context) -> Result<Vec<Record<'a>>, Finding> {
     let json = Json::new(file, text);
     let tasks: Vec<&RawValue> = if text.trim_start().starts_with('[') { json.whole()? } else { vec![json.whole()?] };
-    let mut sheets = Vec::new();
+    let mut records = Vec::new();
     for task in tasks {
-        let sheet = sheet(file, &json, task, catalogue, report);
-        sheets.extend(report.check(sheet).flatten());
+        let parsed = parse_task(file, &json, task, context);
+        records.extend(context.report.check_image(parsed, None).unwrap_or_default());
     }
-    Ok(sheets)
+    Ok(records)
 }
 
-/// `None` for a task that nobody has labelled, which is no background.
-fn sheet<'a, 't>(
+/// No record for a task that nobody has labelled, since it may show objects.
+fn parse_task<'a, 't>(
     file: &'a Path,
     json: &Json<'t>,
     task: &'t RawValue,
-    catalogue: &mut Catalogue,
-    report: &mut Report,
-) -> Result<Option<Sheet<'a>>, Finding> {
+    context: &mut Context,
+) -> Result<Vec<Record<'a>>, Finding> {
     let line = json.line(task);
     let members: Members = json.entry(task, "task")?;
     let data = members.get("data").map(|data| json.entry::<Members>(data, "task's data")).transpose()?;
-    let written = image_in(data.as_ref().unwrap_or(&members));
-    let written = written.ok_or_else(|| malformed("the task names no image", "give its `image`").at(file, line))?;
-    let entries = match members.get("annotations").or(members.get("completions")) {
-        Some(annotations) => {
-            let mut annotations: Vec<Annotation> = json.entry(annotations, "annotations")?;
-            annotations.retain(|annotation| annotation.was_cancelled != Some(true));
-            if annotations.len() > 1 {
-                let message = "tasks with several annotations, of which the ground truth or else the latest is read";
-                report.tally(Finding::note(Code::LabelChoice, message, "").at(file, line));
-            }
-            let best =
-                annotations.into_iter().max_by_key(|one| (one.ground_truth == Some(true), one.updated_at.clone()));
-            best.map(|annotation| annotation.result)
-        }
-        // JSON-MIN has a list of regions under the name of each control.
-        None if data.is_none() => {
-            let lists = members.values().filter(|list| list.get().contains("\"original_width\""));
-            let regions: Vec<Vec<&RawValue>> =
-                lists.map(|list| json.entry(list, "regions")).collect::<Result<_, _>>()?;
-            (!regions.is_empty() || members.contains_key("annotation_id")).then(|| regions.concat())
-        }
-        None => None,
-    };
-    let Some(entries) = entries else {
-        let message = "tasks that were skipped or not labelled, left out";
-        report.tally(
-            Finding::warning(Code::LabelMissing, message, "submit an empty annotation for a background").at(file, line),
-        );
-        return Ok(None);
-    };
-    let mut sheet = Sheet { images: spellings(&written), relative: true, ..Sheet::new(file, line, written) };
-    let mut regions = Vec::new();
-    for entry in entries {
-        regions.extend(report.check(json.entry::<Value>(entry, "region")).map(|region| (json.line(entry), region)));
+    let fields = image_fields(data.as_ref().unwrap_or(&members));
+    if fields.is_empty() {
+        return Err(malformed("the task names no image", "give its `image`; videos are not read").at(file, line));
     }
-    // A shape and its labels can be two results with one id, of which the second repeats the shape.
-    let named: HashSet<&Value> =
-        regions.iter().filter(|(_, one)| label(one).is_some()).map(|(_, one)| &one["id"]).collect();
-    for (line, region) in &regions {
-        let here = |finding: Finding| finding.at(file, *line);
-        if region.get("original_width").is_none() && label(region).is_none() {
-            continue;
+    let Some(results) = results(json, &members, |finding| finding.at(file, line), context)? else {
+        let (message, help) =
+            ("tasks that were skipped or not labelled, left out", "submit an empty annotation for a background");
+        context.report.tally(Finding::warning(Code::LabelMissing, message, help).at(file, line));
+        return Ok(Vec::new());
+    };
+    let (regions, is_damaged) = regions::gather(json, results, context.report);
+    let mut by_image: BTreeMap<(&str, usize), Vec<Region>> = BTreeMap::new();
+    for region in regions {
+        let here = |finding: Finding| finding.at(file, region.line);
+        let field = field_for(region.target.as_deref(), &fields).map_err(here)?;
+        if region.item >= fields[field].len() {
+            let message =
+                format!("the region is on image {}, and the task has {}", region.item + 1, fields[field].len());
+            return Err(here(malformed(message, "export the task again")));
         }
-        let Some(name) = label(region) else {
-            if region["id"].is_null() || !named.contains(&region["id"]) {
-                report.tally(here(left_out(None)));
-            }
-            continue;
-        };
-        let object = catalogue.class(name, None).and_then(|class| object(region, class, &mut sheet.size));
-        match report.check(object.map_err(here)) {
-            Some(Some(object)) => sheet.objects.push((Place { line: *line, id: None }, object)),
-            Some(None) => {
-                report.tally(here(left_out(Some(if value(region)["rle"].is_null() { "point" } else { "brush" }))))
-            }
-            None => {}
+        by_image.entry((field, region.item)).or_default().push(region);
+    }
+    // A field that no region is drawn on may only be shown for comparison, so it is not taken for a background.
+    let mut labelled = Vec::from_iter(by_image.keys().map(|(field, _)| *field));
+    labelled.extend(field_for(None, &fields).ok().filter(|_| by_image.is_empty()));
+    labelled.dedup();
+    let subset = ["split", "subset"].iter().find_map(|key| text_of(data.as_ref().unwrap_or(&members).get(*key)?));
+    let mut records = Vec::new();
+    for field in labelled {
+        for (item, address) in fields[field].iter().enumerate() {
+            let mut record = Record::new(file, line, String::new());
+            (record.images, record.subset, record.is_damaged) = (spellings(address), subset.clone(), is_damaged);
+            let parts = regions::parts(by_image.remove(&(field, item)).unwrap_or_default(), &mut record, context);
+            groups::join(parts, &mut record, context);
+            records.push(record);
         }
     }
-    Ok(Some(sheet))
+    Ok(records)
 }
 
-fn image_in(data: &Members) -> Option<String> {
-    let text = |raw: &&RawValue| serde_json::from_str::<String>(raw.get()).ok();
-    let is_image = |text: &String| spellings(text).iter().any(|path| image::is_named_as_image(path.as_ref()));
-    data.get("image").and_then(text).or_else(|| data.values().filter_map(text).find(is_image))
+/// The results of the one annotation that is read. `None` if the task has none.
+fn results<'t>(
+    json: &Json<'t>,
+    task: &Members<'t>,
+    here: impl Fn(Finding) -> Finding,
+    context: &mut Context,
+) -> Result<Option<Vec<&'t RawValue>>, Finding> {
+    // An export always has `annotations`. A file without that key was written to be imported.
+    let annotations = task.get("annotations").or(task.get("completions"));
+    if let Some(list) = annotations.or(task.get("predictions").filter(|_| task.contains_key("data"))) {
+        if annotations.is_none() {
+            let message = "tasks that have only a model's predictions, which are read as labels";
+            context.report.tally(here(Finding::warning(Code::LabelPredicted, message, "correct them before training")));
+        }
+        let mut annotations: Vec<Annotation> = json.entry(list, "annotations")?;
+        annotations.retain(|annotation| !annotation.was_cancelled.is_some_and(|flag| flag.0));
+        if annotations.len() > 1 {
+            let message = "tasks with several annotations, of which the ground truth or else the latest is read";
+            context.report.tally(here(Finding::note(Code::LabelChoice, message, "")));
+        }
+        let rank = |one: &Annotation| (one.ground_truth.is_some_and(|flag| flag.0), one.updated_at.clone());
+        return Ok(annotations.into_iter().max_by_key(rank).map(|annotation| annotation.result));
+    } else if task.contains_key("data") {
+        return Ok(None);
+    }
+    // JSON-MIN has a list of regions under the name of each control.
+    let holds_regions =
+        |list: &str| list.starts_with('[') && (list.contains("\"original_width\"") || list.contains("labels\""));
+    let lists = task.values().filter(|list| holds_regions(list.get()));
+    let regions: Vec<Vec<&RawValue>> = lists.map(|list| json.entry(list, "regions")).collect::<Result<_, _>>()?;
+    Ok((!regions.is_empty() || task.contains_key("annotation_id")).then(|| regions.concat()))
+}
+
+fn text_of(value: &RawValue) -> Option<String> {
+    serde_json::from_str(value.get()).ok()
+}
+
+fn image_fields(data: &Members) -> ImageFields {
+    let is_image = |address: &String| spellings(address).iter().any(|path| image::is_named_as_image(path.as_ref()));
+    let mut fields = ImageFields::new();
+    for (name, value) in data {
+        let addresses = text_of(value).map(|one| vec![one]).or_else(|| serde_json::from_str(value.get()).ok());
+        let addresses: Vec<String> = addresses.unwrap_or_default();
+        if !addresses.is_empty() && (name == "image" || addresses.iter().all(is_image)) {
+            fields.insert(name.clone(), addresses);
+        }
+    }
+    fields
+}
+
+/// The field whose image the `Image` tag called `target` shows. An export leaves out the project's configuration,
+/// which would say so, and therefore the names must match: wholly, or by the number or word that they end in.
+fn field_for<'f>(target: Option<&str>, fields: &'f ImageFields) -> Result<&'f str, Finding> {
+    let own_part = |name: &str| {
+        let name = name.to_lowercase().replace("image", "").replace("img", "").replace("url", "");
+        name.replace(|character: char| !character.is_alphanumeric(), "")
+    };
+    let names = || fields.keys().map(String::as_str);
+    let only = |mut matching: Vec<&'f str>| matching.pop().filter(|_| matching.is_empty());
+    let found = (only(names().collect()))
+        .or_else(|| names().find(|&name| name == target.unwrap_or("image")))
+        .or_else(|| only(names().filter(|name| Some(own_part(name)) == target.map(own_part)).collect()));
+    found.ok_or_else(|| {
+        let fields = quoted(&Vec::from_iter(names()).join(", "));
+        let message = format!("the task has several images ({fields}), and it is not known which one the region is on");
+        malformed(message, "export as JSON, with each `Image` tag named like the field that it shows")
+    })
 }
 
 /// The paths that an address may stand for. An upload's name has eight hexadecimal digits put before it.
@@ -132,46 +169,4 @@ fn spellings(address: &str) -> Vec<String> {
     let is_prefix = |prefix: &str| prefix.len() == 8 && prefix.bytes().all(|digit| digit.is_ascii_hexdigit());
     let original = name.split_once('-').filter(|(prefix, _)| is_prefix(prefix)).map(|(_, name)| name.to_owned());
     [Some(decoded), original].into_iter().flatten().collect()
-}
-
-fn value(region: &Value) -> &Value {
-    region.get("value").unwrap_or(region)
-}
-
-fn label(region: &Value) -> Option<&str> {
-    value(region)
-        .as_object()?
-        .iter()
-        .filter(|(key, _)| key.ends_with("labels"))
-        .find_map(|(_, names)| names[0].as_str())
-}
-
-/// `None` for a shape that is not read. `size` is that of the sheet, in whose pixels the object is given.
-fn object(region: &Value, class: usize, size: &mut Option<[u32; 2]>) -> Result<Option<Object>, Finding> {
-    let number = |value: &Value, name: &str| {
-        let number =
-            Number::deserialize(value).map_err(|_| malformed(format!("`{name}` is no number"), "export it again"));
-        number.and_then(|Number(number)| vet::coordinates(&[number]).map(|()| number))
-    };
-    let own = ["original_width", "original_height"].map(|name| number(&region[name], name).ok());
-    *size = size.or(stated_size(own[0], own[1]));
-    let unsized_region = || malformed("the region has no `original_width` and `original_height`", "export it again");
-    let [width, height] = size.ok_or_else(unsized_region)?.map(|side| f64::from(side) / 100.0);
-    let value = value(region);
-    let pair = |x: &str, y: &str| Ok::<Point, Finding>([number(&value[x], x)? * width, number(&value[y], y)? * height]);
-    let degrees = if value["rotation"].is_null() { 0.0 } else { number(&value["rotation"], "rotation")? };
-    if let Some(points) = value["points"].as_array() {
-        let point = |point: &Value| Ok([number(&point[0], "points")? * width, number(&point[1], "points")? * height]);
-        let points = points.iter().map(point).collect::<Result<_, Finding>>()?;
-        return Ok(Some(outlined(class, Outline::polygons(vec![points]))));
-    } else if !value["radiusX"].is_null() {
-        return Ok(Some(outlined(class, ellipse(pair("x", "y")?, pair("radiusX", "radiusY")?, degrees))));
-    } else if value["height"].is_null() && value["rectanglelabels"].is_null() {
-        return Ok(None);
-    }
-    // A rectangle turns about its first corner.
-    let ([x, y], [w, h], (sin, cos)) = (pair("x", "y")?, pair("width", "height")?, degrees.to_radians().sin_cos());
-    let corners = [[0.0, 0.0], [w, 0.0], [w, h], [0.0, h]].map(|[u, v]| [x + u * cos - v * sin, y + u * sin + v * cos]);
-    let shape = if degrees % 360.0 == 0.0 { Shape::Upright(Rect::around(&corners)) } else { Shape::Quad(corners) };
-    Ok(Some(Object::new(class, shape)))
 }

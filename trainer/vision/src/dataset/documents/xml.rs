@@ -2,9 +2,9 @@
 
 use super::malformed;
 use crate::Code;
+use crate::dataset::numbers;
 use crate::dataset::report::quoted;
 use crate::dataset::source::{Lines, is_space};
-use crate::dataset::{numbers, vet};
 use plumbline_findings::Finding;
 use roxmltree::{Document, Node};
 use std::path::Path;
@@ -55,19 +55,11 @@ impl<'a> Xml<'a> {
         let mut values = [0.0; N];
         for (value, name) in values.iter_mut().zip(names) {
             let lacking = || malformed(format!("{} has no `{name}`", quoted(node.tag_name().name())), "add it");
-            let parsed = text(node, name).ok_or_else(lacking).and_then(|text| coordinate(text, name));
+            let parsed = text(node, name).ok_or_else(lacking).and_then(|text| numbers::coordinate(text, name));
             *value = parsed.map_err(|finding| self.mark(finding, child(node, name).unwrap_or(node)))?;
         }
         Ok(values)
     }
-}
-
-pub(super) fn coordinate(text: &str, name: &str) -> Result<f64, Finding> {
-    let message = || format!("`{name}` is {}, which is not a finite number", quoted(text));
-    let value =
-        numbers::number(text.trim()).ok_or_else(|| Finding::error(Code::LabelNumber, message(), "write pixels"))?;
-    numbers::check_comma(text)?;
-    vet::coordinates(&[value]).map(|()| value)
 }
 
 pub(super) fn is(node: Node, name: &str) -> bool {
@@ -99,6 +91,5 @@ pub(super) fn number(node: Node, name: &str) -> Option<f64> {
 }
 
 pub(super) fn flag(node: Node, name: &str) -> bool {
-    number(node, name).is_some_and(|value| value != 0.0)
-        || text(node, name).is_some_and(|text| ["true", "yes"].iter().any(|yes| text.eq_ignore_ascii_case(yes)))
+    text(node, name).is_some_and(numbers::flag)
 }

@@ -51,7 +51,7 @@ impl<'a> Finder<'a> {
         {
             let located = locate(written, &[&home]).filter(|located| located.path.is_dir());
             let stale = located.as_ref().is_none_or(|located| located.moved);
-            // A file kept apart from its data is written for the working folder.
+            // If the file is kept apart from its data, its path may start at the working folder.
             let from_here = Some(PathBuf::from(written)).filter(|path| path.is_dir() && !holds_data(&home));
             root = located.map(|located| located.path).or(from_here).unwrap_or(root);
             if stale {
@@ -109,9 +109,9 @@ impl<'a> Finder<'a> {
                     "if that one is meant, remove the `../`",
                 )));
             }
-            let errors = report.errors();
+            let errors = report.failures();
             let images = self.images(&located.path, report);
-            if images.is_empty() && report.errors() == errors {
+            if images.is_empty() && report.failures() == errors {
                 lost.push(format!("{split} is said to be {}, which holds no images", quoted(written)));
             }
             found.images.extend(images);
@@ -140,7 +140,7 @@ impl<'a> Finder<'a> {
             report.check(image::under(&conventional::image_folder(path))).unwrap_or_default()
         } else if image::is_named_as_image(path) {
             vec![path.to_owned()]
-        } else if let Some(finding) = crate::dataset::foreign::by_extension(path) {
+        } else if let Some(finding) = crate::dataset::unsupported::by_extension(path) {
             report.add(finding);
             Vec::new()
         } else {
@@ -162,7 +162,7 @@ impl<'a> Finder<'a> {
             None => {
                 let message = format!("there is no image {}, nor a single one of that name elsewhere", quoted(written));
                 let help = "write one image's path a line, or remove the line";
-                report.add(Finding::error(Code::ImageMissing, message, help).at(list, line));
+                report.check_image::<()>(Err(Finding::error(Code::ImageMissing, message, help).at(list, line)), None);
             }
             Some(path) if moved => {
                 let message = "listed images that are not where the list says, and were found by name";

@@ -5,7 +5,7 @@ use crate::Code;
 use crate::dataset::classes::Classes;
 use crate::dataset::numbers::{check_comma, number};
 use crate::dataset::report::quoted;
-use crate::dataset::{Object, vet};
+use crate::dataset::{Object, checks};
 use crate::geometry::Shape;
 use plumbline_findings::Finding;
 
@@ -41,7 +41,7 @@ pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
         return Err(malformed(format!("the row has the number {} where its class name belongs", quoted(words[0]))));
     }
     row.fields[..8].iter().try_for_each(|field| check_comma(field))?;
-    vet::coordinates(&numbers)?;
+    checks::coordinates(&numbers)?;
     let shape = Shape::Quad(std::array::from_fn(|corner| [numbers[2 * corner], numbers[2 * corner + 1]]));
     Ok(Label { name: words.join(" "), shape, difficult })
 }

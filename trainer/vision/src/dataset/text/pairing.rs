@@ -26,6 +26,20 @@ fn is_dota_release(folder: &Path) -> bool {
     version.is_some_and(|version| version.starts_with(|character: char| character.is_ascii_digit()))
 }
 
+/// The folders beside `folder` that have its name with a word for labels in place of the word for images, as
+/// `train_labels` has for `train_images`, and `trainlabelr` for `trainimgr`.
+pub(in crate::dataset) fn label_folders_named_like(folder: &Path) -> Vec<PathBuf> {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let lower = name.to_ascii_lowercase();
+    let Some((start, word)) = IMAGE_FOLDERS.iter().find_map(|word| Some((lower.find(word)?, word))) else {
+        return Vec::new();
+    };
+    let words = OTHER_FOLDERS.into_iter().chain(["annotation", "anns", "ann", "xml", "json", "Labels", "Annotations"]);
+    let renamed =
+        words.map(|new| folder.with_file_name(format!("{}{new}{}", &name[..start], &name[start + word.len()..])));
+    renamed.filter(|other| other.is_dir()).collect()
+}
+
 pub(super) struct Pair<'a> {
     pub image: &'a Path,
     pub labels: Option<PathBuf>,
@@ -40,7 +54,7 @@ pub(super) fn pair<'a>(layout: &'a Layout, report: &mut Report) -> Vec<Vec<Pair<
         Some(_) => [&OTHER_FOLDERS[..], &DOTA_FOLDERS].concat(),
         None => [&DOTA_FOLDERS[..], &OTHER_FOLDERS].concat(),
     };
-    let mut search = Search { names, label_folders: HashMap::new(), shelves: BTreeMap::new() };
+    let mut search = Search { names, label_folders: HashMap::new(), text_files: BTreeMap::new() };
     let mut labels: HashMap<PathBuf, PathBuf> = HashMap::new();
     let mut used = BTreeSet::new();
     for folder in folders {
@@ -48,7 +62,7 @@ pub(super) fn pair<'a>(layout: &'a Layout, report: &mut Report) -> Vec<Vec<Pair<
     }
 
     let claimed: HashSet<&PathBuf> = labels.values().collect();
-    for file in used.iter().flat_map(|folder| &search.shelves[folder].files) {
+    for file in used.iter().flat_map(|folder| &search.text_files[folder].files) {
         if !claimed.contains(file) && !is_about_the_set(file) {
             let help = format!("add the images, as {}, or remove the label files", image::FORMATS);
             report
@@ -74,11 +88,11 @@ struct Search {
     names: Vec<&'static str>,
     /// The folders of labels directly in a folder, the preferred first.
     label_folders: HashMap<PathBuf, Vec<PathBuf>>,
-    shelves: BTreeMap<PathBuf, Shelf>,
+    text_files: BTreeMap<PathBuf, TextFiles>,
 }
 
 impl Search {
-    /// Pairs every image in the folder, listed or not, so that an unlisted image's labels are no orphan.
+    /// Pairs every image in the folder, listed or not, so that the labels of an unlisted image are not reported.
     /// Returns the folder of labels.
     fn pair_folder(
         &mut self,
@@ -90,11 +104,12 @@ impl Search {
         images.retain(|file| image::is_named_as_image(file));
         let candidates = self.candidates(folder);
         for candidate in &candidates {
-            if !self.shelves.contains_key(candidate) {
-                self.shelves.insert(candidate.clone(), Shelf::new(report.check(files::list(candidate))?.files));
+            if !self.text_files.contains_key(candidate) {
+                self.text_files.insert(candidate.clone(), TextFiles::new(report.check(files::list(candidate))?.files));
             }
         }
-        let serves = |candidate: &&PathBuf| images.iter().any(|image| self.shelves[*candidate].find(image).is_some());
+        let serves =
+            |candidate: &&PathBuf| images.iter().any(|image| self.text_files[*candidate].find(image).is_some());
         let mut serving = candidates.iter().filter(serves);
         let Some(chosen) = serving.next() else {
             return candidates.into_iter().find(|candidate| candidate != folder);
@@ -104,8 +119,9 @@ impl Search {
             let help = format!("{} is read; move it away to use this one", chosen.display());
             report.tally(Finding::note(Code::LabelFolder, message, help).in_file(other));
         }
-        labels
-            .extend(images.iter().filter_map(|image| Some((image.clone(), self.shelves[chosen].find(image)?.clone()))));
+        labels.extend(
+            images.iter().filter_map(|image| Some((image.clone(), self.text_files[chosen].find(image)?.clone()))),
+        );
         Some(chosen.clone())
     }
 
@@ -130,7 +146,8 @@ impl Search {
         let beside = self.label_folders(files::parent(named)).to_vec();
         candidates.extend(beside.iter().map(|labels| labels.join(named.file_name().unwrap_or_default())));
         candidates.push(folder.to_owned());
-        // photos -> labels; but splits often number their images alike, so they share no folder this way.
+        candidates.extend(label_folders_named_like(named));
+        // photos -> labels. Not for a split's folder, since the images of two splits often have the same names.
         if split_name(&files::lower_name(named)).is_none() {
             candidates.extend(beside);
         }
@@ -157,13 +174,13 @@ impl Search {
 }
 
 /// The text files of one folder.
-struct Shelf {
+struct TextFiles {
     files: Vec<PathBuf>,
     by_stem: HashMap<OsString, usize>,
     by_lower_stem: HashMap<OsString, usize>,
 }
 
-impl Shelf {
+impl TextFiles {
     fn new(mut files: Vec<PathBuf>) -> Self {
         files.retain(|file| files::has_extension(file, &["txt"]));
         let stems = || files.iter().enumerate().filter_map(|(index, file)| Some((file.file_stem()?, index)));

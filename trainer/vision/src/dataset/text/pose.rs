@@ -6,6 +6,7 @@ use crate::dataset::numbers::number;
 use crate::dataset::report::quoted;
 use crate::dataset::skeleton::{MAX_POINTS, fault};
 use plumbline_findings::Finding;
+use std::collections::HashMap;
 
 /// How a row holds its points.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,6 +29,30 @@ pub(super) fn shape(config: &Config) -> Result<Option<PointShape>, Finding> {
     }
 }
 
+/// The skeleton that the file describes, if it names the points.
+pub(in crate::dataset) fn declared_skeleton(config: &Config) -> Result<Option<Skeleton>, Finding> {
+    let Some(names) = config.get("kpt_names") else { return Ok(None) };
+    let count = shape(config)?.map_or(names.entries.len(), |shape| shape.count);
+    skeleton(Some(config), count).map(Some)
+}
+
+/// For each class id, where each of the skeleton's points is in a row. Empty unless `kpt_names` gives each class
+/// the skeleton's names, which it may do in any order.
+pub(super) fn point_orders(config: &Config, skeleton: &Skeleton) -> Vec<Vec<usize>> {
+    let names = Vec::from_iter(config.get("kpt_names").into_iter().flat_map(Setting::texts));
+    let order = |listed: &[&str]| order_of(&skeleton.names, listed);
+    names.chunks(skeleton.names.len()).map(order).collect::<Option<_>>().unwrap_or_default()
+}
+
+/// Where each of `names` is in `listed`. `None` unless both hold the same names.
+fn order_of(names: &[String], listed: &[impl AsRef<str>]) -> Option<Vec<usize>> {
+    let mut places: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (place, name) in listed.iter().enumerate().rev() {
+        places.entry(name.as_ref()).or_default().push(place);
+    }
+    names.iter().map(|name| places.get_mut(name.as_str())?.pop()).collect()
+}
+
 pub(super) fn skeleton(config: Option<&Config>, count: usize) -> Result<Skeleton, Finding> {
     let mut skeleton = Skeleton::plain(count);
     let Some(config) = config else { return Ok(skeleton) };
@@ -39,7 +64,7 @@ pub(super) fn skeleton(config: Option<&Config>, count: usize) -> Result<Skeleton
             let message = format!("{} names are given for {count} keypoints", names.len());
             return Err(here(fault(message, "give one for each"), setting));
         }
-        if names.chunks(count).all(|list| list == &names[..count]) {
+        if names.chunks(count).all(|list| order_of(&names[..count], list).is_some()) {
             skeleton = Skeleton::named(names[..count].to_vec());
         }
     }
@@ -52,7 +77,7 @@ pub(super) fn skeleton(config: Option<&Config>, count: usize) -> Result<Skeleton
         }
         skeleton.validate().map_err(|finding| here(finding, setting))?;
     }
-    // Seventeen points that pair off as COCO's do are COCO's.
+    // Seventeen points with the same flip pairs as COCO's person are taken to be that person.
     let person = Skeleton::person();
     if skeleton.mirror == person.mirror && (config.get("kpt_names").is_none() || skeleton.sigmas == person.sigmas) {
         let sigmas = if config.get("sigmas").is_some() { skeleton.sigmas } else { person.sigmas };
@@ -79,7 +104,7 @@ fn indices(config: &Config, setting: &Setting) -> Result<Vec<usize>, Finding> {
 }
 
 fn numbers<T>(config: &Config, setting: &Setting, what: &str, accept: fn(f64) -> Option<T>) -> Result<Vec<T>, Finding> {
-    let fault = |text| fault(format!("{} is no {what}", quoted(text)), "write a list in brackets, with commas");
+    let fault = |text| fault(format!("{} is not a {what}", quoted(text)), "write a list in brackets, with commas");
     let value = |text| number(text).and_then(accept).ok_or_else(|| fault(text).at(&config.file, setting.line));
     setting.texts().map(value).collect()
 }

@@ -49,7 +49,7 @@ fn check_length(found: usize, format: Format) -> Result<(), Finding> {
             return Err(Finding::error(
                 Code::LabelRow,
                 message,
-                "write `class x1 y1 x2 y2 x3 y3 …`, with no confidence",
+                "write `class x1 y1 x2 y2 x3 y3 …`, with no confidence score",
             ));
         }
         // An object with no labelled point.

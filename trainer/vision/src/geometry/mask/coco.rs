@@ -12,14 +12,19 @@ const MORE: i64 = 0x20;
 const FIRST_DIFFERENCE: usize = 3;
 
 impl Mask {
-    /// The `counts` text of COCO's compressed run-length encoding.
-    pub fn coco_counts(&self) -> String {
+    /// The lengths of the runs down the columns, outside and inside by turns.
+    pub(crate) fn lengths(&self) -> Vec<i64> {
         let pixels = i64::from(number(self.width, 0, self.height));
         let mut bounds: Vec<i64> = [0].into_iter().chain(self.bounds.iter().map(|&bound| bound.into())).collect();
         if self.bounds.is_empty() || bounds.last() != Some(&pixels) {
             bounds.push(pixels);
         }
-        let lengths: Vec<i64> = bounds.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        bounds.windows(2).map(|pair| pair[1] - pair[0]).collect()
+    }
+
+    /// The `counts` text of COCO's compressed run-length encoding.
+    pub fn coco_counts(&self) -> String {
+        let lengths = self.lengths();
         let mut text = String::new();
         for (index, length) in lengths.iter().enumerate() {
             let mut rest = length - if index >= FIRST_DIFFERENCE { lengths[index - 2] } else { 0 };

@@ -1,11 +1,12 @@
 //! A COCO annotation's `segmentation`: polygons, or run lengths as a list or as text.
 
+use crate::dataset::checks;
 use crate::dataset::documents::json::{Number, Whole};
 use crate::dataset::documents::malformed;
-use crate::dataset::vet;
 use crate::geometry::{Mask, Outline, Point};
 use plumbline_findings::Finding;
 use serde::Deserialize;
+use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use std::fmt;
 
@@ -33,6 +34,10 @@ enum Counts {
 }
 
 impl Segmentation {
+    pub fn is_run_lengths(&self) -> bool {
+        self.runs.is_some()
+    }
+
     /// `None` if it covers nothing. `image` is the width and height that the file gives.
     pub fn outline(self, image: Option<[u32; 2]>) -> Result<Option<Outline>, Finding> {
         let outline = match self.runs {
@@ -43,7 +48,7 @@ impl Segmentation {
     }
 
     fn polygons(&self) -> Result<Vec<Vec<Point>>, Finding> {
-        vet::coordinates(&self.numbers)?;
+        checks::coordinates(&self.numbers)?;
         let starts = [0].into_iter().chain(self.ends.iter().copied());
         let polygon = |(start, &end): (usize, &usize)| match self.numbers[start..end].as_chunks() {
             (points, []) => Ok(points.to_vec()),
@@ -60,7 +65,7 @@ impl Runs {
             let message = format!("the mask is {width} × {height}, but its image is {w} × {h}");
             return Err(malformed(message, "write the mask's `size` as [height, width] of the whole image"));
         }
-        vet::mask_size(width, height)?;
+        checks::mask_size(width, height)?;
         let mask = match &self.counts {
             Counts::Text(text) => Mask::from_coco_counts(width, height, text),
             Counts::Lengths(lengths) => {
@@ -127,6 +132,6 @@ impl<'de> Visitor<'de> for &mut Segmentation {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
-        if text.is_empty() { Ok(()) } else { self.visit_f64(Number::default().visit_str::<E>(text)?.0) }
+        if text.is_empty() { Ok(()) } else { self.visit_f64(Number::deserialize(StrDeserializer::new(text))?.0) }
     }
 }
