@@ -25,6 +25,7 @@ pub mod hold_out;
 pub mod image;
 pub mod merge;
 pub mod metrics;
+pub mod mistakes;
 mod partition;
 pub mod scenes;
 pub mod tiling;

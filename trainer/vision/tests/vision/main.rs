@@ -18,6 +18,7 @@ mod manual;
 mod masks;
 mod merge;
 mod metrics;
+mod mistakes;
 mod scenes;
 mod support;
 mod survey;
