@@ -6,12 +6,12 @@ use serde_json::Value;
 
 const WEIGHTS: &str = "--weights run/last.safetensors";
 
-/// Returns the fit's last metrics, which are of the training images.
+/// Returns the fit's last metrics.
 fn overfit(sandbox: &Sandbox, task: &str) -> Value {
     plumbline_vision::scenes::write(&sandbox.path("few"), 1, 192, 4, 1).unwrap();
     sandbox.write(
         "few/data.yaml",
-        "train: train/images\nval: train/images\nnames: [circle, rectangle, square, triangle, never seen]\n",
+        "train: train/images\nval: val/images\nnames: [circle, rectangle, square, triangle, never seen]\n",
     );
     let plain = ["mosaic", "zoom", "translate", "hue", "saturation", "brightness", "flip"];
     let plain = plain.map(|key| format!("--data.{key} 0")).join(" ");
@@ -52,7 +52,7 @@ fn check_learns(task: &str) -> Sandbox {
         serde_json::from_str(&sandbox.succeed(&format!("val {WEIGHTS} --data few --json {flags}")).stdout).unwrap()
     };
     assert_eq!(val("--batch 2")["metrics"], metrics);
-    assert!(metrics["map50"].as_f64().unwrap() > 0.5, "{metrics}");
+    assert!(val("--split train")["map50"].as_f64().unwrap() > 0.5);
     assert!(val("--nms --split train")["map50"].as_f64().unwrap() > 0.5);
 
     sandbox.succeed(&format!("predict {WEIGHTS} few/train/images --out found --conf 0.01 --pictures"));
@@ -98,7 +98,11 @@ fn tiles_merge_to_the_detections_of_their_scenes(sandbox: &Sandbox) {
         );
     }
     let scored = sandbox.succeed(&format!("val {WEIGHTS} --data tall --split train --tile 192")).stdout;
-    assert!(scored.starts_with("1 image from train: COCO box AP, without NMS, tiles merged"), "{scored}");
+    assert!(
+        scored
+            .starts_with("1 image from train: COCO box AP, cap of 300 detections, 100 of a class, without NMS, tiles"),
+        "{scored}"
+    );
 }
 
 #[test]

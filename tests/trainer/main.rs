@@ -2,13 +2,18 @@
 
 mod bad_input;
 mod check;
+mod failures;
 mod fine_tuning;
+mod format_1;
+mod held_out;
 mod inference;
 mod library;
 mod manual;
 mod masks_and_keypoints;
+mod pictures;
 mod ranks;
 mod repeatability;
 mod report;
 mod run_folder;
 mod sandbox;
+mod scores;

@@ -1,7 +1,7 @@
 //! Fits of several real processes, over Gloo on the loopback.
 
 use crate::fine_tuning::tensor;
-use crate::sandbox::{FIT, Ran, Sandbox};
+use crate::sandbox::{FIT, Ran, Sandbox, fit_line};
 use plumbline_vision::dataset::Kind;
 use serde_json::Value;
 use std::net::TcpListener;
@@ -200,7 +200,7 @@ fn ranks_that_differ_are_refused_by_all() {
         ("--model.kernels plain", "rank 1 differs from rank 0: `model.kernels` is none, not"),
         ("--data other", "rank 1 differs from rank 0: the digest of the data"),
     ] {
-        let mut job = Job::of(&sandbox, 2).with(0, &line).with(1, &format!("{line} {flags}"));
+        let mut job = Job::of(&sandbox, 2).with(0, &line).with(1, &fit_line(&format!("--epochs 1 --out run {flags}")));
         for rank in [0, 1] {
             job.ends(rank, 1, said);
         }

@@ -91,7 +91,7 @@ fn resuming_follows_moved_data_and_refuses_another_experiment() {
     assert_eq!(sandbox.json("run/summary.json")["state_sha256"], digest);
 
     sandbox.write(sandbox.first_in("moved/train/labelTxt"), "");
-    sandbox.refuse("fit --resume run", "cannot-resume", &["labels have changed"]);
+    sandbox.refuse("fit --resume run", "cannot-resume", &["the labels of this image have changed", "train_000000.png"]);
 }
 
 #[test]

@@ -11,6 +11,12 @@ use tempfile::TempDir;
 /// Three steps an epoch, the last of them short.
 pub const FIT: &str = "fit --data scenes --size 64 --batch 4 --device cpu --trainer.threads 1";
 
+/// [`FIT`] with more flags. A `--data` among them takes the place of `scenes`, with which it would else be merged.
+pub fn fit_line(flags: &str) -> String {
+    let base = if flags.contains("--data ") { FIT.replace("--data scenes ", "") } else { FIT.to_owned() };
+    format!("{base} {flags}")
+}
+
 pub struct Sandbox(TempDir);
 
 pub struct Ran {
@@ -72,8 +78,21 @@ impl Sandbox {
     /// Returns the run's summary.
     #[track_caller]
     pub fn fit(&self, out: &str, flags: &str) -> Value {
-        self.succeed(&format!("{FIT} --out {out} {flags}"));
+        self.succeed(&fit_line(&format!("--out {out} {flags}")));
         self.json(&format!("{out}/summary.json"))
+    }
+
+    /// What `val --json` prints.
+    #[track_caller]
+    pub fn val(&self, flags: &str) -> Value {
+        serde_json::from_str(&self.succeed(&format!("val --json {flags}")).stdout).unwrap()
+    }
+
+    /// The network's input for the images of `export --out MODEL.onnx --probe`, in levels from 0 to 255.
+    pub fn probe_input(&self, model: &str) -> Vec<f32> {
+        let bytes = fs::read(self.path(format!("{model}.probe.safetensors"))).unwrap();
+        let images = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensor("images").unwrap();
+        images.data().as_chunks().0.iter().map(|bytes| (255.0 * f32::from_le_bytes(*bytes)).round()).collect()
     }
 
     pub fn text(&self, file: impl AsRef<Path>) -> String {

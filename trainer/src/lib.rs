@@ -62,7 +62,9 @@ pub use data::Tiler;
 pub use error::{Error, Result, catching, silence_caught_panics};
 pub use files::{dataset_name, unused_folder};
 pub use fit::Fit;
-pub use infer::{DetectOptions, ExportOptions, Exported, Format, Model, PredictOptions, Predicted, Validation};
+pub use infer::{
+    DetectOptions, ExportOptions, Exported, Format, Model, PredictOptions, Predicted, ValidateOptions, Validation,
+};
 pub use loss::{Batch, Objective, Targets};
 pub use model::{Branch, Stem};
 pub use plumbline_findings::{Finding, Severity};
@@ -72,4 +74,4 @@ pub use runtime::Launch;
 /// The version of tch whose tensors an [`Objective`] handles.
 pub use tch;
 pub use text::counted;
-pub use train::{Event, LAST, REPORT, Summary};
+pub use train::{BEST, Event, LAST, REPORT, Summary};

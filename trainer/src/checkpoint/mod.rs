@@ -1,11 +1,12 @@
 //! Checkpoints: named fp32 tensors in a safetensors file, with one JSON header. `docs/trainer/runs.md` has the format.
 
+mod header;
 mod progress;
 
+pub use header::{Header, TrainedOn};
 pub use progress::{Epoch, PartialEpoch, Progress, Steps};
 
 use crate::config::{Config, RunConfig};
-use crate::data::LabelSchema;
 use crate::graph::{Layout, Network};
 use crate::optim::State;
 use crate::runtime::{store, values};
@@ -14,14 +15,13 @@ use plumbline_findings::Finding;
 use plumbline_vision::dataset;
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use tch::{Device, Kind, Tensor};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "plumbline_format";
 const HEADER_KEY: &str = "plumbline";
 const HEADER_DIGEST_KEY: &str = "plumbline_sha256";
@@ -31,27 +31,6 @@ pub const AVERAGE: &str = "average";
 const LIVE: &str = "live";
 const MOMENTUM: &str = "momentum";
 const MEAN_SQUARE: &str = "mean_square";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Header {
-    /// The resolved settings, as TOML.
-    pub config: String,
-    #[serde(flatten)]
-    pub schema: LabelSchema,
-    /// Of the tensors in this file.
-    pub tensors_sha256: String,
-    /// Absent where the file holds only the average.
-    pub progress: Option<Progress>,
-    /// The digest of the run's data, if there is no `progress` to hold it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    data_sha256: Option<String>,
-}
-
-impl Header {
-    pub fn data_sha256(&self) -> Option<&str> {
-        self.progress.as_ref().map(|progress| &progress.data_sha256).or(self.data_sha256.as_ref()).map(String::as_str)
-    }
-}
 
 /// Tensors on the host, by name. Kernels are (out, in, height, width), whatever their layout in training.
 #[derive(Clone, Default)]
@@ -120,16 +99,17 @@ impl Tensors {
     }
 
     /// Writes a full checkpoint, from which a run can resume.
-    pub fn write(&self, path: &Path, config: String, schema: LabelSchema, progress: Progress) -> Result<()> {
-        let (tensors_sha256, progress) = (self.sha256(), Some(progress));
-        self.write_under(path, &Header { config, schema, tensors_sha256, progress, data_sha256: None })
+    pub fn write(&self, path: &Path, header: &Header, progress: Progress) -> Result<()> {
+        let mut header = header.clone();
+        (header.tensors_sha256, header.progress) = (self.sha256(), Some(progress));
+        self.write_under(path, &header)
     }
 
     /// Writes only the averaged weights, which is enough to predict.
-    pub fn write_average(&self, path: &Path, config: String, schema: LabelSchema, progress: &Progress) -> Result<()> {
-        let (average, data_sha256) = (self.average_only(), Some(progress.data_sha256.clone()));
-        let tensors_sha256 = average.sha256();
-        average.write_under(path, &Header { config, schema, tensors_sha256, progress: None, data_sha256 })
+    pub fn write_average(&self, path: &Path, header: &Header) -> Result<()> {
+        let (average, mut header) = (self.average_only(), header.clone());
+        (header.tensors_sha256, header.manifest) = (average.sha256(), None);
+        average.write_under(path, &header)
     }
 
     fn write_under(&self, path: &Path, header: &Header) -> Result<()> {
@@ -244,8 +224,8 @@ fn read_header(path: &Path, bytes: &[u8]) -> Result<Header> {
             .ok_or_else(|| damaged(path, format!("it has no `{key}` entry")))
     };
     let format = entry(FORMAT_KEY)?;
-    if *format != FORMAT.to_string() {
-        let message = format!("the checkpoint has format {format}, and this release reads format {FORMAT}");
+    if !format.parse().is_ok_and(|format| (1..=FORMAT).contains(&format)) {
+        let message = format!("the checkpoint has format {format}, and this release reads formats 1 to {FORMAT}");
         return Err(Finding::error(Code::Checkpoint, message, "use the release that wrote it, or a later one")
             .in_file(path)
             .into());

@@ -18,6 +18,12 @@ pub struct Progress {
     pub fit_s: f64,
     #[serde(default = "one")]
     pub world_size: usize,
+    /// The metrics of the initial weights, if they came from a checkpoint. They count as epoch 0.
+    #[serde(default)]
+    pub initial_metrics: Option<BTreeMap<String, f64>>,
+    /// Set if the scores are of test or training images. They may then choose nothing, and the last epoch is the best.
+    #[serde(default)]
+    pub scores_only_reported: bool,
 }
 
 fn one() -> usize {
@@ -34,12 +40,30 @@ pub struct PartialEpoch {
 }
 
 impl Progress {
-    /// The epoch with the highest score, counted from 1. If several have that score, it is the last of them.
+    /// The epoch with the highest score, counted from 1; 0 for the initial weights. In a tie it is the later one.
     pub fn best_epoch(&self) -> usize {
-        let score = |epoch: &Epoch| -> f64 {
-            epoch.metrics.iter().filter(|(name, _)| name.ends_with("map50_95")).map(|(_, value)| value).sum()
-        };
-        self.epochs.iter().max_by(|a, b| score(a).total_cmp(&score(b))).map_or(0, |epoch| epoch.epoch)
+        let best = self.scores().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| !self.scores_only_reported);
+        best.map_or(self.epochs.len(), |(epoch, _)| epoch)
+    }
+
+    pub fn best_metrics(&self) -> BTreeMap<String, f64> {
+        match self.best_epoch() {
+            0 => self.initial_metrics.clone().unwrap_or_default(),
+            epoch => self.epochs[epoch - 1].metrics.clone(),
+        }
+    }
+
+    /// The last epoch whose score was higher than every earlier one. A tie is no improvement.
+    pub fn last_improvement(&self) -> usize {
+        self.scores().reduce(|best, next| if next.1 > best.1 { next } else { best }).map_or(0, |(epoch, _)| epoch)
+    }
+
+    /// Each epoch's `map50_95`, plus that of its masks or keypoints.
+    fn scores(&self) -> impl Iterator<Item = (usize, f64)> {
+        let initial = self.initial_metrics.iter().map(|metrics| (0, metrics));
+        initial.chain(self.epochs.iter().map(|epoch| (epoch.epoch, &epoch.metrics))).map(|(epoch, metrics)| {
+            (epoch, metrics.iter().filter(|(name, _)| name.ends_with("map50_95")).map(|(_, value)| value).sum())
+        })
     }
 }
 

@@ -13,9 +13,9 @@ pub struct Arguments {
     /// The file to write
     #[arg(long, value_name = "MODEL.onnx")]
     out: PathBuf,
-    /// The rows of the output for each image
-    #[arg(long, value_name = "N", default_value_t = 300, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
-    max_detections: usize,
+    /// The rows of the output for each image [default: 300, or 3 for each object of the fullest training image]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    max_detections: Option<usize>,
     /// To test a runtime: also output the raw values, and write ours for these images to MODEL.probe.safetensors
     #[arg(long, value_name = "IMAGE", num_args = 1..=64)]
     probe: Vec<PathBuf>,

@@ -2,7 +2,7 @@ use super::flags::{AFTER_HELP, Dotted, Flags};
 use super::job::{self, Followers};
 use super::progress::{Display, headline};
 use super::{INTERRUPTED, print, tell};
-use crate::{Code, Event, Fit, LAST, Launch, REPORT, Result, Summary, dataset_name, unused_folder};
+use crate::{BEST, Code, Event, Fit, LAST, Launch, REPORT, Result, Summary, dataset_name, unused_folder};
 use plumbline_accel::group::exit_now;
 use plumbline_findings::Finding;
 use std::path::{Path, PathBuf};
@@ -51,7 +51,7 @@ pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
     };
     let outcome = train(fit, &out, Some(launch));
     drop(followers);
-    outcome.map_or_else(|error| job::abandon(&error), |()| exit_now(0))
+    outcome.and_then(|()| super::check_output()).map_or_else(|error| job::abandon(&error), |()| exit_now(0))
 }
 
 fn leads(launch: Option<&Launch>) -> bool {
@@ -101,10 +101,14 @@ pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
     };
     TRAINING.store(false, Ordering::Relaxed);
     drop(display);
-    let Summary { fit_s, metrics, best_epoch, .. } = &summary?;
+    let Summary { fit_s, metrics, best_metrics, best_epoch, scored_on, .. } = &summary?;
     if leads {
-        print(format!("done in {fit_s:.0} s: {}", headline(metrics)));
-        print(format!("weights: {} (best.safetensors beside it is epoch {best_epoch})", out.join(LAST).display()));
+        let epoch = if *best_epoch == 0 { "the initial weights".to_owned() } else { format!("epoch {best_epoch}") };
+        print(format!("done in {fit_s:.0} s: {} on {scored_on}", headline(best_metrics)));
+        print(format!("weights: {} ({epoch})", out.join(BEST).display()));
+        if metrics != best_metrics {
+            print(format!("last epoch: {} ({})", out.join(LAST).display(), headline(metrics)));
+        }
         print(format!("report: {}", out.join(REPORT).display()));
     }
     Ok(())

@@ -10,9 +10,9 @@ pub const AFTER_HELP: &str =
 
 #[derive(clap::Args)]
 pub struct Flags {
-    /// The data set's folder or file
+    /// The data set's folder or file. Repeat it to train on several, with their classes merged by name
     #[arg(long, value_name = "DIR_OR_FILE")]
-    data: Option<PathBuf>,
+    data: Vec<PathBuf>,
     /// detect, obb, segment or pose [default: what the labels are]
     #[arg(long)]
     task: Option<String>,
@@ -25,7 +25,7 @@ pub struct Flags {
     /// Images in a step, over all GPUs [default: 16]
     #[arg(long, allow_negative_numbers = true)]
     batch: Option<String>,
-    /// The input's side in pixels, a multiple of 32 [default: 640]
+    /// The input's side in pixels, a multiple of 32 [default: that of --weights, else 640]
     #[arg(long, allow_negative_numbers = true)]
     size: Option<String>,
     /// Decides the initial weights and the augmentation [default: 0]
@@ -80,8 +80,9 @@ impl Flags {
                 )),
             }
         }
-        if let Some(data) = &self.data {
-            config.set_data(data);
+        if let [first, others @ ..] = &self.data[..] {
+            config.set_data(first);
+            others.iter().for_each(|path| config.add_data(path));
         }
         if let Some(weights) = &self.weights {
             config.set_weights(weights);
@@ -115,4 +116,18 @@ pub fn take_dotted_flags(arguments: impl Iterator<Item = OsString>) -> (Vec<OsSt
         }
     }
     (rest, dotted)
+}
+
+/// A later flag overrides an earlier one. For a flag that names an input, that would drop a file without a word.
+pub fn refuse_repeated_inputs(arguments: &[OsString]) -> Result<()> {
+    let merges_data =
+        arguments.get(1).is_some_and(|word| ["fit", "train", "bench", "val"].iter().any(|name| word == name));
+    for flag in ["--data", "--weights", "--config"].into_iter().skip(usize::from(merges_data)) {
+        let is_flag = |word: &&OsString| word.to_string_lossy().split('=').next() == Some(flag);
+        if arguments.iter().filter(is_flag).count() > 1 {
+            let message = format!("{flag} is given more than once, and this command takes only one");
+            return Err(Finding::error(Code::SettingValue, message, "give it once").into());
+        }
+    }
+    Ok(())
 }

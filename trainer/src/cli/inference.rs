@@ -18,13 +18,13 @@ pub struct Inference {
     /// Use the one-to-many branch and NMS instead of the NMS-free branch
     #[arg(long)]
     pub nms: bool,
-    /// The most detections in one image, or tile
-    #[arg(long, value_name = "N", default_value_t = 300, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
-    pub max_detections: usize,
-    /// Cut each image into squares of this side, and merge what is found in them
+    /// The most detections in one image, or tile [default: enough for the labelled objects]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub max_detections: Option<usize>,
+    /// Cut each image into squares of this side, and join what is found in them
     #[arg(long, value_name = "PIXELS")]
     pub tile: Option<u32>,
-    /// What neighbouring tiles share; at least the size of an object [default: half a tile]
+    /// What neighbouring tiles share [default: half a tile]
     #[arg(long, value_name = "PIXELS", requires = "tile")]
     pub overlap: Option<u32>,
 }

@@ -17,9 +17,11 @@ mod val;
 
 use crate::{Code, Config, TaskName, catching, silence_caught_panics};
 use clap::{Parser, Subcommand};
+use plumbline_findings::Finding;
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 use strum::VariantArray;
 
 /// Trains real-time detectors for boxes, oriented boxes, masks and keypoints.
@@ -56,10 +58,10 @@ enum Command {
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let (arguments, settings) = flags::take_dotted_flags(std::env::args_os());
-    let command = Arguments::parse_from(arguments).command;
+    let command = Arguments::parse_from(&arguments).command;
     silence_caught_panics();
     plumbline_accel::keep_freed_memory();
-    let outcome = catching(|| match command {
+    let run = || match command {
         Command::Fit(arguments) => fit::run(arguments, settings),
         Command::Val(arguments) => val::run(&arguments),
         Command::Predict(arguments) => predict::run(arguments),
@@ -74,7 +76,8 @@ pub fn main() -> ExitCode {
         Command::Bench(arguments) => bench::run(&arguments, settings),
         Command::Demo(arguments) => demo::run(&arguments),
         Command::GpuCheck(arguments) => gpu_check::run(arguments),
-    });
+    };
+    let outcome = flags::refuse_repeated_inputs(&arguments).and_then(|()| catching(run)).and_then(|()| check_output());
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     tell(&error);
     status_of(&error).into()
@@ -87,9 +90,22 @@ fn status_of(error: &crate::Error) -> u8 {
 /// The status with which shells report Ctrl-C.
 const INTERRUPTED: u8 = 130;
 
-/// Prints a result on standard output. A closed pipe is ignored, so that it cannot end a run.
+/// Why a result could not be printed. The work goes on, and the command fails at its end.
+static OUTPUT_FAILURE: OnceLock<String> = OnceLock::new();
+
+/// Prints a result on standard output. A closed pipe is no failure: the reader has all that it wants.
 fn print(text: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    let mut stdout = std::io::stdout();
+    let printed = writeln!(stdout, "{text}").and_then(|()| stdout.flush());
+    if let Some(cause) = printed.err().filter(|cause| cause.kind() != ErrorKind::BrokenPipe) {
+        OUTPUT_FAILURE.get_or_init(|| cause.to_string());
+    }
+}
+
+fn check_output() -> crate::Result<()> {
+    let Some(cause) = OUTPUT_FAILURE.get() else { return Ok(()) };
+    let message = format!("cannot write the result to standard output: {cause}");
+    Err(Finding::error(Code::Io, message, "check that there is room where the output goes").into())
 }
 
 /// Progress and findings, on standard error.

@@ -23,7 +23,7 @@ pub struct Arguments {
     /// Also write each image with its detections drawn, under pictures/
     #[arg(long)]
     pictures: bool,
-    /// With --format coco: the data set whose image ids the results should have
+    /// With --format coco: the data set whose image and category ids the results should have
     #[arg(long, value_name = "DIR_OR_FILE")]
     data: Option<PathBuf>,
 }

@@ -1,6 +1,6 @@
 use super::inference::Inference;
 use super::{print, table, tell};
-use crate::{Result, counted};
+use crate::{Result, ValidateOptions, counted};
 use std::path::PathBuf;
 
 /// Score a checkpoint on labelled images
@@ -8,12 +8,15 @@ use std::path::PathBuf;
 pub struct Arguments {
     #[command(flatten)]
     inference: Inference,
-    /// The data set's folder or file
-    #[arg(long, value_name = "DIR_OR_FILE")]
-    data: PathBuf,
-    /// train, val or test [default: the one that a fit validates on; of new data without splits, all]
+    /// The data set's folder or file. Repeat it to score several together
+    #[arg(long, value_name = "DIR_OR_FILE", required = true)]
+    data: Vec<PathBuf>,
+    /// train, val or test [default: val, else test, else all images]
     #[arg(long)]
     split: Option<String>,
+    /// Also score the images that the checkpoint was trained on
+    #[arg(long)]
+    include_trained: bool,
     /// Print JSON instead of a table
     #[arg(long)]
     json: bool,
@@ -24,7 +27,8 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let mut model = arguments.inference.load()?;
-    let validation = model.validate(&arguments.data, arguments.split.as_deref(), |finding| tell(finding))?;
+    let options = ValidateOptions { split: arguments.split.clone(), include_trained: arguments.include_trained };
+    let validation = model.validate_with(&arguments.data, &options, |finding| tell(finding))?;
     if let Some(file) = &arguments.report {
         validation.write_report(file)?;
     }

@@ -54,7 +54,7 @@ impl Config {
             Err(cause) => return Err(Error::io("read the settings", path, cause)),
         };
         let (mut config, preset) = self.with_toml(&text, path)?;
-        for named in [&mut config.data.path, &mut config.model.weights] {
+        for named in [&mut config.data.path, &mut config.model.weights].into_iter().chain(&mut config.data.more_paths) {
             if let Some(folder) = path.parent().filter(|_| !named.as_os_str().is_empty()) {
                 *named = folder.join(&named);
                 // A Windows path such as "data\new" in double quotes is read with a line break in it.
@@ -151,6 +151,11 @@ fn flatten(prefix: &str, table: &DeTable<'_>, into: &mut Vec<(usize, String, Opt
                 flatten(&format!("{key}."), inner, into);
                 continue;
             }
+            DeValue::Array(paths) if key.eq_ignore_ascii_case("data.more_paths") => {
+                let text = |path: &DeValue<'_>| path.as_str().map(str::to_owned);
+                into.extend(paths.iter().map(|path| (path.span().start, key.clone(), text(path.get_ref()))));
+                continue;
+            }
             DeValue::String(text) => Some(text.to_string()),
             DeValue::Integer(number) => Some(number.to_string()),
             DeValue::Float(number) => Some(number.to_string()),
@@ -177,6 +182,7 @@ mod tests {
         {
             config.set(key, value).unwrap();
         }
+        ["b", "c"].into_iter().for_each(|path| config.add_data(path));
         assert_eq!(parse(&config.to_toml(true)).unwrap(), config);
     }
 

@@ -38,6 +38,10 @@ impl Config {
             _ if key.starts_with(CLASS_WEIGHT_PREFIX) => {
                 self.set_class_weight(typed_key.splitn(3, '.').last().unwrap_or_default(), text)
             }
+            "data.more_paths" => {
+                self.add_data(text);
+                Ok(())
+            }
             "model.capture_network" => parse_by(&json!({"type": "boolean"}), &text.trim().to_lowercase()).map(|on| {
                 self.model.capture = Auto(Some(if on == true.into() { Capture::Network } else { Capture::Off }));
             }),

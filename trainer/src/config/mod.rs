@@ -26,8 +26,9 @@ use settings::TrainerSettings;
 use std::path::{Path, PathBuf};
 
 /// Settings that describe the machine rather than the experiment, and so may change when a run resumes.
-const MACHINE_KEYS: [&str; 10] = [
+const MACHINE_KEYS: [&str; 11] = [
     "data.path",
+    "data.more_paths",
     "data.workers",
     "data.cache_mib",
     "data.device_cache_mib",
@@ -73,7 +74,12 @@ impl Config {
 
     /// Sets `data.path`. Unlike [`Config::set`], it takes a path that is not UTF-8.
     pub fn set_data(&mut self, path: impl Into<PathBuf>) {
-        self.data.path = path.into();
+        (self.data.path, self.data.more_paths) = (path.into(), Vec::new());
+    }
+
+    /// Adds a data set to `data.more_paths`.
+    pub fn add_data(&mut self, path: impl Into<PathBuf>) {
+        self.data.more_paths.push(path.into());
     }
 
     /// Sets `model.weights`. Unlike [`Config::set`], it takes a path that is not UTF-8.

@@ -26,6 +26,7 @@ impl Config {
         let mut config = self.clone();
         config.choose_recipe();
         config.model.task.or_choose(TaskName::Detect);
+        config.data.size.or_choose(640);
         config.data.workers.or_choose(0);
         config.data.cache_mib.or_choose(0);
         config.trainer.device.or_choose(Devices::one(DeviceName::Cpu));
@@ -59,6 +60,15 @@ impl Config {
 }
 
 impl RunConfig {
+    /// The settings as checkpoints and reports hold them: with only the last name of each path.
+    pub fn for_sharing(&self) -> Config {
+        let mut config = self.to_config();
+        for path in [&mut config.data.path, &mut config.model.weights].into_iter().chain(&mut config.data.more_paths) {
+            *path = crate::files::last_name(path);
+        }
+        config
+    }
+
     /// The same values in the form that is written to files and compared.
     pub fn to_config(&self) -> Config {
         let table = toml::Table::try_from(self).expect("every setting is a TOML value");

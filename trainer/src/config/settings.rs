@@ -90,14 +90,17 @@ pub struct DataSettings<S: Stage = Resolved> {
     #[serde(serialize_with = "lossy_path")]
     #[schemars(extend("format" = "path"))]
     pub path: PathBuf,
-    /// The side of the square input in pixels: a multiple of 32, from 64 to 8192.
+    /// More data sets to train on, as a list of paths. Classes are merged by name.
+    #[serde(serialize_with = "lossy_paths")]
+    pub more_paths: Vec<PathBuf>,
+    /// The side of the square input in pixels: a multiple of 32, from 64 to 8192. Auto: that of `model.weights`, else 640.
     // At 32 the deepest map is one cell, and batch norm fails on a batch of one image.
     #[schemars(range(min = 64, max = 8192), extend("multipleOf" = 32))]
-    pub size: usize,
-    /// Use only the first N training images by name. Auto: all.
+    pub size: S::Auto<usize>,
+    /// Use only the first N training images of each data set, by name. Auto: all.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub train_limit: Auto<usize>,
-    /// Use only the first N validation images by name. Auto: all.
+    /// Use only the first N validation images of each data set, by name. Auto: all.
     #[schemars(range(min = 1, max = 1_000_000_000))]
     pub val_limit: Auto<usize>,
     /// Loader threads for each rank; with 0 the training thread loads. This never changes the result.
@@ -169,7 +172,8 @@ impl Default for DataSettings<Requested> {
     fn default() -> Self {
         Self {
             path: PathBuf::new(),
-            size: 640,
+            more_paths: Vec::new(),
+            size: Auto(None),
             train_limit: Auto(None),
             val_limit: Auto(None),
             workers: Auto(None),
@@ -386,7 +390,7 @@ pub struct TrainerSettings<S: Stage = Resolved> {
     /// Passes over the training images.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub epochs: usize,
-    /// Stop once this many epochs have passed since the best one. Auto: never.
+    /// Stop once this many epochs have passed without a higher validation score. Auto: never.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub patience: Auto<usize>,
     /// Images in a step, over all ranks.
@@ -430,6 +434,10 @@ impl Default for TrainerSettings<Requested> {
 }
 
 /// serde refuses a path that is not UTF-8, but a run on such a folder must still write its settings.
+fn lossy_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
 fn lossy_path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(&path.to_string_lossy())
 }

@@ -15,6 +15,7 @@ const OFF_CENTRE: f64 = 0.2;
 
 /// One source image in a sample.
 pub struct Tile {
+    /// An index into the items, until [`Sources::choose_versions`](super::Sources::choose_versions) makes it a version's.
     pub item: usize,
     pub to_sample: Affine,
     /// The part of the source that is shown.

@@ -39,12 +39,38 @@ pub fn training_samples<'scope>(
     start: Position,
     shard: Shard,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
+    samples_between(scope, config, task, sources, [start, Position { epoch: config.trainer.epochs, sample: 0 }], shard)
+}
+
+/// One shard of each batch among an epoch's first `count` samples.
+pub fn first_samples<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    config: &RunConfig,
+    task: Arc<dyn Labeller>,
+    sources: &'scope Sources,
+    epoch: usize,
+    count: usize,
+    shard: Shard,
+) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
+    samples_between(scope, config, task, sources, [0, count].map(|sample| Position { epoch, sample }), shard)
+}
+
+fn samples_between<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    config: &RunConfig,
+    task: Arc<dyn Labeller>,
+    sources: &'scope Sources,
+    ends: [Position; 2],
+    shard: Shard,
+) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
     let augmenter = Augmenter::new(config, task, &sources.items);
     let (seed, side, batch, images) =
         (config.trainer.seed, config.data.size, config.trainer.batch, sources.items.len());
     let of_batch = |first: usize| shard.of(batch.min(images - first)).map(move |place| first + place);
     let positions: Arc<[usize]> = (0..images).step_by(batch).flat_map(of_batch).collect();
-    let (per_epoch, behind) = (positions.len(), positions.partition_point(|&position| position < start.sample));
+    let per_epoch = positions.len();
+    let [start, end] =
+        ends.map(|at| at.epoch * per_epoch + positions.partition_point(|&position| position < at.sample));
     let mut shuffled: (Option<usize>, Vec<u32>) = (None, Vec::new());
     let make = move |index: usize| {
         let (epoch, sample) = (index / per_epoch, positions[index % per_epoch]);
@@ -52,14 +78,14 @@ pub fn training_samples<'scope>(
             shuffled = (Some(epoch), augmenter.sampler.epoch(&mut generator(seed, Purpose::Order, epoch, 0)));
         }
         let mut random = generator(seed, Purpose::Sample, epoch, sample);
-        let plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);
+        let mut plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);
+        sources.choose_versions(&mut plan);
         let pixels = match if sources.renders_on_device { Pending::of(&plan, side, sources)? } else { None } {
             Some(pending) => Pixels::Pending(pending),
             None => Pixels::Drawn(render(&plan, side, |item| sources.image(item))?),
         };
         Ok(Sample { pixels, labels: plan.labels })
     };
-    let indices = start.epoch * per_epoch + behind..config.trainer.epochs * per_epoch;
     let workers = config.data.workers;
-    prefetch(scope, indices, workers, (2 * batch.div_ceil(shard.count)).max(2 * workers), make)
+    prefetch(scope, start..end, workers, (2 * batch.div_ceil(shard.count)).max(2 * workers), make)
 }

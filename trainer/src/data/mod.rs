@@ -7,10 +7,14 @@ mod affine;
 mod bitmap;
 mod canvas;
 mod colour;
+mod format_1;
 mod label;
 mod loader;
+mod manifest;
 mod plan;
 mod prefetch;
+mod preprocessing;
+mod reading;
 mod recipe;
 mod render;
 mod sampling;
@@ -21,18 +25,23 @@ mod synthetic;
 #[cfg(test)]
 mod tests;
 mod tiles;
+mod training_set;
 
 pub use affine::Letterbox;
 pub use bitmap::Bitmap;
+pub use format_1::Format1Splits;
 pub use label::{Label, Labeller};
-pub use loader::{Position, training_samples};
+pub use loader::{Position, first_samples, training_samples};
+pub use manifest::Manifest;
 pub use prefetch::prefetch;
+pub use preprocessing::Preprocessing;
+pub use reading::{Datasets, Scanned, fingerprints, leave_out_cut_images, objects_in, read_dataset, take_out};
 pub use recipe::{Pending, unchanged};
-pub use render::letterboxed;
 pub use schema::LabelSchema;
 pub use sources::{Budget, DeviceCache, Sources};
-pub use splits::{Splits, fingerprint, read_dataset};
+pub use splits::{Role, Splits};
 pub use tiles::{Tiler, tiling};
+pub use training_set::{TrainingSet, choose_depth};
 
 /// One input of the network.
 pub struct Sample {

@@ -45,10 +45,10 @@ impl Pending {
                 pending.passing.push(sources.image(tile.item)?);
                 Source::Passing(start)
             };
-            let (item, back) = (&sources.items[tile.item], tile.to_sample.inverse());
+            let back = tile.to_sample.inverse();
             pending.recipe.tiles.push(Tile {
                 source,
-                size: [item.width, item.height],
+                size: sources.size(tile.item),
                 to_source: [0, 1].map(|row| [back.linear[row][0], back.linear[row][1], back.shift[row]]),
                 visible: edges(&tile.visible),
                 window: edges(&tile.window),

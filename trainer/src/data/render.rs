@@ -1,4 +1,4 @@
-//! A plan's pixels: one bilinear resampling without anti-aliasing, then colour, then rounding.
+//! A plan's pixels: one bilinear resampling, then colour, then rounding.
 
 use super::affine::{Affine, Letterbox};
 use super::canvas::Tile;
@@ -9,11 +9,10 @@ use plumbline_vision::image::Image;
 use std::ops::{Deref, Range};
 
 /// What shows where no image does.
-const GREY: f32 = 114.0;
+pub(super) const GREY: f32 = 114.0;
 
-/// An image as validation and prediction see it.
-pub fn letterboxed(image: &Image, side: usize) -> (Vec<u8>, Letterbox) {
-    let letterbox = Letterbox::new(image.width.into(), image.height.into(), side);
+/// An image in its letterbox, sampled bilinearly.
+pub(super) fn resampled(image: &Image, letterbox: Letterbox, side: usize) -> Vec<u8> {
     let tile = Tile {
         item: 0,
         to_sample: letterbox.map,
@@ -22,7 +21,7 @@ pub fn letterboxed(image: &Image, side: usize) -> (Vec<u8>, Letterbox) {
     };
     let layer = Layer { tiles: vec![tile], weight: 1.0 };
     let plan = Plan { layers: vec![layer], pasted: None, recolouring: None, labels: Vec::new() };
-    (render(&plan, side, |_| Ok(image)).expect("the image is at hand"), letterbox)
+    render(&plan, side, |_| Ok(image)).expect("the image is at hand")
 }
 
 /// (side, side, 3) bytes.

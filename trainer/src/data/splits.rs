@@ -1,133 +1,185 @@
-//! Which images train and which validate.
+//! Which images train and which validate. No image, and no copy of one, does both.
 
+use super::reading::{fingerprints, leave_out_cut_images, take_out};
+use super::{Datasets, Manifest, Scanned};
 use crate::config::DataSettings;
-use crate::data::LabelSchema;
-use crate::{Code, Error, Result};
+use crate::text::counted;
+use crate::{Code, Result};
 use plumbline_findings::Finding;
-use plumbline_vision::dataset::{self, Dataset, Item, Kind};
-use sha2::{Digest, Sha256};
-use std::path::Path;
+use plumbline_vision::dataset::{Dataset, Item};
+use plumbline_vision::fingerprint::{Fingerprint, copies_in};
+use plumbline_vision::hold_out::{self, Side};
 
-/// With no split to validate on, one training image in this many is held out.
-const HOLD_OUT_ONE_IN: usize = 10;
+/// If nothing can be held out, at most this many training images are scored.
+const MAX_TRAINING_IMAGES_SCORED: usize = 100;
+const HELD_OUT: &str = "held-out train";
 
-/// A data set and the findings that do not stop the work.
-pub fn read_dataset(path: &Path, kind: Option<Kind>) -> Result<(Dataset, Vec<Finding>)> {
-    if path.as_os_str().is_empty() {
-        return Err(
-            Finding::error(Code::NoData, "no data set was named", "give its folder or YAML file with --data").into()
-        );
-    }
-    let (dataset, findings) = dataset::read_for(path, kind);
-    let findings = Error::check(findings)?;
-    Ok((dataset.expect("a data set that could not be read comes with an error"), findings))
+/// What the scores of a run may be used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// They choose the best epoch, and may stop the run early.
+    Validation,
+    /// They are only reported. A test score that had chosen the model would be too high.
+    Test,
+    /// They are of training images, because no image could be held out. They are only reported.
+    Training,
 }
 
 pub struct Splits {
-    pub train: Vec<Item>,
-    pub validation: Vec<Item>,
-    /// Where the validation images are from.
+    pub train: Vec<Scanned>,
+    /// The images that are scored after each epoch.
+    pub validation: Vec<Scanned>,
+    /// Where they are from.
     pub validation_name: String,
+    pub role: Role,
+    /// Of all the images that this choice was made from. `None` in a run that format 1 began.
+    pub manifest: Option<Manifest>,
+}
+
+pub(super) fn first<'a>(dataset: &'a Dataset, split: &str, limit: Option<usize>) -> &'a [Item] {
+    let items = dataset.split(split).map_or(&[][..], |split| &split.items);
+    &items[..items.len().min(limit.unwrap_or(usize::MAX))]
 }
 
 impl Splits {
-    /// Validates on `val`, else on `test`, else on a part of `train`, and says so in `findings`.
-    pub fn choose(dataset: &Dataset, settings: &DataSettings, findings: &mut Vec<Finding>) -> Self {
-        let first =
-            |items: &[Item], limit: Option<usize>| items[..items.len().min(limit.unwrap_or(usize::MAX))].to_vec();
-        let mut train = dataset.split("train").map_or(Vec::new(), |split| first(&split.items, settings.train_limit.0));
-        let mut note = |message: String| {
-            findings.push(Finding::note(
-                Code::ValidationSplit,
-                message,
-                "add a `val` split to choose the images yourself",
-            ));
-        };
-        let (validation, name) = match (dataset.split("val"), dataset.split("test")) {
-            (Some(split), _) => (first(&split.items, settings.val_limit.0), "val"),
-            (None, Some(split)) => {
-                note("there is no validation split, so `test` is used".to_owned());
-                (first(&split.items, settings.val_limit.0), "test")
-            }
-            (None, None) if train.len() < 2 => {
-                note("there is only one image, so validation uses the training image".to_owned());
-                (train.clone(), "train")
-            }
-            (None, None) => {
-                let held_out = hold_out(&mut train);
-                note(format!(
-                    "there is no validation or test split, so every tenth training image is held out ({})",
-                    held_out.len()
+    /// Scores `val`, else `test`, else a part of `train`, and says which in `findings`.
+    /// `inherited` are the images that the initial weights were trained on.
+    pub fn choose(
+        datasets: &Datasets,
+        settings: &DataSettings,
+        inherited: &[Fingerprint],
+        findings: &mut Vec<Finding>,
+    ) -> Result<Self> {
+        let uses_test = datasets.sets.iter().all(|set| set.split("val").is_none() && set.split("test").is_some());
+        let (name, role) = if uses_test { ("test", Role::Test) } else { ("val", Role::Validation) };
+        let (mut parts, mut manifest) = (Vec::new(), Manifest::default());
+        for (path, dataset) in datasets.iter() {
+            let train = Scanned::all(first(dataset, "train", settings.train_limit.0), path)?;
+            let validation = Scanned::all(first(dataset, name, settings.val_limit.0), path)?;
+            manifest.add("train", &train);
+            manifest.add(name, &validation);
+            parts.push((train, validation));
+        }
+
+        let (manifest, limit) = (Some(manifest), settings.val_limit.0);
+        let mut splits =
+            Self { train: Vec::new(), validation: Vec::new(), validation_name: String::new(), role, manifest };
+        let mut names = Vec::new();
+        for (mut train, validation) in parts {
+            names.push(if validation.is_empty() { HELD_OUT } else { name });
+            if validation.is_empty() {
+                splits.validation.extend(hold_out(
+                    &mut train,
+                    inherited,
+                    limit,
+                    "there is no validation split",
+                    findings,
                 ));
-                (first(&held_out, settings.val_limit.0), "held-out train")
             }
-        };
-        Self { train, validation, validation_name: name.to_owned() }
-    }
-}
-
-/// Takes out the last image, and every tenth before it. The tiles or augmented copies of one image go together.
-fn hold_out(train: &mut Vec<Item>) -> Vec<Item> {
-    let mut groups: Vec<_> =
-        train.chunk_by(|a, b| origin(a).is_some() && origin(a) == origin(b)).map(<[Item]>::len).collect();
-    if groups.len() < 2 {
-        groups = vec![1; train.len()];
-    }
-    let from_the_end = groups.iter().zip((0..groups.len()).rev());
-    let mut chosen =
-        from_the_end.flat_map(|(&images, place)| std::iter::repeat_n(place % HOLD_OUT_ONE_IN == 0, images));
-    train.extract_if(.., |_| chosen.next() == Some(true)).collect()
-}
-
-/// The image that this was made from, by the names that `tile` (`NAME__X_Y`) and Roboflow (`NAME.rf.HASH`) give.
-fn origin(item: &Item) -> Option<&str> {
-    let stem = item.image.file_stem()?.to_str()?;
-    let is_place =
-        |text: &str| text.split_once('_').is_some_and(|(x, y)| [x, y].iter().all(|n| n.parse::<u32>().is_ok()));
-    stem.rsplit_once("__").filter(|(_, place)| is_place(place)).or(stem.rsplit_once(".rf.")).map(|(name, _)| name)
-}
-
-/// A digest of file names, sizes and labels, by which a resumed run knows its data wherever that has moved.
-pub fn fingerprint<'a>(schema: &LabelSchema, items: impl Iterator<Item = &'a Item>) -> String {
-    let mut digest = Sha256::new();
-    digest.update(serde_json::json!(schema).to_string());
-    for item in items {
-        digest.update(item.image.file_name().unwrap_or_default().as_encoded_bytes());
-        let file_bytes = item.image.metadata().map_or(0, |metadata| metadata.len());
-        for number in [item.width.into(), item.height.into(), file_bytes, item.objects.len() as u64] {
-            digest.update(number.to_le_bytes());
+            splits.train.extend(train);
+            splits.validation.extend(validation);
         }
-        for object in &item.objects {
-            let points = object.keypoints.iter().flat_map(|point| [point.at[0], point.at[1], point.visibility]);
-            let numbers = [object.class as f64, object.crowd.into()].into_iter().chain(object.shape.corners().concat());
-            let vertices = object.outline.iter().flat_map(|outline| outline.vertices()).flatten();
-            numbers.chain(points).chain(vertices).for_each(|number| digest.update(number.to_le_bytes()));
+        names.sort_unstable();
+        names.dedup();
+        splits.validation_name = names.join(" and ");
+
+        let had_objects = splits.can_be_scored();
+        splits.leave_copies_out_of_training(findings);
+        splits.leave_trained_images_unscored(inherited, findings);
+        if had_objects && !splits.can_be_scored() {
+            let reason = "every validation image is a training image too";
+            splits.validation = hold_out(&mut splits.train, inherited, limit, reason, findings);
+            (splits.validation_name, splits.role) = (HELD_OUT.to_owned(), Role::Validation);
+            splits.leave_trained_images_unscored(inherited, findings);
+        }
+        splits.finish(limit, findings);
+        Ok(splits)
+    }
+
+    pub fn can_be_scored(&self) -> bool {
+        self.validation.iter().any(Scanned::has_objects_to_score)
+    }
+
+    /// This keeps the validation split whole, so that its scores compare with other tools'. It is not done if it
+    /// would cost more than half of the training images.
+    fn leave_copies_out_of_training(&mut self, findings: &mut Vec<Finding>) {
+        let copies = copies_in(&fingerprints(&self.train), &fingerprints(&self.validation));
+        let count = copies.iter().flatten().count();
+        let Some(original) = copies.iter().flatten().next().filter(|_| 2 * count <= self.train.len()) else { return };
+        let original = self.validation[*original].item.image.display().to_string();
+        let removed = take_out(&mut self.train, copies.iter().map(Option::is_some));
+        let message = format!("copies of images of {} that are not trained on: {count}", self.validation_name);
+        let help = format!("the first is a copy of {original}");
+        findings.push(Finding::note(Code::Copies, message, help).in_file(&removed[0].item.image));
+    }
+
+    pub(super) fn leave_trained_images_unscored(&mut self, inherited: &[Fingerprint], findings: &mut Vec<Finding>) {
+        let trained = [&fingerprints(&self.train), inherited].concat();
+        let copies = copies_in(&fingerprints(&self.validation), &trained);
+        let removed = take_out(&mut self.validation, copies.iter().map(Option::is_some));
+        if let Some(first) = removed.first() {
+            let message = format!("copies of training images that are not scored: {}", removed.len());
+            let help = "a score on an image that the model has been trained on would be too high";
+            findings.push(Finding::note(Code::Copies, message, help).in_file(&first.item.image));
         }
     }
-    hex::encode(digest.finalize())
+
+    /// Deals with JPEGs that are cut short, and says if the scores choose nothing.
+    pub(super) fn finish(&mut self, limit: Option<usize>, findings: &mut Vec<Finding>) {
+        for Scanned { item, scan, .. } in &mut self.train {
+            let Some(present) = scan.cut_to else { continue };
+            item.objects.retain(|object| {
+                let whole = object.shape.envelope();
+                2.0 * whole.clamped_to(&present).area() >= whole.area()
+            });
+        }
+        leave_out_cut_images(&mut self.validation, findings);
+        if self.validation.is_empty() {
+            let scored = self.train.iter().take(limit.unwrap_or(MAX_TRAINING_IMAGES_SCORED));
+            (self.validation, self.role) = (scored.cloned().collect(), Role::Training);
+            self.validation_name = "train (not held out)".to_owned();
+        }
+        let help = "best.safetensors is the last epoch; add a `val` split of other images to choose the best one";
+        findings.extend(match self.role {
+            Role::Validation => None,
+            Role::Test => {
+                let message = "there is no validation split, so `test` is scored, but its scores choose nothing";
+                Some(Finding::note(Code::ValidationSplit, message, help))
+            }
+            Role::Training => {
+                let message = "no image can be held out, since all are copies or parts of one picture or were trained \
+                    on before. The scores are of training images, and do not show how the model does on new ones";
+                Some(Finding::warning(Code::ValidationSplit, message, help))
+            }
+        });
+    }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn held_out(names: &str) -> String {
-        let mut train =
-            names.split(' ').map(|name| Item::new(format!("{name}.png").into(), 9, 9, Vec::new())).collect();
-        hold_out(&mut train)
-            .iter()
-            .map(|item| item.image.file_stem().unwrap().to_str().unwrap())
-            .collect::<Vec<_>>()
-            .join(" ")
+/// Takes the validation images out of `train`, and the frames next to them too.
+fn hold_out(
+    train: &mut Vec<Scanned>,
+    inherited: &[Fingerprint],
+    limit: Option<usize>,
+    reason: &str,
+    findings: &mut Vec<Finding>,
+) -> Vec<Scanned> {
+    let trained = copies_in(&fingerprints(train), inherited);
+    let mut candidates: Vec<_> = train.iter().map(Scanned::candidate).collect();
+    candidates.iter_mut().zip(&trained).for_each(|(candidate, copy)| candidate.has_objects &= copy.is_none());
+    let mut sides = hold_out::choose(&candidates);
+    for (side, _) in sides.iter_mut().zip(&trained).filter(|(_, copy)| copy.is_some()) {
+        *side = Side::Train;
     }
-
-    #[test]
-    fn no_image_is_on_both_sides() {
-        assert_eq!(held_out("a b c d e f g h i j k l"), "b l");
-        assert_eq!(held_out("a__0_0 a__0_64 b__0_0 b__64_0"), "b__0_0 b__64_0");
-        assert_eq!(held_out("a_jpg.rf.1f b_jpg.rf.2e b_jpg.rf.77"), "b_jpg.rf.2e b_jpg.rf.77");
-        assert_eq!(held_out("cam__one cam__two"), "cam__two");
-        // With one source there is no clean way.
-        assert_eq!(held_out("a__0_0 a__0_64"), "a__0_64");
+    let mut held_out = take_out(train, sides.iter().map(|&side| side == Side::Validation));
+    let gap = take_out(train, sides.iter().filter(|&&side| side != Side::Validation).map(|&side| side == Side::Gap));
+    if !held_out.is_empty() {
+        let mut message =
+            format!("{reason}, so about a tenth of `train` is held out: {}", counted(held_out.len(), "image"));
+        if !gap.is_empty() {
+            message += &format!(". Not used: {} between these and the trained ones", counted(gap.len(), "video frame"));
+        }
+        findings.push(Finding::note(Code::ValidationSplit, message, "add a `val` split to choose the images yourself"));
     }
+    held_out.truncate(limit.unwrap_or(usize::MAX));
+    held_out
 }

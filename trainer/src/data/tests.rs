@@ -242,11 +242,11 @@ fn mixup_blends_about_evenly_and_keeps_both_label_sets() {
 }
 
 #[test]
-fn a_letterbox_equals_libtorchs_bilinear_resize_on_grey() {
+fn the_letterbox_of_format_1_equals_libtorchs_bilinear_resize_on_grey() {
     for (width, height, inner_height) in [(24, 12, 48), (256, 128, 48), (96, 31, 31)] {
         let mut image = Image { width, height, rgb: vec![0; (width * height * 3) as usize] };
         random(0).fill_bytes(&mut image.rgb);
-        let (pixels, letterbox) = letterboxed(&image, 96);
+        let (pixels, letterbox) = Preprocessing::format_1().letterboxed(&image, 96);
         let source = Tensor::from_slice(&image.rgb).view([1, height.into(), width.into(), 3]).permute([0, 3, 1, 2]);
         let top = (96 - inner_height) / 2;
         let resized = source.to_kind(Kind::Double).upsample_bilinear2d([inner_height, 96], false, None, None);
@@ -254,6 +254,58 @@ fn a_letterbox_equals_libtorchs_bilinear_resize_on_grey() {
         assert_close(&Tensor::from_slice(&pixels).view([96, 96, 3]), &expected, 0.51 / 250.0);
         assert_eq!(letterbox.to_source([96.0, (top + inner_height) as f64]), [f64::from(width), f64::from(height)]);
     }
+}
+
+#[test]
+fn a_shrunk_letterbox_equals_libtorchs_average_pooling_whether_or_not_it_is_cached() {
+    let (folder, mut image) =
+        (tempfile::tempdir().unwrap(), Image { width: 288, height: 144, rgb: vec![0; 288 * 144 * 3] });
+    random(0).fill_bytes(&mut image.rgb);
+    let source = Tensor::from_slice(&image.rgb).view([144, 288, 3]).permute([2, 0, 1]).to_kind(Kind::Double);
+    let expected = source.adaptive_avg_pool2d([48, 96]).pad([0, 0, 24, 24], "constant", 114.0).permute([1, 2, 0]);
+    let pixels = Preprocessing::default().letterboxed(&image, 96).0;
+    assert_close(&Tensor::from_slice(&pixels).view([96, 96, 3]), &expected, 0.51 / 200.0);
+
+    let item = Item::new(folder.path().join("a.png"), 288, 144, Vec::new());
+    image.write(&item.image).unwrap();
+    let cached = on_disk(vec![item]).cached_for_scoring(|_| true, 96, &mut Budget(3 * 96 * 96)).unwrap();
+    assert!(cached.spread() == [0, 1, 0] && cached.letterboxed(0, 96).unwrap().0 == pixels);
+}
+
+#[test]
+fn training_samples_of_a_large_image_keep_its_thin_lines_and_its_objects_in_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut image, mut item) = bright(1201, 1201, RotatedBox { cx: 500.0, cy: 700.0, w: 600.0, h: 400.0, angle: 0.0 });
+    // One column in five of the object is bright. Sampling without a filter would show it as bright or as dark.
+    for (index, pixel) in image.rgb.chunks_mut(3).enumerate() {
+        pixel.fill(if pixel[0] > 200 && index % 1201 % 5 == 0 { 250 } else { 0 });
+    }
+    item.image = folder.path().join("a.png");
+    image.write(&item.image).unwrap();
+    let plain = ["data.hue", "data.saturation", "data.brightness"].map(|key| (key, "0"));
+    let settings = [&plain[..], &[("size", "96"), ("data.zoom", "0.6")]].concat();
+    let sources = || on_disk(vec![item.clone(); 2]).for_training(&config(&settings).data);
+    let cached = sources().cached(None, &mut Budget(2 * 3 * 400 * 400)).unwrap();
+    assert_eq!(cached.spread(), [0, 2, 0], "the full size is never needed");
+
+    let samples = stream(&settings, &cached, Position { epoch: 0, sample: 0 });
+    assert!(samples[6..] == stream(&settings, &sources(), Position { epoch: 3, sample: 0 }));
+    let mut checked = 0;
+    for (pixels, labels) in &samples {
+        for Rect { x1, y1, x2, y2 } in labels.iter().map(|label| label.upright) {
+            for y in y1 as usize + 3..(y2 as usize).saturating_sub(2) {
+                for x in x1 as usize + 3..(x2 as usize).saturating_sub(2) {
+                    assert!((20..=80).contains(&pixels[3 * (96 * y + x)]), "{} at {x}, {y}", pixels[3 * (96 * y + x)]);
+                    checked += 1;
+                }
+            }
+        }
+    }
+    assert!(checked > 3000, "{checked}");
+}
+
+fn on_disk(items: Vec<Item>) -> Sources {
+    Sources::uncached(items, Preprocessing::default())
 }
 
 /// Five scenes, each with one object whose class is the scene's number.
@@ -279,10 +331,10 @@ fn stream(settings: &[(&str, &str)], sources: &Sources, start: Position) -> Vec<
 #[test]
 fn a_sample_depends_on_seed_epoch_and_position_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let cached = Sources::decoded(scenes(&folder), None, &mut Budget(3 * 96 * 96 * 3 + 100)).unwrap();
+    let cached = on_disk(scenes(&folder)).cached(None, &mut Budget(3 * 96 * 96 * 3 + 100)).unwrap();
     assert_eq!(cached.spread(), [0, 3, 2]);
     let start = Position { epoch: 0, sample: 0 };
-    let all = stream(&[("data.workers", "0")], &Sources::uncached(scenes(&folder)), start);
+    let all = stream(&[("data.workers", "0")], &on_disk(scenes(&folder)), start);
     assert!(all == stream(&[("data.workers", "3")], &cached, start));
     assert!(all[7..] == stream(&[("data.workers", "2")], &cached, Position { epoch: 1, sample: 2 }));
 
@@ -295,7 +347,7 @@ fn a_sample_depends_on_seed_epoch_and_position_alone() {
 fn prefetching_workers_see_the_mosaic_close_and_each_epoch_is_a_new_order() {
     let folder = tempfile::tempdir().unwrap();
     let settings = [("data.workers", "4"), ("data.mosaic_view", "whole")];
-    let all = stream(&settings, &Sources::uncached(scenes(&folder)), Position { epoch: 0, sample: 0 });
+    let all = stream(&settings, &on_disk(scenes(&folder)), Position { epoch: 0, sample: 0 });
     assert!(all[..10].iter().filter(|(_, labels)| labels.len() > 1).count() >= 8);
     assert!(all[10..].iter().all(|(_, labels)| labels.len() == 1));
     let classes: Vec<_> = all[10..].iter().map(|(_, labels)| labels[0].class).collect();
@@ -310,7 +362,7 @@ fn a_rank_decodes_only_the_images_that_it_validates() {
     std::fs::write(&items[4].image, "no image").unwrap();
     let decode = |index| {
         let part = Shard { index, count: 2 };
-        Sources::decoded_where(|image| part.takes(image, 2), items.clone(), None, &mut Budget(usize::MAX))
+        on_disk(items.clone()).cached_for_scoring(|image| part.takes(image, 2), 96, &mut Budget(usize::MAX))
     };
     assert_eq!(decode(1).unwrap().spread(), [0, 2, 3]);
     assert!(decode(0).is_err());
@@ -319,8 +371,8 @@ fn a_rank_decodes_only_the_images_that_it_validates() {
 #[test]
 fn sources_fill_the_device_then_the_host_and_large_uploads_are_drawn_on_the_host() {
     let (folder, bytes) = (tempfile::tempdir().unwrap(), 96 * 96 * 3);
-    let resident = DeviceCache::new(&scenes(&folder), &mut Budget(2 * bytes + 1), tch::Device::Cpu);
-    let sources = Sources::decoded(scenes(&folder), Some(&resident), &mut Budget(bytes)).unwrap();
+    let resident = DeviceCache::new(&on_disk(scenes(&folder)), &mut Budget(2 * bytes + 1), tch::Device::Cpu);
+    let sources = on_disk(scenes(&folder)).cached(Some(&resident), &mut Budget(bytes)).unwrap();
     assert_eq!((sources.spread(), resident.bytes.numel()), ([2, 1, 2], 2 * bytes));
     let uploads = |side, item| {
         let config = config(&[("size", side), ("data.mosaic", "0")]);

@@ -71,7 +71,7 @@ fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Timings
     let capture = choose_capture(config.model.capture.0, hardware.gpu.is_some(), false)?;
     let mut clock = Clock::start(&hardware);
     prepare::weights(&mut config)?;
-    let (mut config, data) = prepare::data(config, &hardware, scratch, &mut |_| {})?;
+    let (mut config, data) = prepare::data(config, &hardware, scratch, prepare::Origin::Random, &mut |_| {})?;
     let read_and_decode_ms = clock.lap();
 
     let (task, batch, side) = (task_of(&config, &data.schema), config.trainer.batch, config.data.size);
@@ -107,8 +107,14 @@ fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Timings
     let [step_ms] = clock.medians(repeats, |clock| step.run(&samples, params).map(|_| [clock.lap()]))?;
 
     let averages = [&step.work.state.average_weights, &step.work.state.average_statistics];
-    let mut detector =
-        Detector::new(&config, &task, &step.work.engine.network, averages, &hardware, Selection::for_scoring(false))?;
+    let mut detector = Detector::new(
+        &config,
+        &task,
+        &step.work.engine.network,
+        averages,
+        &hardware,
+        Selection::for_scoring(false, 0),
+    )?;
     let [validation_ms] = clock.medians(1, |clock| {
         evaluate(&mut detector, &data.validation, data.schema.classes.len(), Batching::of_rank(&config, Shard::WHOLE))
             .map(|_| [clock.lap()])

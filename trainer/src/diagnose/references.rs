@@ -117,9 +117,9 @@ fn render(hardware: &Hardware, grid: Grid) -> Result<Agreement> {
     ];
     let turned =
         config(&[&recipe[..], &[("data.rotate", "180"), ("data.shear", "10"), ("preset", "overhead")]].concat())?;
-    let resident = DeviceCache::new(&items, &mut Budget(90_000), hardware.device);
-    let spread = Sources::decoded(items.clone(), Some(&resident), &mut Budget(60_000))?;
-    let plain = Sources::uncached(items);
+    let [spread, plain] = [items.clone(), items].map(|items| Sources::uncached(items, Default::default()));
+    let resident = DeviceCache::new(&spread, &mut Budget(90_000), hardware.device);
+    let spread = spread.cached(Some(&resident), &mut Budget(60_000))?;
 
     let task = task_of(&turned, &LabelSchema::synthetic());
     let mut inputs = Inputs::new(task.clone(), 42, SIDE, hardware.device, Some(DeviceRenderer::new(&resident, grid)));

@@ -3,7 +3,7 @@
 use super::{Network, NormSlots, Op, Role};
 use tch::{Device, Kind, Tensor};
 
-pub(super) const NORM_MOMENTUM: f64 = 0.1;
+pub const NORM_MOMENTUM: f64 = 0.1;
 pub(super) const NORM_EPSILON: f64 = 1e-5;
 
 /// Whether norms use the batch's statistics, and update the running ones, or use the running ones.

@@ -12,7 +12,7 @@ mod to_onnx;
 
 pub use builder::{Builder, Conv};
 pub use engine::{Engine, Pass};
-pub use forward::Phase;
+pub use forward::{NORM_MOMENTUM, Phase};
 pub use layout::{Layout, Role, Slot, stored_channels};
 
 /// A feature map, or an output: an index into [`Network::shapes`].

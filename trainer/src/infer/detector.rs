@@ -2,15 +2,16 @@
 
 use super::forward::Forward;
 use super::select::{Selection, Selector};
-use crate::Result;
 use crate::checkpoint::{AVERAGE, Checkpoint};
 use crate::config::{Capture, RunConfig};
-use crate::data::Letterbox;
+use crate::data::{Letterbox, Preprocessing};
 use crate::graph::{Engine, Network, Phase};
 use crate::model::{self, Branch};
 use crate::runtime::{Hardware, values};
 use crate::tasks::{SharedTask, task_of};
+use crate::{Code, Result};
 use plumbline_accel::Recorder;
+use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use tch::{Device, Tensor};
 
@@ -19,6 +20,9 @@ pub struct Detector {
     pub task: SharedTask,
     pub side: usize,
     pub selection: Selection,
+    pub preprocessing: Preprocessing,
+    /// How many images or tiles have had as many detections as the cap allows.
+    pub times_capped: usize,
     forward: Forward,
     /// On the host.
     anchors: Vec<f32>,
@@ -42,6 +46,8 @@ impl Detector {
             task: task.clone(),
             side: config.data.size,
             selection,
+            preprocessing: Preprocessing::default(),
+            times_capped: 0,
             forward: Forward::new(engine, config.data.size, hardware.device, replays.then(Recorder::cuda).transpose()?),
             anchors: values(&model::anchors(config.data.size, Device::Cpu)),
         })
@@ -53,13 +59,22 @@ impl Detector {
         let network = model::build(&config.model, task.head());
         let parameters = checkpoint.buffer(AVERAGE, &network.parameters)?.to_device(hardware.device);
         let statistics = checkpoint.buffer(AVERAGE, &network.statistics)?.to_device(hardware.device);
-        Self::new(config, &task, &network, [&parameters, &statistics], hardware, selection)
+        let detector = Self::new(config, &task, &network, [&parameters, &statistics], hardware, selection)?;
+        Ok(Self { preprocessing: checkpoint.header.preprocessing, ..detector })
+    }
+
+    /// A warning if the pass could not be captured since the last call, and so runs eagerly from now on.
+    pub fn take_capture_failure(&mut self) -> Option<Finding> {
+        let message = format!("the inference pass could not be captured: {}", self.forward.capture_failure.take()?);
+        Some(Finding::warning(Code::Capture, message, "it goes on eagerly, with the same results"))
     }
 
     /// For each letterboxed image, its detections by falling score, in the original's pixels.
     pub(super) fn detect(&mut self, images: &[(Vec<u8>, Letterbox)]) -> Result<Vec<Vec<Detection>>> {
         let outputs = self.forward.run(&images.iter().map(|(pixels, _)| &pixels[..]).collect::<Vec<_>>())?;
         let selector = Selector { task: &*self.task, anchors: &self.anchors, selection: self.selection };
-        Ok(selector.select(&outputs, &images.iter().map(|(_, letterbox)| *letterbox).collect::<Vec<_>>()))
+        let found = selector.select(&outputs, &images.iter().map(|(_, letterbox)| *letterbox).collect::<Vec<_>>());
+        self.times_capped += found.iter().filter(|found| found.len() == self.selection.max_detections).count();
+        Ok(found)
     }
 }

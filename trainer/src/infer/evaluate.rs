@@ -15,11 +15,16 @@ pub struct Evaluation {
     /// One for each item.
     pub images: Vec<Scored>,
     pub results: Vec<Metric>,
+    /// The cap on the detections in one image or tile.
+    pub max_detections: usize,
 }
 
 /// Everything that a report shows.
 pub struct ReportData<'a> {
-    pub title: &'a std::path::Path,
+    /// The name of the run or checkpoint, without its folders.
+    pub title: std::path::PathBuf,
+    /// Which weights were scored, in words.
+    pub weights: String,
     pub evaluation: &'a Evaluation,
     /// Where the evaluated images are from.
     pub split: &'a str,
@@ -43,11 +48,18 @@ pub fn evaluate_among(
     batching: Batching,
 ) -> Result<Option<Evaluation>> {
     let (shard, mut found) = (ranks.shard(), Vec::new());
-    let load = |index| shard.takes(index, batching.batch).then(|| sources.image(index)).transpose();
-    detector.detect_each(sources.items.len(), batching, load, drop, |index, (), detections| {
+    let (count, side, is_ours) = (sources.items.len(), detector.side, |index| shard.takes(index, batching.batch));
+    let record = |index, (), detections| {
         found.push((index, detections));
         Ok(())
-    })?;
+    };
+    if batching.tiling.is_some() {
+        let load = |index| is_ours(index).then(|| sources.image(index)).transpose();
+        detector.detect_each(count, batching, load, drop, record)?;
+    } else {
+        let prepare = |index| is_ours(index).then(|| Ok((sources.letterboxed(index, side)?, ()))).transpose();
+        detector.detect_prepared(count, batching, prepare, record)?;
+    }
     let Some(found) = ranks.gather(found)? else { return Ok(None) };
     let (task, mut found) = (&detector.task, found.into_iter().flatten().collect::<Vec<_>>());
     found.sort_by_key(|(index, _)| *index);
@@ -56,24 +68,27 @@ pub fn evaluate_among(
         Scored { truths: item.objects.iter().map(|object| task.truth(object, item)).collect(), detections }
     };
     let images: Vec<_> = found.into_iter().map(scored).collect();
-    Ok(Some(Evaluation { results: task.score(&images, classes), images }))
+    let mut results = task.score(&images, classes);
+    // A metric with nothing to score, such as that of keypoints where none is labelled, is unknown and not 0.
+    results.retain(|result| result.prefix.is_empty() || !result.scores.classes.is_empty());
+    Ok(Some(Evaluation { results, images, max_detections: detector.selection.max_detections }))
 }
 
-/// A warning if these images will give scores that are too low for reasons other than the detector.
-pub fn caveats(detector: &Detector, items: &[Item]) -> Option<Finding> {
-    if items.iter().all(|item| item.objects.is_empty()) {
-        let message = "the validation images have no objects, so every score is 0";
-        return Some(Finding::warning(Code::NothingToScore, message, "validate on labelled images"));
+/// Without an object that counts, every model would score 0.
+pub fn refuse_nothing_to_score(items: &[Item], split: &str) -> Result<()> {
+    if items.iter().flat_map(|item| &item.objects).any(|object| !object.crowd && !object.difficult) {
+        return Ok(());
     }
-    let mut points = items.iter().flat_map(|item| &item.objects).flat_map(|object| &object.keypoints).peekable();
-    if points.peek().is_some() && !points.any(|point| point.is_labelled()) {
-        let message = "the validation images have no labelled keypoint, so the keypoint scores are 0";
-        return Some(Finding::warning(Code::NothingToScore, message, "validate on labelled images"));
-    }
-    let cap = detector.selection.max_detections;
-    let crowded: Vec<_> = items.iter().filter(|item| item.objects.len() > cap).collect();
     let message =
-        format!("{} of the validation images hold more objects than the {cap} detections that are kept", crowded.len());
-    let help = "their recall is capped: score with `val --max-detections N`, or `val --tile`";
-    crowded.first().map(|item| Finding::warning(Code::DetectionCap, message, help).in_file(&item.image))
+        format!("nothing can be scored: the images from {split} have no object that is not a crowd or difficult");
+    let help = "validate on labelled images; if --data.val_limit is set, raise it";
+    Err(Finding::error(Code::NothingToScore, message, help).into())
+}
+
+impl Evaluation {
+    /// How one of the results was scored, with the caps on detections that were used.
+    pub fn protocol(&self, result: &Metric) -> String {
+        let of_class = result.scores.max_detections.map(|cap| format!(", {cap} of a class")).unwrap_or_default();
+        format!("{}, cap of {} detections{of_class}", result.protocol, self.max_detections)
+    }
 }

@@ -15,6 +15,8 @@ pub struct Forward {
     staging: Staging,
     side: i64,
     device: Device,
+    /// Why a capture failed, until the caller takes it to report.
+    pub capture_failure: Option<String>,
 }
 
 struct BatchSize {
@@ -27,7 +29,15 @@ struct BatchSize {
 
 impl Forward {
     pub fn new(engine: Engine, side: usize, device: Device, recorder: Option<Recorder>) -> Self {
-        Self { sizes: HashMap::new(), recorder, engine, staging: Staging::default(), side: side as i64, device }
+        Self {
+            sizes: HashMap::new(),
+            recorder,
+            engine,
+            staging: Staging::default(),
+            side: side as i64,
+            device,
+            capture_failure: None,
+        }
     }
 
     /// The outputs for images of (side, side, 3) bytes. They are valid until the next call.
@@ -40,7 +50,10 @@ impl Forward {
         self.staging.upload(images, &size.images)?;
         let pass = || self.engine.forward(&size.images).outputs;
         if let (Some(recorder), true, None) = (self.recorder, size.warm, &size.graph) {
-            size.graph = catching(|| Ok(recorder.record(pass)?)).ok();
+            match catching(|| Ok(recorder.record(pass)?)) {
+                Ok(graph) => size.graph = Some(graph),
+                Err(error) => self.capture_failure = Some(error.findings()[0].message.clone()),
+            }
             // The eager pass gives the same detections, and reports whatever is really wrong.
             self.recorder = size.graph.as_ref().map(|_| recorder);
         }

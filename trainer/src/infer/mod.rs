@@ -1,5 +1,6 @@
 //! A trained [`Model`] that predicts, validates and exports. This module knows nothing of training.
 
+mod coco_ids;
 mod detector;
 mod evaluate;
 mod export;
@@ -9,14 +10,15 @@ mod model;
 mod predict;
 mod select;
 mod stream;
+mod unseen;
 mod validate;
 
 pub use detector::Detector;
-pub use evaluate::{Evaluation, ReportData, caveats, evaluate, evaluate_among};
+pub use evaluate::{Evaluation, ReportData, evaluate, evaluate_among, refuse_nothing_to_score};
 pub use export::{ExportOptions, Exported};
 pub use formats::Format;
 pub use model::{DetectOptions, Model};
 pub use predict::{PredictOptions, Predicted};
 pub use select::Selection;
 pub use stream::Batching;
-pub use validate::Validation;
+pub use validate::{ValidateOptions, Validation};

@@ -7,8 +7,10 @@ use crate::error::catching;
 use crate::infer::{Batching, Detector, Selection};
 use crate::runtime::Hardware;
 use crate::{Code, Result};
+use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::Image;
+use plumbline_vision::tiling::Tiling;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -22,9 +24,10 @@ pub struct DetectOptions {
     pub batch: usize,
     /// Use the one-to-many branch and NMS, instead of the NMS-free branch.
     pub nms: bool,
-    /// The most detections in one image, or tile.
-    pub max_detections: usize,
-    /// Cut each image into squares of this many pixels a side, and merge their detections.
+    /// The most detections in one image, or tile. With `None` the cap follows the labels.
+    pub max_detections: Option<usize>,
+    /// Cut each image into squares of this many pixels a side, and join their detections. With `None`, this is done
+    /// only if the model was trained on tiles and an image is larger than those.
     pub tile: Option<u32>,
     /// The pixels that neighbouring tiles share. `None` is half a tile.
     pub overlap: Option<u32>,
@@ -32,17 +35,18 @@ pub struct DetectOptions {
 
 impl Default for DetectOptions {
     fn default() -> Self {
-        Self { device: None, batch: 8, nms: false, max_detections: 300, tile: None, overlap: None }
+        Self { device: None, batch: 8, nms: false, max_detections: None, tile: None, overlap: None }
     }
 }
 
 /// A trained detector.
 ///
 /// ```no_run
-/// use plumbline_trainer::{ExportOptions, Image, Model};
+/// use plumbline_trainer::{ExportOptions, Model};
 ///
 /// let mut model = Model::load("runs/ships/best.safetensors")?;
-/// for found in model.predict(&Image::read("harbour.jpg".as_ref())?, 0.25)? {
+/// let image = model.read_image("harbour.jpg")?;
+/// for found in model.predict(&image, 0.25)? {
 ///     println!("{} {:.2} {:?}", model.classes()[found.class], found.score, found.shape.corners());
 /// }
 /// println!("mAP50 {}", model.validate("ships", None, |_| {})?.metrics()["map50"]);
@@ -64,9 +68,9 @@ impl Model {
 
     /// Like [`Model::load`], with other options than the defaults.
     pub fn load_with(path: impl AsRef<Path>, options: DetectOptions) -> Result<Self> {
-        if options.batch == 0 || options.max_detections == 0 {
+        if options.batch == 0 || options.max_detections == Some(0) {
             let message = "`batch` and `max_detections` cannot be 0";
-            return Err(plumbline_findings::Finding::error(Code::SettingValue, message, "use 1 or more").into());
+            return Err(Finding::error(Code::SettingValue, message, "use 1 or more").into());
         }
         Ok(Self { checkpoint: Checkpoint::read(path.as_ref())?, options, loaded: None })
     }
@@ -86,10 +90,16 @@ impl Model {
         self.checkpoint.config.data.size
     }
 
+    /// Reads an image file as the model expects it: one of more than 8 bits is scaled as the training images were.
+    pub fn read_image(&self, path: impl AsRef<Path>) -> Result<Image> {
+        Ok(self.checkpoint.header.preprocessing.read(path.as_ref())?)
+    }
+
     /// The detections that score at least `min_score`, best first, in the image's own pixels.
     pub fn predict(&mut self, image: &Image, min_score: f64) -> Result<Vec<Detection>> {
         let (image, mut detections) = (Arc::new(image.clone()), Vec::new());
-        let (detector, batching) = self.detector(min_score)?;
+        let tiling = self.tiling_for(image.width.max(image.height), &mut Vec::new())?;
+        let (detector, batching) = self.detector(self.selection_for_predicting(min_score), tiling)?;
         let keep = |_, (), found| {
             detections = found;
             Ok(())
@@ -98,26 +108,60 @@ impl Model {
         Ok(detections)
     }
 
-    pub(super) fn detector(&mut self, min_score: f64) -> Result<(&mut Detector, Batching)> {
+    pub(super) fn selection_for_predicting(&self, min_score: f64) -> Selection {
+        let objects = self.checkpoint.header.training_set.as_ref().map_or(0, |trained| trained.max_objects);
+        Selection::for_predicting(self.options.nms, min_score, objects).capped_at(self.options.max_detections)
+    }
+
+    /// How to cut images of up to `longest_side` pixels, if at all.
+    pub(super) fn tiling_for(&self, longest_side: u32, findings: &mut Vec<Finding>) -> Result<Option<Tiling>> {
+        if let Some(side) = self.options.tile {
+            return tiling(side, self.options.overlap).map(Some);
+        }
+        let (trained, size) = (self.checkpoint.header.training_set.as_ref(), self.size() as u32);
+        let side = trained.map_or(size, |trained| trained.longest_side).max(32);
+        if trained.is_some_and(|trained| trained.tiles) && longest_side > side {
+            let message =
+                format!("the model was trained on tiles of {side} pixels, so larger images are cut into such tiles");
+            findings.push(Finding::note(Code::ImageScale, message, "--tile sets another size"));
+            return tiling(side, None).map(Some);
+        }
+        // A larger image may show the same scene more finely, or a wider one. Only the user knows which.
+        if longest_side > 2 * side.max(size) {
+            let known = trained
+                .map_or(format!("the model's input has {size}"), |_| format!("the training images had up to {side}"));
+            let message = format!(
+                "images of up to {longest_side} pixels are shrunk whole, and {known}, so small objects may be missed"
+            );
+            let help = format!("if objects have about as many pixels as in the training images, add --tile {side}");
+            findings.push(Finding::warning(Code::ImageScale, message, help));
+        }
+        Ok(None)
+    }
+
+    pub(super) fn detector(
+        &mut self,
+        selection: Selection,
+        tiling: Option<Tiling>,
+    ) -> Result<(&mut Detector, Batching)> {
         let loaded = match self.loaded.take() {
             Some(loaded) => loaded,
             None => catching(|| self.load_on_device())?,
         };
         let (detector, batching) = self.loaded.insert(loaded);
-        detector.selection.min_score = min_score;
-        Ok((detector, *batching))
+        (detector.selection, detector.times_capped) = (selection, 0);
+        Ok((detector, Batching { tiling, ..*batching }))
     }
 
     fn load_on_device(&self) -> Result<(Detector, Batching)> {
-        let DetectOptions { device, batch, nms, max_detections, tile, overlap } = self.options;
-        let tiling = tile.map(|side| tiling(side, overlap)).transpose()?;
+        let DetectOptions { device, batch, nms, .. } = self.options;
         // bf16 and our kernels are used only if the run allowed them, so that validating repeats the run's own figures.
         let config = &self.checkpoint.config;
         let precision = (config.trainer.precision == Precision::Fp32).then_some(Precision::Fp32);
         let kernels = config.model.kernels.0.filter(|&kernels| kernels == KernelChoice::Plain);
         let hardware = Hardware::open(device, precision)?.with_kernels(kernels);
         plumbline_accel::set_deterministic(true)?;
-        let detector = Detector::load(&self.checkpoint, &hardware, Selection { nms, min_score: 0.0, max_detections })?;
-        Ok((detector, Batching { batch, workers: hardware.default_workers(), tiling }))
+        let detector = Detector::load(&self.checkpoint, &hardware, Selection::for_scoring(nms, 0))?;
+        Ok((detector, Batching { batch, workers: hardware.default_workers(), tiling: None }))
     }
 }

@@ -1,8 +1,9 @@
 //! Predicting on image files, and writing the results to a folder.
 
-use super::formats::ImageIds;
+use super::coco_ids::CocoIds;
 use crate::data::read_dataset;
 use crate::error::catching;
+use crate::files::Draft;
 use crate::files::{self, resolved};
 use crate::infer::{Format, Model};
 use crate::text::counted;
@@ -14,6 +15,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+const PICTURES: &str = "pictures";
+/// Results that lack some images go in this folder if they would replace earlier ones.
+const INCOMPLETE: &str = "incomplete";
+
 /// What [`Model::predict_files`] keeps and writes.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -24,7 +29,7 @@ pub struct PredictOptions {
     pub min_score: f64,
     /// Also write each image with its detections drawn, under `pictures/`.
     pub pictures: bool,
-    /// For COCO results: the data set whose image ids they should have.
+    /// For COCO results: the data set whose image and category ids they should have.
     pub data: Option<PathBuf>,
 }
 
@@ -52,7 +57,7 @@ pub struct Predicted {
 
 impl Model {
     /// Predicts on image files and on the images in folders. An image that cannot be read is reported to
-    /// `on_unreadable`, and the others are still done.
+    /// `on_unreadable`, and the others are still done. Earlier results are replaced only by complete new ones.
     pub fn predict_files(
         &mut self,
         sources: &[PathBuf],
@@ -60,55 +65,66 @@ impl Model {
         options: &PredictOptions,
         on_unreadable: impl Fn(&Finding) + Sync,
     ) -> Result<Predicted> {
-        let (schema, kind, cap) =
-            (self.checkpoint.header.schema.clone(), self.task().kind(), self.options.max_detections);
-        let (detector, batching) = self.detector(options.min_score)?;
-        let images = image::list(sources)?;
+        let (header, images) = (&self.checkpoint.header, image::list(sources)?);
+        let (schema, preprocessing, mut findings) = (header.schema.clone(), header.preprocessing, Vec::new());
         refuse_writing_among(&images, sources, out)?;
-        let mut ids = ImageIds::new();
+        let mut dataset = None;
         if let Some(data) = &options.data {
-            let (dataset, _) = read_dataset(data, Some(kind))?;
-            files::refuse_writing_into(&dataset, data, out)?;
-            let items = dataset.splits.into_iter().flat_map(|split| split.items);
-            ids = items.filter_map(|item| Some((item.image.file_name()?.to_owned(), item.id?))).collect();
+            files::refuse_writing_into(dataset.insert(read_dataset(data, Some(self.task().kind()))?.0), data, out)?;
         }
-        let mut writer = options.format.writer(out, &schema, &images, ids)?;
-        let pictures = options.pictures.then(|| out.join("pictures"));
-        if let Some(folder) = &pictures {
-            files::create_folder(folder)?;
-        }
+        let ids =
+            (options.format == Format::Coco).then(|| CocoIds::new(&images, &schema, dataset.as_ref())).transpose()?;
+        options.format.refuse_replacing_labels(out)?;
+        let longest_side = images.iter().filter_map(|path| image::size(path).ok()).flatten().max().unwrap_or(0);
+        let tiling = self.tiling_for(longest_side, &mut findings)?;
+        let (detector, batching) = self.detector(self.selection_for_predicting(options.min_score), tiling)?;
 
-        let (mut done, mut detections, mut capped, mut names) = (0, 0, 0, HashSet::new());
+        let draft = Draft::new(out)?;
+        let mut writer = options.format.writer(&draft.folder, &schema, &images, ids)?;
+        if options.pictures {
+            files::create_folder(&draft.folder.join(PICTURES))?;
+        }
+        let (mut done, mut detections, mut names) = (0, 0, HashSet::new());
         let record = |index: usize, image: Arc<Image>, found: Vec<Detection>| {
             let (path, mut image) = (&images[index], Arc::unwrap_or_clone(image));
             (done, detections) = (done + 1, detections + found.len());
-            capped += usize::from(batching.tiling.is_none() && found.len() == cap);
             writer.add(path, [image.width, image.height], &found)?;
-            if let Some(folder) = &pictures {
+            if options.pictures {
                 plumbline_vision::draw::detections(&mut image, &found, &schema.classes, schema.limbs());
-                image.write(&folder.join(picture_name(path, &mut names)))?;
+                image.write(&draft.folder.join(PICTURES).join(picture_name(path, &mut names)))?;
             }
             Ok(())
         };
-        let load = |index: usize| Ok(Image::read(&images[index]).map(Arc::new).inspect_err(&on_unreadable).ok());
+        let load = |index: usize| Ok(preprocessing.read(&images[index]).map(Arc::new).inspect_err(&on_unreadable).ok());
         catching(|| detector.detect_each(images.len(), batching, load, |image| image, record))
             .map_err(|error| error.at_batch(batching.batch))?;
-        let results = writer.finish()?.to_owned();
+        let results =
+            writer.finish()?.strip_prefix(&draft.folder).expect("the writer was given this folder").to_owned();
 
-        let mut findings = Vec::new();
+        let mut out = out.to_owned();
+        if done < images.len() {
+            let mut message =
+                format!("{} of {} images could not be read, and have no results", images.len() - done, images.len());
+            if draft.files()?.iter().any(|file| out.join(file).exists()) {
+                out.push(INCOMPLETE);
+                message += &format!(". The earlier results are kept, and the new ones are in {}", out.display());
+            }
+            findings.push(Finding::error(Code::ImagesSkipped, message, "see the findings above"));
+        }
+        draft.publish(&out)?;
+
+        findings.extend(detector.take_capture_failure());
         if detections == 0 && done > 0 && options.min_score > 0.0 {
             let message = format!("nothing scored {} or more", options.min_score);
             findings.push(Finding::note(Code::NoDetections, message, "lower --conf"));
         }
-        if capped > 0 {
-            let message = format!("{} reached the cap of {cap} detections", counted(capped, "image"));
-            findings.push(Finding::warning(Code::DetectionCap, message, "raise --conf or --max-detections"));
+        if detector.times_capped > 0 {
+            let capped = counted(detector.times_capped, if tiling.is_some() { "tile" } else { "image" });
+            let message = format!("{capped} reached the cap of {} detections", detector.selection.max_detections);
+            findings.push(Finding::warning(Code::DetectionCap, message, "raise --max-detections, or leave it out"));
         }
-        if done < images.len() {
-            let message =
-                format!("{} of {} images could not be read, and have no results", images.len() - done, images.len());
-            findings.push(Finding::error(Code::ImagesSkipped, message, "see the findings above"));
-        }
+        let (results, pictures) =
+            (out.join(results).components().collect(), options.pictures.then(|| out.join(PICTURES)));
         Ok(Predicted { images: done, detections, results, pictures, findings })
     }
 }
@@ -125,7 +141,7 @@ fn refuse_writing_among(images: &[PathBuf], sources: &[PathBuf], out: &Path) -> 
     let out = resolved(out);
     let inside_a_source = sources.iter().any(|source| out.starts_with(resolved(source)));
     let folders: HashSet<_> = images.iter().filter_map(|image| image.parent()).collect();
-    if inside_a_source || folders.into_iter().any(|folder| resolved(folder) == out.join("pictures")) {
+    if inside_a_source || folders.into_iter().any(|folder| resolved(folder) == out.join(PICTURES)) {
         return Err(Finding::error(
             Code::OutInData,
             "the results would lie among the images",

@@ -4,6 +4,7 @@ use crate::data::{Letterbox, prefetch};
 use crate::runtime::values;
 use crate::tasks::{RawDetection, Task};
 use plumbline_vision::geometry::{self, Detection, Rect, Shape};
+use plumbline_vision::metrics::DETECTIONS_PER_OBJECT;
 use tch::{Kind, Tensor};
 
 const NMS_IOU: f64 = 0.7;
@@ -14,13 +15,55 @@ pub struct Selection {
     /// Read the one-to-many branch and suppress overlaps, rather than the one-to-one branch as it is.
     pub nms: bool,
     pub min_score: f64,
+    /// The cap on the detections in one image or tile.
     pub max_detections: usize,
+    /// Past this rank, a detection must also reach this score.
+    pub stricter_after: Option<(usize, f64)>,
 }
 
+/// The cap for images with up to 100 objects.
+const USUAL_CAP: usize = 300;
+
 impl Selection {
-    /// The selection that the metrics are defined on.
-    pub fn for_scoring(nms: bool) -> Self {
-        Self { nms, min_score: if nms { 0.001 } else { 0.0 }, max_detections: 300 }
+    /// The cap for images with up to this many objects.
+    pub fn cap_for(objects: usize) -> usize {
+        USUAL_CAP.max(DETECTIONS_PER_OBJECT * objects)
+    }
+
+    /// What the metrics are defined on, for images with up to this many objects.
+    pub fn for_scoring(nms: bool, objects: usize) -> Self {
+        // Or one dense image would fill the memory with thousands of worthless detections for every other image.
+        let stricter_after = Some((USUAL_CAP, 0.001));
+        Self { nms, min_score: if nms { 0.001 } else { 0.0 }, max_detections: Self::cap_for(objects), stricter_after }
+    }
+
+    /// Nothing tells how many objects a new image has. So the cap that suits the training set's `objects` applies
+    /// only to weak detections, and every confident one is kept.
+    pub fn for_predicting(nms: bool, min_score: f64, objects: usize) -> Self {
+        Self { nms, min_score, max_detections: usize::MAX, stricter_after: Some((Self::cap_for(objects), 0.25)) }
+    }
+
+    /// With the cap that the user has set, if any.
+    pub fn capped_at(self, cap: Option<usize>) -> Self {
+        cap.map_or(self, |max_detections| Self { max_detections, stricter_after: None, ..self })
+    }
+
+    /// How many of the best anchors to fetch, from each anchor's logit: (batch, anchors, 1).
+    fn anchors_needed(&self, logit: &Tensor) -> usize {
+        let anchors = logit.size()[1] as usize;
+        let needed = match self.stricter_after {
+            _ if self.nms => return anchors,
+            Some((rank, score)) if rank < self.max_detections => {
+                let confident = logit.sigmoid().ge(score).sum_dim_intlist(1, false, Kind::Int64).max();
+                rank.max(confident.int64_value(&[]) as usize)
+            }
+            _ => self.max_detections,
+        };
+        needed.min(self.max_detections).min(anchors)
+    }
+
+    fn keeps(&self, rank: usize, score: f64) -> bool {
+        self.stricter_after.is_none_or(|(first, least)| rank < first || score >= least)
     }
 }
 
@@ -35,9 +78,8 @@ impl Selector<'_> {
     /// For each image, its detections by falling score, in the original's pixels.
     pub fn select(&self, outputs: &[Tensor], letterboxes: &[Letterbox]) -> Vec<Vec<Detection>> {
         let (per_anchor, shared) = outputs.split_at(self.task.head().branch_stems().len());
-        let anchors = self.anchors.len() / 3;
-        let count = if self.selection.nms { anchors } else { self.selection.max_detections.min(anchors) };
         let (logit, class) = per_anchor[0].max_dim(2, true);
+        let count = self.selection.anchors_needed(&logit);
         let (_, anchor) = logit.topk(count as i64, 1, true, true);
         // One gather fetches all columns: score, class, distances, and the task's own outputs.
         let mut columns = vec![logit.sigmoid(), class.to_kind(Kind::Float)];
@@ -61,11 +103,23 @@ impl Selector<'_> {
         shared: &'a [f32],
         letterbox: Letterbox,
     ) -> Vec<Detection> {
-        let confident = rows.filter(|(row, _)| f64::from(row[0]) >= self.selection.min_score);
+        let Selection { nms, min_score, .. } = self.selection;
+        let wanted = |rank, score| score >= min_score && (nms || self.selection.keeps(rank, score));
+        let confident = rows.enumerate().filter(|(rank, (row, _))| wanted(*rank, row[0].into())).map(|(_, row)| row);
         let mut found: Vec<_> =
             confident.filter_map(|(row, &anchor)| self.decode(row, anchor as usize, shared, letterbox)).collect();
-        if self.selection.nms {
-            found = geometry::suppress_by(found, |(detection, _)| detection, NMS_IOU, self.selection.max_detections);
+        if nms {
+            // Every survivor past the stricter rank is a confident candidate, which bounds their number.
+            let confident =
+                found.iter().filter(|(detection, _)| self.selection.keeps(usize::MAX, detection.score)).count();
+            let most = self.selection.stricter_after.map_or(usize::MAX, |(rank, _)| rank.max(confident));
+            let most = most.min(self.selection.max_detections);
+            found = geometry::suppress_by(found, |(detection, _)| detection, NMS_IOU, most);
+            let kept = found
+                .iter()
+                .enumerate()
+                .take_while(|(rank, (detection, _))| self.selection.keeps(*rank, detection.score));
+            found.truncate(kept.count());
         }
         found.iter_mut().for_each(|(detection, raw)| self.task.complete(detection, raw));
         found.into_iter().map(|(detection, _)| detection).collect()
@@ -113,7 +167,7 @@ mod tests {
 
     /// Detections in a 128 × 64 image at size 64, where only these anchors (index, class, logit, distances, angle) fire.
     fn selected(task: TaskName, nms: bool, firing: &[(i64, i64, f64, [f32; 4], f64)]) -> Vec<Detection> {
-        let (task, selection) = (published(task), Selection { nms, min_score: 0.25, max_detections: 300 });
+        let (task, selection) = (published(task), Selection::for_predicting(nms, 0.25, 0));
         let selector = Selector { task: &*task, anchors: &values(&anchors(64, Device::Cpu)), selection };
         let outputs = [(2, -9.0), (4, 1.0), (if task.extra().is_some() { 20 } else { 1 }, 0.0)]
             .map(|(width, value)| Tensor::full([1, 84, width], value, FLOAT_CPU));

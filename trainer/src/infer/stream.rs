@@ -2,12 +2,12 @@
 
 use crate::Result;
 use crate::config::RunConfig;
-use crate::data::{letterboxed, prefetch};
+use crate::data::{Letterbox, prefetch};
 use crate::infer::Detector;
 use crate::runtime::Shard;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::Image;
-use plumbline_vision::tiling::Tiling;
+use plumbline_vision::tiling::{self, Tiling};
 use std::sync::Arc;
 
 /// How images are loaded and grouped for inference.
@@ -46,38 +46,44 @@ impl Detector {
                 record(index, keep(image), found)
             });
         }
-        let side = self.side;
+        let (side, preprocessing) = (self.side, self.preprocessing);
+        let prepare = |index| Ok(load(index)?.map(|image| (preprocessing.letterboxed(&image, side), keep(image))));
+        self.detect_prepared(count, batching, prepare, record)
+    }
+
+    /// Like [`Detector::detect_each`], for whole images that `prepare` has letterboxed.
+    pub(super) fn detect_prepared<Kept: Send>(
+        &mut self,
+        count: usize,
+        batching: Batching,
+        prepare: impl Fn(usize) -> Result<Option<((Vec<u8>, Letterbox), Kept)>> + Sync,
+        mut record: impl FnMut(usize, Kept, Vec<Detection>) -> Result<()>,
+    ) -> Result<()> {
         std::thread::scope(|scope| {
-            let prepare = |index| Ok(load(index)?.map(|image| (letterboxed(&image, side), (index, keep(image)))));
+            let numbered = |index| Ok(prepare(index)?.map(|(input, kept)| (input, (index, kept))));
             let mut prepared =
-                prefetch(scope, 0..count, batching.workers, 2 * batching.batch, prepare).filter_map(Result::transpose);
+                prefetch(scope, 0..count, batching.workers, 2 * batching.batch, numbered).filter_map(Result::transpose);
             loop {
                 let (inputs, originals): (Vec<_>, Vec<_>) =
                     prepared.by_ref().take(batching.batch).collect::<Result<_>>()?;
                 if inputs.is_empty() {
                     return Ok(());
                 }
-                for ((index, image), found) in originals.into_iter().zip(self.detect(&inputs)?) {
-                    record(index, image, found)?;
+                for ((index, kept), found) in originals.into_iter().zip(self.detect(&inputs)?) {
+                    record(index, kept, found)?;
                 }
             }
         })
     }
 
     fn detect_in_tiles(&mut self, image: &Image, tiling: Tiling, batching: Batching) -> Result<Vec<Detection>> {
-        let (tiles, side, mut all) = (tiling.tiles(image.width, image.height), self.side, Vec::new());
-        std::thread::scope(|scope| -> Result<()> {
-            let prepare = |index: usize| letterboxed(&tiles[index].crop(image), side);
-            let mut inputs = prefetch(scope, 0..tiles.len(), batching.workers, batching.batch, prepare);
-            for batch in tiles.chunks(batching.batch) {
-                let found = self.detect(&inputs.by_ref().take(batch.len()).collect::<Vec<_>>())?;
-                for (tile, found) in batch.iter().zip(found) {
-                    all.extend(found.into_iter().filter_map(|detection| tile.keep(detection)));
-                }
-            }
+        let (tiles, side, preprocessing) = (tiling.tiles(image.width, image.height), self.side, self.preprocessing);
+        let prepare = |index: usize| Ok(Some((preprocessing.letterboxed(&tiles[index].crop(image), side), ())));
+        let mut by_tile = Vec::new();
+        self.detect_prepared(tiles.len(), batching, prepare, |_, (), found| {
+            by_tile.push(found);
             Ok(())
         })?;
-        all.sort_by(|a, b| b.score.total_cmp(&a.score));
-        Ok(all)
+        Ok(tiling::join(&tiles, by_tile))
     }
 }

@@ -1,24 +1,37 @@
 //! Scoring a model on a data set.
 
-use super::evaluate::{caveats, evaluate};
-use crate::checkpoint::Checkpoint;
-use crate::config::{Auto, DataSettings};
-use crate::data::{LabelSchema, Sources, Splits, fingerprint, read_dataset};
+use super::evaluate::{evaluate, refuse_nothing_to_score};
+use super::unseen::{Chosen, choose_images};
+use crate::data::{Datasets, LabelSchema, Sources, objects_in};
 use crate::error::catching;
 use crate::infer::{Evaluation, Model, ReportData, Selection};
 use crate::tasks::{Metric, metrics_of};
 use crate::{Code, Result, files};
 use plumbline_findings::Finding;
-use plumbline_vision::dataset::{Dataset, Item};
+use plumbline_vision::dataset::Item;
+use plumbline_vision::merge;
 use plumbline_vision::metrics::Scores;
 use serde_json::json;
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// Which images [`Model::validate_with`] scores.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ValidateOptions {
+    /// `train`, `val` or `test`. `None` takes `val`, else `test`, else all images.
+    pub split: Option<String>,
+    /// Also score the images that the model was trained on. Naming the split `train` does that too.
+    pub include_trained: bool,
+}
 
 /// A model's scores on one split of a data set.
 pub struct Validation<'a> {
     model: &'a Model,
     split: String,
+    held_out: bool,
+    left_out: usize,
+    tiled: bool,
     /// The model's classes, followed by those that only the data has.
     schema: LabelSchema,
     sources: Sources,
@@ -26,29 +39,83 @@ pub struct Validation<'a> {
 }
 
 impl Model {
-    /// Scores the model on a split of the data set at `data`. Without a `split`, it takes the one that a fit validates
-    /// on; of new data that has no splits, it takes all. Notes and warnings go to `on_finding`.
+    /// Scores the model on a split of the data set at `data`, leaving out the images that it was trained on.
+    /// Without a `split`, it takes `val`, else `test`, else all images. Notes and warnings go to `on_finding`.
     pub fn validate(
         &mut self,
         data: impl AsRef<Path>,
         split: Option<&str>,
         on_finding: impl FnMut(&Finding),
     ) -> Result<Validation<'_>> {
-        let (data, min_score) = (data.as_ref(), Selection::for_scoring(self.options.nms).min_score);
-        let (dataset, mut findings) = read_dataset(data, Some(self.task().kind()))?;
-        let (mut items, split) = choose_images(&self.checkpoint, &dataset, data, split, &mut findings)?;
-        self.detector(min_score)?.0.task.check_data(&dataset)?;
-        let classes = match_classes(self.classes(), &dataset.classes, &mut items, &mut findings)?;
-
-        let (detector, batching) = self.detector(min_score)?;
-        findings.extend(caveats(detector, &items).filter(|_| batching.tiling.is_none()));
-        findings.iter().for_each(on_finding);
-        let sources = Sources::uncached(items);
-        let evaluation = catching(|| evaluate(detector, &sources, classes.len(), batching))
-            .map_err(|error| error.at_batch(batching.batch))?;
-        let schema = LabelSchema { classes, ..self.checkpoint.header.schema.clone() };
-        Ok(Validation { model: self, split, schema, sources, evaluation })
+        let options = ValidateOptions { split: split.map(str::to_owned), include_trained: false };
+        self.validate_with(&[data.as_ref().to_owned()], &options, on_finding)
     }
+
+    /// Like [`Model::validate`], on the images of one or more data sets together.
+    pub fn validate_with(
+        &mut self,
+        data: &[PathBuf],
+        options: &ValidateOptions,
+        mut on_finding: impl FnMut(&Finding),
+    ) -> Result<Validation<'_>> {
+        let (mut datasets, mut findings) = Datasets::read(data, Some(self.task().kind()))?;
+        let trained_on = self.checkpoint.trained_on(&datasets)?;
+        let schema = self.match_names(&mut datasets)?;
+        let Chosen { items, split, held_out, left_out } =
+            choose_images(&datasets, &trained_on, options.split.as_deref(), options.include_trained, &mut findings)?;
+        refuse_nothing_to_score(&items, &split)?;
+        findings.extend(unknown_classes(&items, &schema.classes, self.classes().len()));
+
+        let longest_side = items.iter().map(|item| item.width.max(item.height)).max().unwrap_or(0);
+        let tiling = self.tiling_for(longest_side, &mut findings)?;
+        let objects = |item: &Item| tiling.map_or_else(|| objects_in(item), |tiling| tiling.most_objects(item));
+        let objects = items.iter().map(objects).max().unwrap_or(0);
+        let selection = Selection::for_scoring(self.options.nms, objects).capped_at(self.options.max_detections);
+        if objects > selection.max_detections {
+            let message = format!(
+                "the cap of {} detections is below the {objects} objects of one image or tile",
+                selection.max_detections
+            );
+            findings.push(Finding::warning(Code::DetectionCap, message, "leave --max-detections out"));
+        }
+        findings.iter().for_each(&mut on_finding);
+
+        let sources = Sources::uncached(items, self.checkpoint.header.preprocessing);
+        let (detector, batching) = self.detector(selection, tiling)?;
+        let evaluation = catching(|| evaluate(detector, &sources, schema.classes.len(), batching))
+            .map_err(|error| error.at_batch(batching.batch))?;
+        detector.take_capture_failure().iter().for_each(on_finding);
+        Ok(Validation { model: self, split, held_out, left_out, tiled: tiling.is_some(), schema, sources, evaluation })
+    }
+
+    /// Renumbers the labels' classes and keypoints as the model's of the same names.
+    fn match_names(&self, datasets: &mut Datasets) -> Result<LabelSchema> {
+        let (trained, labelled) = (&self.checkpoint.header.schema, &datasets.sets[0].classes);
+        if !labelled.iter().any(|name| trained.classes.contains(name)) {
+            let message = format!("the checkpoint knows none of these classes: {}", labelled.join(", "));
+            let help = format!("the checkpoint's classes are: {}", trained.classes.join(", "));
+            return Err(Finding::error(Code::Classes, message, help).into());
+        }
+        for (dataset, path) in datasets.sets.iter_mut().zip(&datasets.paths) {
+            merge::align_classes(dataset, &trained.classes);
+            if let Some(skeleton) = &trained.skeleton {
+                let help = format!("the checkpoint's keypoints are: {}", skeleton.names.join(", "));
+                merge::align_keypoints(dataset, &skeleton.names)
+                    .map_err(|difference| Finding::error(Code::Classes, difference, help).in_file(path))?;
+            }
+        }
+        Ok(LabelSchema { classes: datasets.sets[0].classes.clone(), ..trained.clone() })
+    }
+}
+
+/// A warning about the classes from `known` on that have objects.
+fn unknown_classes(items: &[Item], classes: &[String], known: usize) -> Option<Finding> {
+    let labelled = items.iter().flat_map(|item| &item.objects).map(|object| object.class);
+    let unknown = BTreeSet::from_iter(labelled.filter(|&class| class >= known));
+    let names = Vec::from_iter(unknown.iter().map(|&class| classes[class].as_str())).join(", ");
+    let help = format!("the checkpoint's classes are: {}", classes[..known].join(", "));
+    let message = format!("objects of these classes count as missed: {names}");
+    (!unknown.is_empty()).then(|| Finding::warning(Code::Classes, message, help))
 }
 
 impl Validation<'_> {
@@ -79,18 +146,22 @@ impl Validation<'_> {
 
     fn protocol(&self, result: &Metric) -> String {
         let options = &self.model.options;
-        let merged = if options.tile.is_some() { ", tiles merged to whole images" } else { "" };
-        format!("{}, {} NMS{merged}", result.protocol, if options.nms { "with" } else { "without" })
+        let merged = if self.tiled { ", tiles merged to whole images" } else { "" };
+        format!("{}, {} NMS{merged}", self.evaluation.protocol(result), if options.nms { "with" } else { "without" })
     }
 
     /// What `plumb-train val --json` prints.
     pub fn to_json(&self) -> serde_json::Value {
         let mut report = json!({"format": 1, "split": self.split, "images": self.images(), "metrics": self.metrics()});
+        report["held_out"] = self.held_out.into();
+        report["trained_on_and_left_out"] = self.left_out.into();
+        report["max_detections"] = self.evaluation.max_detections.into();
         for result @ Metric { prefix, scores, .. } in &self.evaluation.results {
             let per_class = scores.classes.iter().map(|class| {
                 json!({"name": self.classes()[class.class], "objects": class.objects, "ap50": class.ap50, "ap50_95": class.ap50_95})
             });
             report[format!("{prefix}protocol")] = self.protocol(result).into();
+            report[format!("{prefix}max_detections_per_class")] = scores.max_detections.into();
             report[format!("{prefix}map50")] = scores.map50.into();
             report[format!("{prefix}map50_95")] = scores.map50_95.into();
             report[format!("{prefix}classes")] = per_class.collect();
@@ -101,7 +172,8 @@ impl Validation<'_> {
     pub(crate) fn report_data(&self) -> ReportData<'_> {
         let checkpoint = &self.model.checkpoint;
         ReportData {
-            title: &checkpoint.path,
+            title: files::last_name(&checkpoint.path),
+            weights: "the checkpoint's averaged weights".to_owned(),
             evaluation: &self.evaluation,
             split: &self.split,
             sources: &self.sources,
@@ -110,85 +182,4 @@ impl Validation<'_> {
             epochs: checkpoint.header.progress.as_ref().map_or(&[], |progress| &progress.epochs),
         }
     }
-}
-
-/// The images to score, and the name of their split.
-fn choose_images(
-    checkpoint: &Checkpoint,
-    dataset: &Dataset,
-    path: &Path,
-    split: Option<&str>,
-    findings: &mut Vec<Finding>,
-) -> Result<(Vec<Item>, String)> {
-    if let Some(name) = split {
-        return Ok(named_split(dataset, name).map_err(|finding| finding.in_file(path))?);
-    }
-    // This data is not the run's own and has no split to choose, so none of it was trained on.
-    if let [only] = &dataset.splits[..]
-        && !is_the_runs_own(checkpoint, dataset, path)
-    {
-        return Ok((only.items.clone(), only.name.clone()));
-    }
-    // The run's own limit on training images decides which of them it held out.
-    let settings = DataSettings { val_limit: Auto(None), ..checkpoint.config.data.clone() };
-    let splits = Splits::choose(dataset, &settings, findings);
-    Ok((splits.validation, splits.validation_name))
-}
-
-/// Whether this is the data set that the run trained on. It is known by its path or, if it has moved, by its contents.
-fn is_the_runs_own(checkpoint: &Checkpoint, dataset: &Dataset, path: &Path) -> bool {
-    let Splits { train, validation, .. } = Splits::choose(dataset, &checkpoint.config.data, &mut Vec::new());
-    checkpoint.config.data.path == files::resolved(path)
-        || checkpoint
-            .header
-            .data_sha256()
-            .is_some_and(|digest| digest == fingerprint(&LabelSchema::of(dataset), train.iter().chain(&validation)))
-}
-
-fn named_split(dataset: &Dataset, name: &str) -> std::result::Result<(Vec<Item>, String), Finding> {
-    dataset.split(&name.to_lowercase()).map(|split| (split.items.clone(), split.name.clone())).ok_or_else(|| {
-        let names: Vec<_> = dataset.splits.iter().map(|split| split.name.as_str()).collect();
-        Finding::error(
-            Code::NoSplit,
-            format!("there is no labelled split `{name}`"),
-            format!("use one of {}", names.join(", ")),
-        )
-    })
-}
-
-/// Renumbers the labels by class name, since two exports of one data set may order the classes differently.
-/// Returns the checkpoint's classes, followed by those that only the data has.
-fn match_classes(
-    trained: &[String],
-    labelled: &[String],
-    items: &mut [Item],
-    findings: &mut Vec<Finding>,
-) -> Result<Vec<String>> {
-    let mut classes = trained.to_vec();
-    let mut id_of = |name: &String| {
-        classes.iter().position(|known| known == name).unwrap_or_else(|| {
-            classes.push(name.clone());
-            classes.len() - 1
-        })
-    };
-    let ids: Vec<_> = labelled.iter().map(&mut id_of).collect();
-    items.iter_mut().flat_map(|item| &mut item.objects).for_each(|object| object.class = ids[object.class]);
-    let (unknown, help) =
-        (classes[trained.len()..].join(", "), format!("the checkpoint's classes are: {}", trained.join(", ")));
-    if ids.iter().all(|&id| id >= trained.len()) {
-        return Err(Finding::error(
-            Code::Classes,
-            format!("the checkpoint knows none of these classes: {unknown}"),
-            help,
-        )
-        .into());
-    }
-    if !unknown.is_empty() {
-        findings.push(Finding::warning(
-            Code::Classes,
-            format!("objects of these classes count as missed: {unknown}"),
-            help,
-        ));
-    }
-    Ok(classes)
 }

@@ -1,7 +1,7 @@
 //! Which detections are right, by their boxes at an IoU of 0.5.
 
 use plumbline_vision::geometry::Detection;
-use plumbline_vision::metrics::Scored;
+use plumbline_vision::metrics::{Scored, Truth};
 use std::collections::BTreeMap;
 
 const MIN_IOU: f64 = 0.5;
@@ -42,13 +42,12 @@ fn pair(image: &Scored, min_score: f64, same_class: bool) -> (Vec<(&Detection, O
     let mut free: Vec<_> = image.truths.iter().filter(|truth| !truth.ignore).collect();
     let mut pairs = Vec::new();
     for detection in image.detections.iter().filter(|detection| detection.score >= min_score) {
-        let overlap = |truth: &plumbline_vision::metrics::Truth| {
-            if same_class && truth.class != detection.class { 0.0 } else { truth.shape.iou(&detection.shape) }
-        };
+        let may_match = |truth: &Truth| !same_class || truth.class == detection.class;
+        let overlap = |truth: &Truth| if may_match(truth) { truth.shape.iou(&detection.shape) } else { 0.0 };
         let candidates = free.iter().map(|truth| overlap(truth)).zip(0..).filter(|(overlap, _)| *overlap >= MIN_IOU);
         if let Some((_, index)) = candidates.max_by(|a, b| a.0.total_cmp(&b.0)) {
             pairs.push((detection, Some(free.swap_remove(index).class)));
-        } else if !image.truths.iter().any(|truth| truth.ignore && overlap(truth) >= MIN_IOU) {
+        } else if !image.truths.iter().any(|truth| may_match(truth) && truth.excuses(&detection.shape, MIN_IOU)) {
             pairs.push((detection, None));
         }
     }
@@ -99,7 +98,6 @@ impl Analysis {
 mod tests {
     use super::*;
     use plumbline_vision::geometry::{Rect, Shape};
-    use plumbline_vision::metrics::Truth;
 
     #[test]
     fn a_hit_a_duplicate_a_mix_up_a_miss_and_an_ignored_one() {

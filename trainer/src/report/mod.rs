@@ -44,7 +44,7 @@ impl Validation<'_> {
 
 impl ReportData<'_> {
     fn write(&self, path: &Path) -> Result<()> {
-        let (Evaluation { images, results }, names) = (self.evaluation, &self.schema.classes);
+        let (Evaluation { images, results, .. }, names) = (self.evaluation, &self.schema.classes);
         let analysis = Analysis::of(images);
         let curve = analysis.curve();
         let line = |name: &str, [x, y]: [usize; 2]| Line {
@@ -71,9 +71,9 @@ impl ReportData<'_> {
                 }
                 body {
                     h1 { (self.title.display()) }
-                    p { "Scored on " (counted(images.len(), "image")) " from " (self.split) "." }
+                    p { "Scored on " (counted(images.len(), "image")) " from " (self.split) ", with " (self.weights) "." }
                     @for result in results {
-                        p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", result.scores.map50, result.scores.map50_95)) } " (" (result.protocol) ")" }
+                        p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", result.scores.map50, result.scores.map50_95)) } " (" (self.evaluation.protocol(result)) ")" }
                     }
                     @if !self.epochs.is_empty() {
                         h2 { "Training" }
@@ -95,7 +95,7 @@ impl ReportData<'_> {
                     h2 { "Best images" }
                     div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
                     h2 { "Settings" }
-                    details { summary { "config.toml" } pre.scroll { (self.config.to_config().to_toml(false)) } }
+                    details { summary { "config.toml" } pre.scroll { (self.config.for_sharing().to_toml(false)) } }
                 }
             }
         };

@@ -124,11 +124,6 @@ pub trait Task: Labeller + TaskLoss {
         vec![detect::box_metric(images, classes)]
     }
 
-    /// Fails if the detector cannot be scored on this data set.
-    fn check_data(&self, _dataset: &Dataset) -> Result<(), Finding> {
-        Ok(())
-    }
-
     /// How the output called `name` starts from a checkpoint that was trained on `source`.
     fn reuse(&self, _name: &str, _source: &LabelSchema) -> Reuse {
         Reuse::Whole

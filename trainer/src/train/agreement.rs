@@ -38,7 +38,7 @@ pub fn on_data(run: &Run<'_, '_>) -> Facts {
         ("the number of training objects", objects.to_string()),
         ("the number of validation images", data.validation.items.len().to_string()),
         ("the number of classes", data.schema.classes.len().to_string()),
-        ("the digest of the data's file names, sizes and labels", format!("{:.12}", data.sha256)),
+        ("the digest of the data's file names, images and labels", format!("{:.12}", data.sha256)),
     ])
 }
 

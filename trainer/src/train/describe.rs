@@ -1,6 +1,7 @@
 //! A run in words, for its first lines and its summary.
 
 use super::run::Run;
+use crate::data::Role;
 use crate::model::Branch;
 use crate::runtime::Hardware;
 use crate::text::counted;
@@ -12,7 +13,10 @@ pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
     let objects: usize = data.train.items.iter().map(|item| item.objects.len()).sum();
     let (train, validation, classes) = (
         counted(data.train.items.len(), "training image"),
-        counted(data.validation.items.len(), "validation image"),
+        match data.role {
+            Role::Training => "0 validation images, so the scores are of training images".to_owned(),
+            _ => format!("{} from {}", counted(data.validation.items.len(), "validation image"), data.validation_name),
+        },
         data.schema.classes.len(),
     );
     let task = config.model.task;
@@ -24,9 +28,9 @@ pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
     let (millions, gflops) = (network.parameters.count() as f64 / 1e6, predicting.gflops(config.data.size));
     [
         format!(
-            "data     {train}, {}, classes: {classes}; {validation} from {}",
+            "data     {train}, {}, classes: {classes}; {validation}; cap of {} detections",
             counted(objects, "object"),
-            data.validation_name
+            run.detector.selection.max_detections
         ),
         format!(
             "network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs",

@@ -1,20 +1,22 @@
 //! A run's folder, and the thread that writes its checkpoints.
 
-use crate::checkpoint::{Epoch, Progress, Snapshot};
+use crate::checkpoint::{Epoch, Header, Progress, Snapshot};
 use crate::config::RunConfig;
-use crate::data::LabelSchema;
+use crate::files::Draft;
 use crate::infer::ReportData;
-use crate::train::Summary;
+use crate::train::{Start, Summary};
 use crate::{Code, Error, Result, files};
 use plumbline_findings::Finding;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub const CONFIG: &str = "config.toml";
 /// The file in a run's folder that holds the latest state.
 pub const LAST: &str = "last.safetensors";
-const BEST: &str = "best.safetensors";
+/// The file in a run's folder that holds the weights to use.
+pub const BEST: &str = "best.safetensors";
 const METRICS: &str = "metrics.jsonl";
 const SUMMARY: &str = "summary.json";
 /// The file in a run's folder that holds its report.
@@ -43,47 +45,53 @@ pub fn refuse_existing_run(path: &Path) -> Result<()> {
 pub struct RunFolder {
     path: PathBuf,
     config: String,
-    schema: LabelSchema,
+    header: Arc<Header>,
     reporter: &'static dyn Reporter,
+    /// Set while the folder still holds the run that this one replaces.
+    holds_old_run: bool,
+    /// The initial weights, until the first save. They may be the best.
+    initial: Option<Snapshot>,
     writing: Option<JoinHandle<Result<()>>>,
     _lock: File,
 }
 
 impl RunFolder {
-    pub fn lock(
-        path: &Path,
-        config: &RunConfig,
-        schema: &LabelSchema,
-        reporter: &'static dyn Reporter,
-    ) -> Result<Self> {
+    pub fn lock(path: &Path, config: &RunConfig, header: &Header, reporter: &'static dyn Reporter) -> Result<Self> {
         files::create_folder(path)?;
-        let lock = File::open(path).map_err(|cause| Error::io("open the folder", path, cause))?;
-        // Any other failure means that the file system has no locks. The run then goes on without one.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            let finding =
-                Finding::error(Code::RunBusy, "another process is training in this folder", "wait for it, or stop it");
-            return Err(finding.in_file(path).into());
-        }
+        let busy =
+            || Finding::error(Code::RunBusy, "another process is training in this folder", "wait for it, or stop it");
         Ok(Self {
             path: path.to_owned(),
             config: config.to_config().to_toml(false),
-            schema: schema.clone(),
+            header: Arc::new(header.clone()),
             reporter,
+            holds_old_run: false,
+            initial: None,
             writing: None,
-            _lock: lock,
+            _lock: files::lock(path, busy)?,
         })
     }
 
-    /// Removes a run's own files, and no others.
-    pub fn clear(&self) -> Result<()> {
-        let mut present = ALL.iter().map(|name| self.path.join(name)).filter(|file| file.exists());
-        present.try_for_each(|file| {
-            std::fs::remove_file(&file).map_err(|cause| Error::io("remove the file", &file, cause))
-        })
+    /// Writes the settings. A run that is being replaced stays whole until the first save, which writes them then.
+    pub fn begin(&mut self, start: Start) -> Result<()> {
+        if start == Start::Fresh {
+            // Checked again under the lock: another process may have started a run meanwhile.
+            refuse_existing_run(&self.path)?;
+        }
+        self.holds_old_run = start == Start::Replacing && refuse_existing_run(&self.path).is_err();
+        if self.holds_old_run {
+            Ok(())
+        } else {
+            files::write_atomically(&self.path.join(CONFIG), self.config.as_bytes())
+        }
     }
 
-    pub fn write_config(&self) -> Result<()> {
-        files::write_atomically(&self.path.join(CONFIG), self.config.as_bytes())
+    pub fn holds_old_run(&self) -> bool {
+        self.holds_old_run
+    }
+
+    pub fn keep_initial(&mut self, snapshot: Snapshot) {
+        self.initial = Some(snapshot);
     }
 
     /// Starts writing, once the previous write has ended.
@@ -92,18 +100,23 @@ impl RunFolder {
     /// the previous checkpoint and writes them again.
     pub fn save(&mut self, snapshot: Snapshot, progress: Progress, is_best: bool) -> Result<()> {
         self.wait()?;
-        let (path, config, schema) = (self.path.clone(), self.config.clone(), self.schema.clone());
-        let reporter = self.reporter;
+        let (path, config, header, reporter) =
+            (self.path.clone(), self.config.clone(), self.header.clone(), self.reporter);
+        let (initial, replaces) = (self.initial.take(), std::mem::take(&mut self.holds_old_run));
         self.writing = Some(std::thread::spawn(move || {
-            let tensors = snapshot.tensors();
+            let draft = replaces.then(|| Draft::new(&path)).transpose()?;
+            let (folder, tensors) = (draft.as_ref().map_or(&path, |draft| &draft.folder), snapshot.tensors());
             if is_best {
-                tensors.write_average(&path.join(BEST), config.clone(), schema.clone(), &progress)?;
+                tensors.write_average(&folder.join(BEST), &header)?;
+            } else if let Some(initial) = initial {
+                initial.tensors().write_average(&folder.join(BEST), &header)?;
             }
             let lines: String =
                 progress.epochs.iter().map(|epoch| serde_json::json!(epoch).to_string() + "\n").collect();
-            files::write_atomically(&path.join(METRICS), lines.as_bytes())?;
-            reporter.epochs_saved(&path, &progress.epochs)?;
-            tensors.write(&path.join(LAST), config, schema, progress)
+            files::write_atomically(&folder.join(METRICS), lines.as_bytes())?;
+            reporter.epochs_saved(folder, &progress.epochs)?;
+            tensors.write(&folder.join(LAST), &header, progress)?;
+            draft.map_or(Ok(()), |draft| replace_run(&path, draft, &config))
         }));
         Ok(())
     }
@@ -115,6 +128,15 @@ impl RunFolder {
     pub fn write_summary(&self, summary: &Summary) -> Result<()> {
         files::write_atomically(&self.path.join(SUMMARY), format!("{:#}\n", serde_json::json!(summary)).as_bytes())
     }
+}
+
+/// Puts the first files of a new run in the place of the old run's, and touches no other file.
+fn replace_run(path: &Path, draft: Draft, config: &str) -> Result<()> {
+    files::write_atomically(&draft.folder.join(CONFIG), config.as_bytes())?;
+    for name in ALL.iter().filter(|name| path.join(name).exists() && !draft.folder.join(name).exists()) {
+        std::fs::remove_file(path.join(name)).map_err(|cause| Error::io("remove the file", &path.join(name), cause))?;
+    }
+    draft.publish(path)
 }
 
 impl Drop for RunFolder {

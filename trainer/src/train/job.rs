@@ -2,13 +2,15 @@
 
 use super::describe::{describe, environment};
 use super::folder::{self, RunFolder};
+use super::prepare::Origin;
 use super::resume::resumable;
 use super::run::Run;
 use super::step::choose_capture;
 use super::{agreement, prepare, transfer};
 use crate::checkpoint::{Checkpoint, Progress};
 use crate::config::{Capture, Config};
-use crate::infer::{self, Detector, ReportData, Selection};
+use crate::data::{Role, objects_in};
+use crate::infer::{Detector, ReportData, Selection};
 use crate::loss::Objective;
 use crate::runtime::{Abandon, Hardware, Launch, Ranks};
 use crate::train::step::{Step, Work};
@@ -65,37 +67,40 @@ impl Job<'_> {
                 .in_file(&config.model.weights)
                 .into());
         }
-        let (config, data) = prepare::data(config, &hardware, &out, &mut say)?;
-        let folder = ranks.is_leader().then(|| RunFolder::lock(&out, &config, &data.schema, reporter)).transpose()?;
+        let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
+        let origin = checkpoint.as_ref().map(Origin::Resumed).or(source.as_ref().map(Origin::Weights));
+        let (config, data) = prepare::data(config, &hardware, &out, origin.unwrap_or(Origin::Random), &mut say)?;
+        let folder = ranks.is_leader().then(|| RunFolder::lock(&out, &config, &data.header, reporter)).transpose()?;
 
         let mut progress = Progress {
             data_sha256: data.sha256.clone(),
             own_objective: objective.is_some(),
             world_size: ranks.shard().count,
+            scores_only_reported: data.role != Role::Validation,
             ..Progress::default()
         };
-        let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
         if let Some(checkpoint) = &checkpoint {
-            progress = resumable(checkpoint, &config, &progress, &mut say)?;
+            progress = resumable(checkpoint, &config, &progress, data.manifest.as_ref(), &mut say)?;
         }
 
         let work = Work::new(&config, &data.schema, &hardware, objective.is_none());
+        let scores_initial_weights = source.is_some() && data.role == Role::Validation;
         if let Some(source) = source {
             say(&transfer::transfer(&source, &data.schema, &work));
         }
         let averages = [&work.state.average_weights, &work.state.average_statistics];
+        let objects = data.validation.items.iter().map(objects_in).max().unwrap_or(0);
         let detector = Detector::new(
             &config,
             work.task(),
             &work.engine.network,
             averages,
             &hardware,
-            Selection::for_scoring(false),
+            Selection::for_scoring(false, objects),
         )?;
-        infer::caveats(&detector, &data.validation.items).iter().for_each(say);
         let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
         let step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
-        let run = Run {
+        let mut run = Run {
             config: &config,
             data: &data,
             step,
@@ -112,14 +117,9 @@ impl Job<'_> {
         checkpoint.into_iter().try_for_each(|checkpoint| run.restore(&checkpoint))?;
         ranks.agree("data", || agreement::on_data(&run))?;
         ranks.agree("first state", || agreement::on_state(&run))?;
-        if let Some(folder) = &run.folder {
-            match start {
-                // Checked again under the lock: another process may have started a run meanwhile.
-                Start::Fresh => folder::refuse_existing_run(&out)?,
-                Start::Replacing => folder.clear()?,
-                Start::Resuming => {}
-            }
-            folder.write_config()?;
+        run.folder.as_mut().map_or(Ok(()), |folder| folder.begin(start))?;
+        if scores_initial_weights {
+            run.score_initial_weights()?;
         }
         complete(run, &hardware, &out, reporter)
     }
@@ -128,15 +128,16 @@ impl Job<'_> {
 /// Trains the remaining epochs, and writes the summary and the report.
 fn complete(mut run: Run<'_, '_>, hardware: &Hardware, out: &Path, reporter: &dyn Reporter) -> Result<Summary> {
     let (description, steps_done) = (describe(&run, hardware, out), run.steps_done());
-    let (steps, epochs_done) = (run.steps_per_epoch() * run.config.trainer.epochs, run.progress.epochs.len());
+    let steps = run.steps_per_epoch() * run.config.trainer.epochs;
     (run.listener)(Event::Started { description: &description, steps, steps_done });
 
     let finished = run.train()?;
-    if finished && run.progress.epochs.len() == epochs_done {
-        run.validate()?;
-    }
     run.ranks.agree("last state", || agreement::on_state(&run))?;
     run.ranks.disband()?;
+    if run.folder.as_ref().is_some_and(RunFolder::holds_old_run) {
+        let message = "stopped in the first epoch. Nothing was saved, and the folder still holds the earlier run";
+        return Err(Finding::error(Code::Interrupted, message, "run the same command to start again").into());
+    }
     if !finished {
         let message = format!("stopped after step {} of {steps}, and saved", run.steps_done());
         let devices = run.config.trainer.device.count();
@@ -144,13 +145,20 @@ fn complete(mut run: Run<'_, '_>, hardware: &Hardware, out: &Path, reporter: &dy
         let help = format!("continue with `plumb-train fit --resume {}`{how}", files::shell_word(out));
         return Err(Finding::error(Code::Interrupted, message, help).into());
     }
-    let summary =
-        Summary::new(&run.progress, run.state_sha256(), hardware.reserved_mib()?, environment(&run, hardware));
-    if let Some((folder, evaluation)) = run.folder.as_ref().zip(run.last_evaluation.as_ref()) {
+    let summary = Summary::new(
+        &run.progress,
+        run.data,
+        run.state_sha256(),
+        hardware.reserved_mib()?,
+        environment(&run, hardware),
+    );
+    if let Some(folder) = &run.folder {
         folder.write_summary(&summary)?;
+        let (evaluation, weights) = run.evaluate_best(&out.join(folder::BEST))?;
         let report = ReportData {
-            title: out,
-            evaluation,
+            title: files::last_name(&files::resolved(out)),
+            weights,
+            evaluation: &evaluation,
             split: &run.data.validation_name,
             sources: &run.data.validation,
             schema: &run.data.schema,

@@ -10,11 +10,13 @@ mod job;
 pub mod prepare;
 mod resume;
 mod run;
+mod scoring;
+mod statistics;
 pub mod step;
 mod summary;
 mod transfer;
 
 pub use event::Event;
-pub use folder::{CONFIG, EVENTS, LAST, REPORT, Reporter};
+pub use folder::{BEST, CONFIG, EVENTS, LAST, REPORT, Reporter};
 pub use job::{Job, Start};
 pub use summary::{Summary, median};

@@ -1,16 +1,21 @@
 //! Everything that can be checked before the first step. Nothing here writes.
 
-use crate::checkpoint::Checkpoint;
+use crate::checkpoint::{Checkpoint, Header, TrainedOn};
 use crate::config::{Config, Devices, RunConfig, TaskName};
-use crate::data::{self, Budget, DeviceCache, LabelSchema, Sources, Splits};
+use crate::data::{
+    self, Budget, Datasets, DeviceCache, Format1Splits, LabelSchema, Manifest, Preprocessing, Role, Sources, Splits,
+    TrainingSet,
+};
 use crate::files::{refuse_writing_into, resolved};
 use crate::graph::Network;
-use crate::infer::Batching;
+use crate::infer::{Batching, refuse_nothing_to_score};
 use crate::runtime::{Hardware, Ranks, host_memory};
 use crate::tasks::task_of;
 use crate::{Code, Error, Result, model};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Kind};
+use plumbline_vision::fingerprint::Fingerprint;
+use plumbline_vision::merge;
 use std::path::Path;
 
 /// A fit's data, read and decoded.
@@ -21,7 +26,47 @@ pub struct Data {
     pub resident: Option<DeviceCache>,
     pub validation: Sources,
     pub validation_name: String,
+    pub role: Role,
     pub sha256: String,
+    pub manifest: Option<Manifest>,
+    /// What every checkpoint of the run says about it.
+    pub header: Header,
+}
+
+/// Where a run's weights come from.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Random,
+    /// `model.weights`.
+    Weights(&'a Checkpoint),
+    /// The run's own last checkpoint.
+    Resumed(&'a Checkpoint),
+}
+
+impl<'a> Origin<'a> {
+    fn header(self) -> Option<&'a Header> {
+        match self {
+            Self::Random => None,
+            Self::Weights(checkpoint) | Self::Resumed(checkpoint) => Some(&checkpoint.header),
+        }
+    }
+
+    /// The images that the weights were trained on before this run began.
+    fn inherited_images(self, datasets: &Datasets, findings: &mut Vec<Finding>) -> Result<Vec<Fingerprint>> {
+        Ok(match self {
+            Self::Random => Vec::new(),
+            Self::Resumed(last) => last.header.training_set.as_ref().map(TrainingSet::inherited).unwrap_or_default(),
+            Self::Weights(checkpoint) => match checkpoint.trained_on(datasets)? {
+                TrainedOn::These(images) => images,
+                TrainedOn::ChangedData | TrainedOn::Unknown => {
+                    let message = "these weights are of format 1, which does not record its training images";
+                    let help = "if they were trained on some of this run's validation images, the scores are too high";
+                    findings.push(Finding::warning(Code::TrainedOn, message, help).in_file(&checkpoint.path));
+                    Vec::new()
+                }
+            },
+        })
+    }
 }
 
 /// Opens the device, and replaces the `auto`s that depend on the machine.
@@ -50,13 +95,14 @@ pub fn machine(config: &mut Config, ranks: &Ranks) -> Result<Hardware> {
     Ok(hardware)
 }
 
-/// Reads the checkpoint that a run starts from, if there is one, and takes its scale.
+/// Reads the checkpoint that a run starts from, if there is one, and takes its scale and input size.
 pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
     if config.model.weights.as_os_str().is_empty() {
         return Ok(None);
     }
     let source = Checkpoint::read(&config.model.weights)?;
     config.model.weights = resolved(&config.model.weights);
+    config.data.size.or_choose(source.config.data.size);
     let theirs = source.config.model.scale;
     let ours = config.model.scale.or_choose(theirs);
     if ours != theirs {
@@ -71,30 +117,79 @@ pub fn data(
     mut config: Config,
     hardware: &Hardware,
     out: &Path,
+    origin: Origin<'_>,
     say: &mut dyn FnMut(&Finding),
 ) -> Result<(RunConfig, Data)> {
-    let (dataset, mut findings) = data::read_dataset(&config.data.path, config.model.task.0.map(TaskName::kind))?;
-    config.data.path = resolved(&config.data.path);
-    refuse_writing_into(&dataset, &config.data.path, out)?;
-    fit_to_labels(&mut config, &dataset)?;
+    let paths = Vec::from_iter([&config.data.path].into_iter().chain(&config.data.more_paths).cloned());
+    let (mut datasets, mut findings) = Datasets::read(&paths, config.model.task.0.map(TaskName::kind))?;
+    datasets.iter().try_for_each(|(path, dataset)| refuse_writing_into(dataset, path, out))?;
+    config.set_data(resolved(&datasets.paths[0]));
+    datasets.paths[1..].iter().for_each(|path| config.add_data(resolved(path)));
+    let inherited = origin.inherited_images(&datasets, &mut findings)?;
+    // The outputs for keypoints can be kept only in the checkpoint's order. Other keypoints stay as they are.
+    if let Some(skeleton) = origin.header().and_then(|header| header.schema.skeleton.as_ref()) {
+        datasets.sets.iter_mut().for_each(|dataset| drop(merge::align_keypoints(dataset, &skeleton.names)));
+    }
+    fit_to_labels(&mut config, &datasets.sets[0])?;
     let config = config.resolve();
-    let schema = LabelSchema::of(&dataset);
+    let schema = LabelSchema::of(&datasets.sets[0]);
     let network = model::build(&config.model, task_of(&config, &schema).head());
     check_freeze(&config, &network, &mut findings)?;
+    findings.drain(..).for_each(|finding| say(&finding));
 
-    let Splits { train, validation, validation_name } = Splits::choose(&dataset, &config.data, &mut findings);
-    findings.extend(too_short(&config, train.len()));
-    findings.iter().for_each(say);
-    if train.iter().all(|item| item.objects.is_empty()) {
+    let (splits, sha256) = match origin {
+        Origin::Resumed(last) if last.header.manifest.is_none() => {
+            let old = Format1Splits::of(&datasets.sets[0], &config.data);
+            (old.resume(&datasets.paths[0], &mut findings)?, old.sha256)
+        }
+        _ => {
+            let splits = Splits::choose(&datasets, &config.data, &inherited, &mut findings)?;
+            let sha256 = splits.manifest.as_ref().map(|manifest| manifest.sha256(&schema)).unwrap_or_default();
+            (splits, sha256)
+        }
+    };
+    if splits.train.iter().all(|image| image.item.objects.is_empty()) {
         let help = "training needs a `train` split with labels; if --data.train_limit is set, raise it";
         return Err(Finding::error(Code::NoTrainingData, "there is no training image with an object", help)
             .in_file(&config.data.path)
             .into());
     }
-    if hardware.gpu.is_none() {
-        check_host_memory(&config, hardware, &network, train.len())?;
+    let preprocessing = match origin {
+        Origin::Resumed(last) => last.header.preprocessing,
+        _ => {
+            let initial = origin.header().map(|header| header.preprocessing.depth);
+            Preprocessing { depth: data::choose_depth(&splits.train, initial, &mut findings)?, ..Default::default() }
+        }
+    };
+    findings.extend(too_short(&config, splits.train.len()));
+    if config.trainer.patience.0.is_some() && splits.role != Role::Validation {
+        let message = "`trainer.patience` needs validation images, and there are none, so all epochs will run";
+        findings.push(Finding::warning(Code::Patience, message, "add a `val` split"));
     }
-    let sha256 = data::fingerprint(&schema, train.iter().chain(&validation));
+    findings.iter().for_each(say);
+    if hardware.gpu.is_none() {
+        check_host_memory(&config, hardware, &network, splits.train.len())?;
+    }
+
+    let training_set = TrainingSet::of(&splits, &inherited)?;
+    let Splits { train, validation, validation_name, role, manifest } = splits;
+    let header = Header::new(&config, schema.clone(), preprocessing, training_set, manifest.as_ref());
+    let [train, validation] = [train, validation]
+        .map(|images| Sources::uncached(images.into_iter().map(|image| image.item).collect(), preprocessing));
+    if !matches!(origin, Origin::Resumed(_)) {
+        refuse_nothing_to_score(&validation.items, &validation_name)?;
+    }
+    let (train, resident, validation) = cache(&config, hardware, train.for_training(&config.data), validation)?;
+    Ok((config, Data { schema, train, resident, validation, validation_name, role, sha256, manifest, header }))
+}
+
+/// Decodes as many images as the budgets hold, the training images first.
+fn cache(
+    config: &RunConfig,
+    hardware: &Hardware,
+    train: Sources,
+    validation: Sources,
+) -> Result<(Sources, Option<DeviceCache>, Sources)> {
     let mut host = Budget((config.data.cache_mib << 20) / hardware.ranks.on_machine().count);
     let resident = hardware.kernels.render.map(|_| match &hardware.gpu {
         Some(gpu) => {
@@ -104,14 +199,14 @@ pub fn data(
         // The CPU's memory is the host's.
         None => DeviceCache::new(&train, &mut host, hardware.device),
     });
-    let train = Sources::decoded(train, resident.as_ref(), &mut host)?;
+    let train = train.cached(resident.as_ref(), &mut host)?;
     let shard = hardware.ranks.shard();
-    let batch = Batching::of_rank(&config, shard).batch;
-    let validation = Sources::decoded_where(|index| shard.takes(index, batch), validation, None, &mut host)?;
-    Ok((config, Data { schema, train, resident, validation, validation_name, sha256 }))
+    let batch = Batching::of_rank(config, shard).batch;
+    let validation = validation.cached_for_scoring(|index| shard.takes(index, batch), config.data.size, &mut host)?;
+    Ok((train, resident, validation))
 }
 
-/// Under this many updates, random weights learn next to nothing, and the norms' statistics lag behind them.
+/// Under this many updates, random weights learn next to nothing.
 const FEWEST_UPDATES: usize = 100;
 
 fn too_short(config: &RunConfig, images: usize) -> Option<Finding> {

@@ -2,6 +2,7 @@
 
 use crate::checkpoint::{Checkpoint, Progress};
 use crate::config::RunConfig;
+use crate::data::Manifest;
 use crate::{Code, Result};
 use plumbline_findings::Finding;
 
@@ -10,6 +11,7 @@ pub fn resumable(
     checkpoint: &Checkpoint,
     config: &RunConfig,
     fresh: &Progress,
+    manifest: Option<&Manifest>,
     say: &mut dyn FnMut(&Finding),
 ) -> Result<Progress> {
     let refuse = |message: &str, help: &str| {
@@ -18,12 +20,16 @@ pub fn resumable(
     let Some(stored) = &checkpoint.header.progress else {
         return refuse("this checkpoint holds only the averaged weights", "put the run's own last.safetensors back");
     };
-    let differences = checkpoint.config.to_config().differences(&config.to_config());
+    let differences = checkpoint.config.for_sharing().differences(&config.for_sharing());
     if !differences.is_empty() {
         return refuse(&differences.join("; "), "resume with the run's own settings, or start a new run");
     }
     if stored.data_sha256 != fresh.data_sha256 {
-        return refuse("the images or labels have changed since the run began", "restore them, or start a new run");
+        let change = manifest.zip(checkpoint.header.manifest.as_ref()).and_then(|(now, then)| now.change_from(then));
+        let (change, file) = change.unwrap_or(("its classes, images or labels have changed".to_owned(), None));
+        let message = format!("the data is not what the run began with: {change}");
+        let finding = Finding::error(Code::CannotResume, message, "restore the data, or start a new run");
+        return Err(finding.in_file(file.unwrap_or_else(|| checkpoint.path.clone())).into());
     }
     if stored.own_objective != fresh.own_objective {
         return refuse("the run began with another objective", "resume it from the program that began it");
@@ -42,5 +48,10 @@ pub fn resumable(
             "the samples stay the same, but the norms see other groups of them, so the result will differ a little";
         say(&Finding::note(Code::MachineChanged, message, help));
     }
-    Ok(Progress { world_size: fresh.world_size, ..stored.clone() })
+    // In format 1 the test split chose the best epoch. That ends here, unless no epoch is left to take its place.
+    let scores_only_reported = match stored.epochs.len() < config.trainer.epochs {
+        true => fresh.scores_only_reported,
+        false => stored.scores_only_reported,
+    };
+    Ok(Progress { world_size: fresh.world_size, scores_only_reported, ..stored.clone() })
 }

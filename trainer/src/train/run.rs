@@ -6,10 +6,9 @@ use super::prepare::Data;
 use crate::checkpoint::{Checkpoint, Epoch, PartialEpoch, Progress, Snapshot};
 use crate::config::RunConfig;
 use crate::data::{self, Position, Sample};
-use crate::infer::{Batching, Detector, Evaluation, evaluate_among};
+use crate::infer::{Detector, Evaluation};
 use crate::optim::schedule;
 use crate::runtime::{Ranks, store};
-use crate::tasks::metrics_of;
 use crate::train::Event;
 use crate::train::step::{Losses, Step, StepParams, sync_batch_counts};
 use crate::{Code, Result};
@@ -61,7 +60,11 @@ impl Run<'_, '_> {
                 if !self.train_epoch(&mut samples)? {
                     self.progress.current.loss_sums =
                         Vec::try_from(self.step.work.meter.sums.view([-1])).expect("f64 sums");
-                    self.save(false)?;
+                    self.measure_statistics()?;
+                    // An earlier run is not replaced by one that has not finished an epoch.
+                    if !self.folder.as_ref().is_some_and(RunFolder::holds_old_run) {
+                        self.save(false)?;
+                    }
                     return Ok(false);
                 }
                 self.end_epoch()?;
@@ -74,9 +77,11 @@ impl Run<'_, '_> {
     }
 
     fn out_of_patience(&self) -> Option<Finding> {
-        let (best, patience) = (self.progress.best_epoch(), self.config.trainer.patience.0?);
-        let message = format!("no epoch has been better in the {patience} since epoch {best}, so the run ends here");
-        (self.progress.epochs.len() - best >= patience).then(|| Finding::note(Code::Patience, message, ""))
+        let patience = self.config.trainer.patience.0.filter(|_| !self.progress.scores_only_reported)?;
+        let since = self.progress.last_improvement();
+        let message =
+            format!("the score has not risen in the {patience} epochs since epoch {since}, so the run ends here");
+        (self.progress.epochs.len() - since >= patience).then(|| Finding::note(Code::Patience, message, ""))
     }
 
     /// Runs the remaining steps of the current epoch. Returns false if it was asked to stop first.
@@ -188,10 +193,8 @@ impl Run<'_, '_> {
                 "if it goes on, lower --optim.lr",
             )));
         }
-        self.validate()?;
-        // Every rank needs the metrics, to decide on early stopping in the same way.
-        let metrics = self.last_evaluation.as_ref().map(|evaluation| metrics_of(&evaluation.results));
-        let epoch = Epoch { metrics: self.ranks.broadcast(metrics.unwrap_or_default())?, ..self.epoch_so_far(&losses) };
+        self.measure_statistics()?;
+        let epoch = Epoch { metrics: self.validate()?, ..self.epoch_so_far(&losses) };
         (self.listener)(Event::Validated(&epoch));
         self.progress.epochs.push(epoch);
         self.progress.current = PartialEpoch::default();
@@ -202,15 +205,6 @@ impl Run<'_, '_> {
         if epochs.is_power_of_two() {
             self.ranks.agree(&format!("state {epochs}"), || agreement::on_state(self))?;
         }
-        Ok(())
-    }
-
-    pub fn validate(&mut self) -> Result<()> {
-        // Masks take memory, so two evaluations are never held at once.
-        self.last_evaluation = None;
-        let (classes, batching) = (self.data.schema.classes.len(), Batching::of_rank(self.config, self.ranks.shard()));
-        self.last_evaluation =
-            evaluate_among(self.ranks, &mut self.detector, &self.data.validation, classes, batching)?;
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! The summary of a finished run.
 
+use super::prepare::Data;
 use crate::checkpoint::{Progress, Steps};
+use crate::data::Role;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -21,8 +23,15 @@ pub struct Summary {
     pub reserved_mib: Option<u64>,
     /// The last epoch's.
     pub metrics: BTreeMap<String, f64>,
-    /// The epoch with the highest `map50_95`, plus that of its masks or keypoints, whose weights are in `best.safetensors`.
+    /// The epoch whose weights are in `best.safetensors`: the one with the highest `map50_95`, plus that of its masks
+    /// or keypoints. It is 0 if no epoch beat the initial weights, and the last one if there are no validation images.
     pub best_epoch: usize,
+    /// The metrics of `best.safetensors`.
+    pub best_metrics: BTreeMap<String, f64>,
+    /// Where the scored images are from, such as `val`.
+    pub scored_on: String,
+    /// False if they are training images, because none could be held out.
+    pub held_out: bool,
     /// How the steps were taken.
     pub steps: Steps,
     /// Of the weights, norm statistics, momentum and moving average. Equal digests mean equal runs.
@@ -34,6 +43,7 @@ pub struct Summary {
 impl Summary {
     pub(super) fn new(
         progress: &Progress,
+        data: &Data,
         state_sha256: String,
         reserved_mib: Option<u64>,
         environment: BTreeMap<&'static str, String>,
@@ -49,6 +59,9 @@ impl Summary {
             reserved_mib,
             metrics: steady.last().map(|epoch| epoch.metrics.clone()).unwrap_or_default(),
             best_epoch: progress.best_epoch(),
+            best_metrics: progress.best_metrics(),
+            scored_on: data.validation_name.clone(),
+            held_out: data.role != Role::Training,
             steps: progress.steps,
             state_sha256,
             environment,

@@ -82,9 +82,9 @@ impl Fingerprint {
         Self { file: pixels, pixels, texture: texture(&grey), layout: layout(&grey), labels: label_extent(item) }
     }
 
-    /// Whether the two files have the same bytes.
-    pub fn is_same_file(&self, other: &Self) -> bool {
-        self.file == other.file
+    /// The start of the SHA-256 of the file.
+    pub fn file_digest(&self) -> [u8; 8] {
+        self.file
     }
 
     /// Whether the two have the same pixels, or are one picture that was compressed again or resized.

@@ -30,10 +30,6 @@ const JPEG_QUALITY: u8 = 92;
 const EXTENSIONS: [&str; 9] = ["jpg", "jpeg", "jfif", "mpo", "png", "bmp", "tif", "tiff", "webp"];
 pub(crate) const FORMATS: &str = "JPEG, PNG, BMP, TIFF or WebP";
 
-/// How [`Image::read`] makes 8 bits of more, in words for a model's metadata.
-pub const DEPTH_RULE: &str = "whole numbers: white is 2^n - 1 for the least n of 8, 10, 12, ... that holds the image's \
-    values, not counting the type's greatest; floating point: white is 1, or the greatest value if that is more";
-
 /// An image in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
@@ -49,9 +45,9 @@ impl Image {
     /// Decodes a file of up to 500 million pixels. The format is recognised from the content, not from the name.
     ///
     /// The EXIF orientation is applied, alpha is dropped, and of many bands the first three are kept. Samples of
-    /// more than 8 bits are scaled by [`Depth::OwnBits`]. The missing part of a JPEG that [`is_cut_short`] is grey.
+    /// more than 8 bits are scaled by [`Depth::OwnRange`]. The missing part of a JPEG that [`is_cut_short`] is grey.
     pub fn read(path: &Path) -> Result<Image, Finding> {
-        Self::read_with(path, Depth::OwnBits)
+        Self::read_with(path, Depth::OwnRange)
     }
 
     /// Like [`Image::read`], with another rule for samples of more than 8 bits.

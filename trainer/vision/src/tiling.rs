@@ -18,7 +18,7 @@ mod writing;
 
 use crate::Code;
 use crate::dataset::{Item, Object};
-use crate::geometry::{Detection, Keypoint, Point, Rect};
+use crate::geometry::Rect;
 use crate::image::Image;
 use plumbline_findings::Finding;
 use std::ops::Range;
@@ -145,19 +145,5 @@ impl Tile {
             height: self.height,
             rgb: Vec::from_iter((self.y..self.y + self.height).map(row)).concat(),
         }
-    }
-
-    /// What was found in this tile, in the whole image's pixels; `None` if its centre is not in the core.
-    /// The cores share out the plane, so what all tiles keep needs no suppression.
-    pub fn keep(&self, found: Detection) -> Option<Detection> {
-        let shift = |[x, y]: Point| [x + f64::from(self.x), y + f64::from(self.y)];
-        let shape = found.shape.map(shift);
-        let [x, y] = [0, 1].map(|axis| shape.corners().iter().map(|corner| corner[axis]).sum::<f64>() / 4.0);
-        ((self.core.x1..self.core.x2).contains(&x) && (self.core.y1..self.core.y2).contains(&y)).then(|| Detection {
-            shape,
-            mask: found.mask.map(|mask| mask.placed([self.x, self.y], self.whole)),
-            keypoints: found.keypoints.iter().map(|point| Keypoint { at: shift(point.at), ..*point }).collect(),
-            ..found
-        })
     }
 }

@@ -3,16 +3,15 @@
 mod detections;
 
 use crate::checkpoint::{AVERAGE, Checkpoint, Tensors};
-use crate::data::letterboxed;
 use crate::error::catching;
 use crate::graph::onnx::Graph;
 use crate::graph::{Engine, Phase};
-use crate::infer::Model;
+use crate::infer::{Model, Selection};
 use crate::model::{self, Branch};
 use crate::runtime::values;
 use crate::tasks::task_of;
 use crate::{Result, files};
-use plumbline_vision::image::{DEPTH_RULE, Image};
+use plumbline_vision::image::{Depth, Image};
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,24 +19,14 @@ use tch::{Kind, Tensor};
 
 const INPUT: &str = "images";
 
-const LETTERBOX_RULE: &str = "scale = size / max(width, height); on each axis pad = floor((size - round(scale * length)) / 2), \
-    rounding halves up; input = scale * original + pad, where pixel i covers [i, i + 1); sample bilinearly at pixel \
-    centres without anti-aliasing, repeating edge pixels, and round to 8 bits; fill the rest with 114; divide by 255";
-
 /// How a model is exported.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ExportOptions {
-    /// The rows of the output for each image.
-    pub max_detections: usize,
+    /// The rows of the output for each image. With `None`: 300, or 3 for each object of the fullest training image.
+    pub max_detections: Option<usize>,
     /// Images for testing a runtime. With any, the model also outputs its raw values, and ours are written beside it.
     pub probes: Vec<PathBuf>,
-}
-
-impl Default for ExportOptions {
-    fn default() -> Self {
-        Self { max_detections: 300, probes: Vec::new() }
-    }
 }
 
 /// What [`Model::export`] wrote.
@@ -53,8 +42,10 @@ pub struct Exported {
 impl Model {
     /// Writes the model as an ONNX file.
     pub fn export(&self, out: impl AsRef<Path>, options: &ExportOptions) -> Result<Exported> {
-        let images = options.probes.iter().map(|path| Ok(Image::read(path)?)).collect::<Result<Vec<_>>>()?;
-        let (model, probe_tensors) = catching(|| to_onnx(&self.checkpoint, options.max_detections, &images))?;
+        let images = options.probes.iter().map(|path| self.read_image(path)).collect::<Result<Vec<_>>>()?;
+        let objects = self.checkpoint.header.training_set.as_ref().map_or(0, |trained| trained.max_objects);
+        let rows = options.max_detections.unwrap_or(Selection::cap_for(objects));
+        let (model, probe_tensors) = catching(|| to_onnx(&self.checkpoint, rows, &images))?;
         let out = files::ready_for(out.as_ref(), "onnx")?;
         files::write_atomically(out, &model)?;
         let probe = (!images.is_empty()).then(|| out.with_extension("probe.safetensors"));
@@ -68,6 +59,7 @@ impl Model {
 /// The model's bytes, and for `probes` the input and each raw output as libtorch computes it.
 fn to_onnx(checkpoint: &Checkpoint, max_detections: usize, probes: &[Image]) -> Result<(Vec<u8>, Tensors)> {
     let (config, schema) = (&checkpoint.config, &checkpoint.header.schema);
+    let preprocessing = checkpoint.header.preprocessing;
     let task = task_of(config, schema);
     let (head, side) = (task.head(), config.data.size);
     let network = head.for_prediction(&model::build(&config.model, head), Branch::OneToOne);
@@ -84,7 +76,7 @@ fn to_onnx(checkpoint: &Checkpoint, max_detections: usize, probes: &[Image]) -> 
 
     let mut probe = Tensors::default();
     if !probes.is_empty() {
-        let pixels: Vec<_> = probes.iter().flat_map(|image| letterboxed(image, side).0).collect();
+        let pixels: Vec<_> = probes.iter().flat_map(|image| preprocessing.letterboxed(image, side).0).collect();
         let pixels = Tensor::from_slice(&pixels).view([-1, side as i64, side as i64, 3]);
         probe.insert(INPUT, &(pixels.permute([0, 3, 1, 2]).to_kind(Kind::Float) / 255.0));
         let engine = Engine::new(network, buffers.each_ref(), Kind::Float, Phase::Inference, None);
@@ -105,7 +97,13 @@ fn to_onnx(checkpoint: &Checkpoint, max_detections: usize, probes: &[Image]) -> 
         "category_ids": schema.category_ids,
         "skeleton": schema.skeleton,
         "columns": columns,
-        "preprocessing": {"colour": "RGB, with the EXIF orientation applied", "depth": DEPTH_RULE, "letterbox": LETTERBOX_RULE},
+        "preprocessing": {
+            "colour": "RGB, with the EXIF orientation applied",
+            "depth": preprocessing.depth.rule(),
+            "letterbox": preprocessing.letterbox_rule(),
+            "antialias": preprocessing.antialias,
+            "value_range": if let Depth::Range(range) = preprocessing.depth { Some(range) } else { None },
+        },
     });
     let entries = description.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     let metadata: BTreeMap<_, _> = entries.map(|(key, value)| (key.clone(), value.to_string())).collect();

@@ -1,8 +1,8 @@
 //! Our own JSON, and COCO's results.
 
-use super::{ImageIds, Writer, append, create, distinct_images, stem};
+use super::{Writer, append, create};
 use crate::Result;
-use crate::data::LabelSchema;
+use crate::infer::coco_ids::CocoIds;
 use plumbline_vision::geometry::{Detection, Mask, RotatedBox, Shape};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -50,37 +50,34 @@ impl Writer for Predictions<'_> {
     }
 }
 
-pub struct Coco<'a> {
+pub struct Coco {
     list: List,
-    schema: &'a LabelSchema,
-    image_ids: ImageIds,
+    ids: CocoIds,
 }
 
-impl<'a> Coco<'a> {
-    pub fn new(folder: &Path, schema: &'a LabelSchema, images: &[PathBuf], image_ids: ImageIds) -> Result<Self> {
-        distinct_images(images, stem)?;
-        Ok(Self { list: List::open(folder.join("results.json"), "[")?, schema, image_ids })
+impl Coco {
+    pub fn new(folder: &Path, ids: CocoIds) -> Result<Self> {
+        Ok(Self { list: List::open(folder.join("results.json"), "[")?, ids })
     }
 
-    fn entry(&self, image: &Path, detection: &Detection) -> Value {
-        // COCO's own files are named by their ids.
-        let id = image.file_name().and_then(|name| self.image_ids.get(name).copied()).or(stem(image).parse().ok());
-        let (envelope, class) = (detection.shape.envelope(), detection.class);
+    /// `None` for a class that the data set does not have.
+    fn entry(&self, image: &Path, detection: &Detection) -> Option<Value> {
+        let (envelope, ids) = (detection.shape.envelope(), self.ids.of(image));
         let mut entry = json!({
-            "image_id": id.map_or_else(|| json!(stem(image)), Value::from),
-            "category_id": self.schema.category_ids.as_ref().and_then(|ids| ids.get(class).copied()).unwrap_or(class as u64),
+            "image_id": ids.image,
+            "category_id": ids.categories[detection.class].as_ref()?,
             "bbox": ([envelope.x1, envelope.y1, envelope.width(), envelope.height()].map(pixels)),
             "score": rounded(detection.score, 1e6),
         });
         detection.mask.iter().for_each(|mask| entry["segmentation"] = run_lengths(mask));
         points(detection).into_iter().for_each(|points| entry["keypoints"] = json!(points.as_flattened()));
-        entry
+        Some(entry)
     }
 }
 
-impl Writer for Coco<'_> {
+impl Writer for Coco {
     fn add(&mut self, image: &Path, _: [u32; 2], found: &[Detection]) -> Result<()> {
-        let entries: Vec<_> = found.iter().map(|detection| self.entry(image, detection)).collect();
+        let entries: Vec<_> = found.iter().filter_map(|detection| self.entry(image, detection)).collect();
         self.list.extend(&entries)
     }
 

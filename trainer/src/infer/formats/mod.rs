@@ -3,12 +3,12 @@
 mod json;
 mod text;
 
+use super::coco_ids::CocoIds;
 use crate::data::LabelSchema;
 use crate::{Code, Error, Result, files};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use std::collections::HashMap;
-use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -26,9 +26,6 @@ pub enum Format {
     Yolo,
 }
 
-/// COCO's id of an image, by its file name.
-pub type ImageIds = HashMap<OsString, u64>;
-
 /// Appends image by image, so memory does not grow with their number.
 pub trait Writer {
     /// `size` is the image's width and height.
@@ -39,17 +36,27 @@ pub trait Writer {
 }
 
 impl Format {
+    /// Files in `labels` may be a data set's own labels, or predictions that somebody has corrected since.
+    pub(super) fn refuse_replacing_labels(self, folder: &Path) -> Result<()> {
+        let labels = folder.join("labels");
+        if self == Self::Yolo && labels.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            let message = "this folder holds files already, and labels are never replaced";
+            return Err(Finding::error(Code::OutInData, message, "choose another --out").in_file(labels).into());
+        }
+        Ok(())
+    }
+
     /// Writes nothing if it refuses.
     pub(super) fn writer<'a>(
         self,
         folder: &Path,
         schema: &'a LabelSchema,
         images: &[PathBuf],
-        ids: ImageIds,
+        ids: Option<CocoIds>,
     ) -> Result<Box<dyn Writer + 'a>> {
         Ok(match self {
             Self::Json => Box::new(json::Predictions::new(folder, &schema.classes)?),
-            Self::Coco => Box::new(json::Coco::new(folder, schema, images, ids)?),
+            Self::Coco => Box::new(json::Coco::new(folder, ids.expect("COCO results come with their ids"))?),
             Self::Dota => Box::new(text::Dota::new(folder, &schema.classes, images)?),
             Self::Yolo => Box::new(text::Yolo::new(folder, images)?),
         })

@@ -1,8 +1,7 @@
 //! The rows of DOTA and of YOLO.
 
 use super::{Writer, append, create, distinct, distinct_images, stem};
-use crate::{Code, Result, files};
-use plumbline_findings::Finding;
+use crate::{Result, files};
 use plumbline_vision::geometry::{Detection, Outline, Point, Shape};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -58,11 +57,6 @@ impl Yolo {
     pub fn new(folder: &Path, images: &[PathBuf]) -> Result<Self> {
         distinct_images(images, stem)?;
         let labels = folder.join("labels");
-        // They may be a data set's own labels, or predictions that somebody has corrected since.
-        if labels.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-            let message = "this folder holds files already, and labels are never replaced";
-            return Err(Finding::error(Code::OutInData, message, "choose another --out").in_file(labels).into());
-        }
         files::create_folder(&labels).map(|()| Self { labels })
     }
 }

@@ -25,6 +25,8 @@ pub struct Launch {
     host: String,
     port: u16,
     server: Server,
+    /// Whether the ranks are on several machines, if the launcher tells.
+    spans_machines: Option<bool>,
 }
 
 /// Who serves the store.
@@ -81,7 +83,11 @@ impl Launch {
             Some("True") => Server::Launcher { attempt: text("TORCHELASTIC_RESTART_COUNT").unwrap_or_default() },
             _ => Server::RankZero,
         };
+        let count = |name: &str| text(name)?.parse::<usize>().ok();
+        let spans_machines =
+            count("LOCAL_WORLD_SIZE").map(|here| here < size).or(count("SLURM_NNODES").map(|nodes| nodes > 1));
         Ok(Some(Self {
+            spans_machines,
             rank: rank.ok_or_else(|| missing("RANK"))?,
             size,
             local_rank: number(&["LOCAL_RANK", "SLURM_LOCALID"], 0..=size - 1)?,
@@ -98,7 +104,15 @@ impl Launch {
             refusal(format!("cannot listen on the loopback: {cause}"), "the ranks need it to find each other")
         })?;
         let (host, port) = (address.ip().to_string(), address.port());
-        Ok(Self { rank: 0, size, local_rank: Some(0), host, port, server: Server::Bound(listener) })
+        Ok(Self {
+            rank: 0,
+            size,
+            local_rank: Some(0),
+            host,
+            port,
+            server: Server::Bound(listener),
+            spans_machines: Some(false),
+        })
     }
 
     /// The environment of another rank of a local job.
@@ -146,17 +160,27 @@ impl Launch {
     }
 
     fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
+        // torchrun's own store is wherever the name leads.
+        let is_named = self.host.trim_matches(['[', ']']).parse::<IpAddr>().map_or(true, |ip| !ip.is_loopback());
+        if self.spans_machines == Some(false) && is_named && !matches!(self.server, Server::Launcher { .. }) {
+            return Ok(vec![(Ipv4Addr::LOCALHOST, self.port).into()]);
+        }
         Ok((self.host.trim_matches(['[', ']']), self.port).to_socket_addrs()?.collect())
+    }
+
+    /// Where the store listens. It has no password, so it must be reachable from no more places than the job needs.
+    fn interface(&self, master: SocketAddr) -> IpAddr {
+        // A machine's own name often resolves to the loopback there, and to its real address elsewhere.
+        let names_loopback = self.host == "localhost" || self.host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+        let is_hidden = master.ip().is_loopback() && !names_loopback && self.spans_machines == Some(true);
+        if is_hidden { any_address(master) } else { master.ip() }
     }
 
     fn listen(&self) -> Result<(SocketAddr, TcpListener)> {
         let bind = || -> io::Result<_> {
             let master =
                 self.addresses()?.into_iter().min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::NotFound)?;
-            // A machine's own name often resolves to the loopback there, and to its real address elsewhere.
-            let stays_here = self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-            let ip = if stays_here { master.ip() } else { any_address(master) };
-            Ok((master, TcpListener::bind((ip, self.port))?))
+            Ok((master, TcpListener::bind((self.interface(master), self.port))?))
         };
         bind().map_err(|cause| {
             let help = "MASTER_ADDR is rank 0's machine, and MASTER_PORT a port that is free there; only one process is rank 0";
@@ -249,6 +273,28 @@ mod tests {
         for line in ["", "RANK=3", "SLURM_PROCID=3 SLURM_NTASKS=4", "WORLD_SIZE=1 RANK=0", "WORLD_SIZE= MASTER_ADDR=a"]
         {
             assert_eq!(read(line), "alone", "{line}");
+        }
+    }
+
+    #[test]
+    fn the_store_listens_on_the_loopback_unless_the_launch_names_other_machines() {
+        let launch = |more: &str| {
+            let line = format!("RANK=0 WORLD_SIZE=4 MASTER_ADDR=node1 {more}");
+            let lookup =
+                |name: &str| line.split(' ').find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.into()));
+            Launch::from_variables(lookup).unwrap().unwrap()
+        };
+        for one_machine in ["LOCAL_WORLD_SIZE=4", "SLURM_NNODES=1"] {
+            assert_eq!(launch(one_machine).addresses().unwrap(), ["127.0.0.1:29500".parse().unwrap()]);
+        }
+        // What the name resolves to is given here, so that the test looks nothing up and opens no socket.
+        for (more, resolved, wanted) in [
+            ("", "127.0.1.1:1", "127.0.1.1"),
+            ("", "192.0.2.7:1", "192.0.2.7"),
+            ("LOCAL_WORLD_SIZE=2", "192.0.2.7:1", "192.0.2.7"),
+            ("SLURM_NNODES=2", "127.0.1.1:1", "0.0.0.0"),
+        ] {
+            assert_eq!(launch(more).interface(resolved.parse().unwrap()).to_string(), wanted, "{more}");
         }
     }
 

@@ -30,9 +30,7 @@ impl TaskLoss for Detect {
 impl Task for Detect {}
 
 pub fn upright_truth(object: &Object) -> Truth {
-    let envelope = object.shape.envelope();
-    let area = object.area.unwrap_or(envelope.area());
-    Truth::new(Shape::Upright(envelope), object.class, object.difficult || object.crowd, area)
+    Truth::of(object, Shape::Upright(object.shape.envelope()))
 }
 
 pub fn box_metric(images: &[Scored], classes: usize) -> Metric {

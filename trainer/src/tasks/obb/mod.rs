@@ -104,8 +104,7 @@ impl Task for Obb {
 
     /// The quadrilateral as it was drawn, not the rectangle that was fitted for training.
     fn truth(&self, object: &Object, _item: &Item) -> Truth {
-        let shape = Shape::Quad(object.shape.corners());
-        Truth::new(shape, object.class, object.difficult || object.crowd, shape.envelope().area())
+        Truth::of(object, Shape::Quad(object.shape.corners()))
     }
 
     fn score(&self, images: &[Scored], classes: usize) -> Vec<Metric> {

@@ -105,16 +105,6 @@ impl Task for Pose {
         vec![box_metric(images, classes), Metric { prefix: "pose_", protocol: "COCO keypoint AP", scores }]
     }
 
-    fn check_data(&self, dataset: &Dataset) -> Result<(), Finding> {
-        let (ours, theirs) = (self.skeleton.names.len(), dataset.skeleton.as_ref().map_or(0, |all| all.names.len()));
-        let message = format!("the checkpoint predicts {ours} keypoints, and these labels have {theirs}");
-        if ours == theirs {
-            Ok(())
-        } else {
-            Err(Finding::error(Code::Classes, message, "use data of the same skeleton"))
-        }
-    }
-
     fn reuse(&self, name: &str, source: &LabelSchema) -> Reuse {
         let same_points = source.skeleton.as_ref().is_some_and(|skeleton| skeleton.names == self.skeleton.names);
         if name == "keypoints" && !same_points { Reuse::Nothing } else { Reuse::Whole }

@@ -49,8 +49,8 @@ pub(super) fn image(file: &Path, header: &Header, report: &mut Report) {
         report.add(Finding::warning(Code::ImageTruncated, message, "copy it again, or remove it").in_file(file));
     }
     if header.deep {
-        let message = "images of more than 8 bits, each scaled down from the bits that it uses";
-        let help = "for one scale over all images, or for more contrast, convert them first";
+        let message = "images of more than 8 bits";
+        let help = "a fit scales all of them to 8 bits by one range, which it takes from the training images";
         report.tally(Finding::note(Code::ImageDepth, message, help).in_file(file));
     }
     if header.many_bands {
@@ -174,5 +174,5 @@ pub(super) fn unlabelled_image(split: &str, image: &Path) -> Finding {
 
 pub(super) fn in_two_splits(split: &str, other: &str) -> Finding {
     let message = format!("images of {split} that are in {other} too");
-    Finding::warning(Code::SplitOverlap, message, "keep the splits apart, or the scores will be too high")
+    Finding::warning(Code::SplitOverlap, message, "keep the splits apart; a fit uses each image on one side only")
 }

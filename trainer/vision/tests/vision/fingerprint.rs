@@ -70,7 +70,7 @@ fn a_scan_tells_files_apart_and_finds_the_part_of_a_cut_jpeg() {
     let scans = scan(&["a.png", "b.jpg", "c.png", "d.jpg", "none.png"].map(item));
     let [Ok(a), Ok(b), Ok(c), Ok(d), Err(_)] = &scans[..] else { panic!("{scans:?}") };
     assert_eq!(copies(&[a, d, b, c].map(|scan| scan.fingerprint)), [[0, 2, 3]]);
-    assert!(a.fingerprint.is_same_file(&a.fingerprint) && !a.fingerprint.is_same_file(&c.fingerprint));
+    assert_ne!(a.fingerprint.file_digest(), c.fingerprint.file_digest());
     assert!(b.cut_to.is_none() && (32.0..=80.0).contains(&d.cut_to.unwrap().y2), "{:?}", d.cut_to);
 }
 

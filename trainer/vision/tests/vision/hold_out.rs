@@ -51,7 +51,8 @@ fn about_a_tenth_is_held_out_and_stays_so_as_the_set_grows_and_moves() {
 
 #[test]
 fn tiles_and_augmented_copies_of_a_picture_are_on_one_side() {
-    let styles: [(fn(usize, usize) -> String, bool); 11] = [
+    type Style = fn(usize, usize) -> String;
+    let styles: [(Style, bool); 11] = [
         (|n, part| format!("scene{n}__{}_0.png", 64 * part), true),
         (|n, part| format!("P{n:04}__1__0___{}.png", 824 * part), true),
         (|n, part| format!("s{n}_{}_0_{}_512.png", 400 * part, 400 * part + 512), true),

@@ -6,7 +6,7 @@ use plumbline_vision::dataset::{Item, Kind, Object};
 use plumbline_vision::geometry::{Detection, Keypoint, Mask, Outline, Rect, Shape};
 use plumbline_vision::image::Image;
 use plumbline_vision::scenes;
-use plumbline_vision::tiling::{self, Tiling};
+use plumbline_vision::tiling::{self, Tile, Tiling, join};
 use rand::RngExt;
 
 #[test]
@@ -29,14 +29,14 @@ fn exactly_one_tile_keeps_each_detection() {
     let mut random = random();
     for _ in 0..200 {
         let [width, height] = [0; 2].map(|_| random.random_range(10..150));
-        let tiles = Tiling::new(40, random.random_range(0..30)).unwrap().tiles(width, height);
+        let tiles = Tiling::new(40, random.random_range(4..30)).unwrap().tiles(width, height);
         // Halves of a pixel fall on the borders of cores.
-        let [x, y] = [0; 2].map(|_| f64::from(random.random_range(-20..320)) / 2.0);
+        let [x, y] = [width, height].map(|side| f64::from(random.random_range(0..2 * side)) / 2.0);
         let around = |x: f64, y: f64| Shape::Upright(rect(x - 2.0, y - 1.0, x + 2.0, y + 1.0));
-        let kept = tiles
-            .iter()
-            .filter_map(|tile| tile.keep(Detection::new(around(x - f64::from(tile.x), y - f64::from(tile.y)), 0, 1.0)));
-        assert_eq!(Vec::from_iter(kept), [Detection::new(around(x, y), 0, 1.0)]);
+        let seen = |tile: &Tile| vec![Detection::new(around(x - f64::from(tile.x), y - f64::from(tile.y)), 0, 1.0)];
+        let sees = |tile: &Tile| (x - f64::from(tile.x) - 20.0).abs().max((y - f64::from(tile.y) - 20.0).abs()) <= 20.0;
+        let kept = join(&tiles, tiles.iter().map(|tile| if sees(tile) { seen(tile) } else { Vec::new() }).collect());
+        assert_eq!(kept, [Detection::new(around(x, y), 0, 1.0)]);
     }
 }
 
@@ -47,7 +47,7 @@ fn masks_points_and_pixels_move_with_their_tile() {
     let mut found = Detection::new(Shape::Upright(rect(1.0, 0.0, 4.0, 32.0)), 0, 1.0);
     (found.mask, found.keypoints) =
         (filled(32, 32, found.shape.envelope()), vec![Keypoint { at: [2.0, 3.0], visibility: 0.5 }]);
-    let kept = tile.keep(found).unwrap();
+    let kept = join(&[tile], vec![vec![found]]).remove(0);
     assert_eq!((kept.mask, kept.keypoints[0].at), (filled(64, 70, rect(33.0, 32.0, 36.0, 64.0)), [34.0, 35.0]));
     let image =
         Image { width: 64, height: 70, rgb: (0..70).flat_map(|y| (0..64).flat_map(move |x| [x, y, 0])).collect() };

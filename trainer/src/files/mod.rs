@@ -1,13 +1,27 @@
 //! Paths, and writing files so that a kill leaves the old contents or the new.
 
+mod draft;
+
+pub use draft::Draft;
+
 use crate::{Code, Error, Result};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::Dataset;
-use std::fs;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 pub fn create_folder(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|cause| Error::io("create the folder", folder, cause))
+}
+
+/// Keeps other processes of ours out of a folder for as long as the result lives.
+pub fn lock(folder: &Path, busy: impl FnOnce() -> Finding) -> Result<File> {
+    let lock = File::open(folder).map_err(|cause| Error::io("open the folder", folder, cause))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => Err(busy().in_file(folder).into()),
+        // Any other failure means that the file system has no locks. The work then goes on without one.
+        _ => Ok(lock),
+    }
 }
 
 /// Creates the folder of an output file. The extension is required so that a typing error cannot overwrite other files.
@@ -39,6 +53,11 @@ pub fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let through = |ancestor: &Path| Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?));
     path.ancestors().find_map(through).map_or(path.clone(), |found| found.components().collect())
+}
+
+/// A path without its folders, for files that are shared: the folders may name a person, a customer or a machine.
+pub fn last_name(path: &Path) -> PathBuf {
+    path.file_name().unwrap_or_default().into()
 }
 
 /// A path as one word of a shell command that we suggest.
