@@ -21,7 +21,7 @@ pub struct Pass {
 }
 
 impl Engine {
-    /// Views the flat parameters and statistics, so it follows them as they change.
+    /// `buffers` are the flat parameters and statistics. The engine shares their memory, so it sees later changes.
     pub fn new(network: Network, buffers: [&Tensor; 2], kind: Kind, phase: Phase, kernels: Option<Grid>) -> Self {
         let weights = Weights::new(&network, buffers[0], buffers[1], kind, phase);
         if buffers[0].device() == Device::Cpu && tch::get_num_threads() > 1 {

@@ -19,13 +19,14 @@ pub enum Stem {
     Class,
     /// The distances from the anchor to the left, top, right and bottom sides, in strides. They may be negative.
     Box,
-    /// Oriented boxes only. With `model.continuous_angle`, three channels. The first is a shear in strides: the sides
-    /// and their direction are the eigenvalues and an eigenvector of the symmetric matrix with that box's width and
-    /// height on its diagonal, and the shear off it. The others are the cosine and sine of four times the angle.
+    /// Oriented boxes only. With `model.continuous_angle` it has three channels. The first is a shear, in strides.
+    /// The box's width and height on the diagonal, and the shear off it, form a symmetric matrix. Its eigenvalues are
+    /// the oriented box's sides, and its eigenvectors their directions. The other two channels are the cosine and the
+    /// sine of four times the angle.
     ///
-    /// Without, one channel: the rotation of that box about its own centre, in radians, clockwise on screen.
+    /// Without that setting it has one channel: the box's rotation about its centre, in radians, clockwise on screen.
     Angle,
-    /// A mask's logits are the prototypes weighted by the tanh of these 32. Masks only.
+    /// 32 values. A mask's logits are the sum of the prototypes, each weighted by the tanh of its value. Masks only.
     Coefficients,
     /// Shared: (batch, cells, 32) at stride 4, row by row. Masks only.
     Prototypes,

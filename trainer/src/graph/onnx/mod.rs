@@ -1,4 +1,4 @@
-//! Writing an ONNX graph as if computing it.
+//! Building an ONNX graph: each call of an operator adds a node.
 
 mod proto;
 
@@ -9,7 +9,7 @@ use proto::{Attribute, Constant, Model, Node, OperatorSet, Port};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-/// Those of ONNX 1.12, which runtimes have read since 2022.
+/// The versions of ONNX 1.12, which runtimes have read since 2022.
 const IR_VERSION: i64 = 8;
 const OPERATOR_SET: i64 = 17;
 
@@ -31,7 +31,7 @@ impl Graph {
         Wire { graph: self, id: self.wires.replace(self.wires.get() + 1) }
     }
 
-    /// `shape` is without the batch.
+    /// `shape` leaves out the batch axis.
     pub fn input(&self, name: &str, shape: &[i64]) -> Wire<'_> {
         let wire = self.wire();
         self.proto.borrow_mut().inputs.push(Port::new(name, shape));
@@ -93,7 +93,7 @@ impl Wire<'_> {
         format!("t{}", self.id)
     }
 
-    /// An operator whose first input is this.
+    /// Adds an operator that has this tensor as its first input.
     pub fn apply_many<const N: usize>(self, operator: &str, others: &[Self], attributes: &[Attribute]) -> [Self; N] {
         let outputs = [(); N].map(|()| self.graph.wire());
         let inputs = [self].iter().chain(others).map(|wire| wire.name()).collect();
@@ -121,7 +121,7 @@ impl Wire<'_> {
         self.binary("Add", self.graph.scalar(addend))
     }
 
-    /// A length of 0 keeps that side.
+    /// A length of 0 keeps that axis's length.
     pub fn reshape(self, shape: &[i64]) -> Self {
         self.binary("Reshape", self.graph.list(shape))
     }

@@ -101,7 +101,7 @@ pub struct Port {
 }
 
 impl Port {
-    /// fp32, of a free batch size and then `shape`.
+    /// An fp32 tensor whose axes are a batch of any size, and then `shape`.
     pub fn new(name: &str, shape: &[i64]) -> Self {
         let fixed = shape.iter().map(|&length| Side { length: Some(length), name: None });
         let sides = [Side { length: None, name: Some("batch".into()) }].into_iter().chain(fixed).collect();
