@@ -1,5 +1,6 @@
 //! The command line.
 
+use crate::code::Code;
 use crate::commands::{
     abba, compare, escalation, gate, golden, hook, import, init, principal, receipt, registers, release, renumber,
     report, reseal, run, status, why, wp,
@@ -109,7 +110,7 @@ pub fn run(program: &str, args: impl IntoIterator<Item = OsString>) -> ExitCode 
         }
         Err(Err(error)) => {
             printer.failure(vec![
-                error.downcast().unwrap_or_else(|error| Finding::error("setup", format!("{error:#}"), "")),
+                error.downcast().unwrap_or_else(|error| Finding::error(Code::Setup, format!("{error:#}"), "")),
             ]);
             ExitCode::from(2)
         }

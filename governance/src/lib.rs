@@ -13,6 +13,7 @@
 
 pub mod cli;
 
+mod code;
 mod commands;
 mod exec;
 mod legacy;

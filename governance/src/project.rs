@@ -1,5 +1,6 @@
 //! One repository, locked, loaded and judged: what every command starts from.
 
+use crate::code::Code;
 use crate::exec::signature;
 use crate::output::{refusal, refuse_if};
 use crate::records::escalation::Escalation;
@@ -45,7 +46,7 @@ pub struct Project {
 pub fn discover() -> Result<(Repository, PathBuf)> {
     let repo = match Repository::discover(std::env::current_dir()?) {
         Err(error) if error.code() == ErrorCode::NotFound => bail!(Finding::error(
-            "setup",
+            Code::Setup,
             "this is not a git repository",
             "make it one with `git init`, then:\nplumb init"
         )),
@@ -84,7 +85,7 @@ impl Project {
             judge(&store, &heads, worktree.tree, &reviewed, cache.as_ref())?;
         if !verdict.lineage.is_governed() {
             let absent =
-                Finding::error("setup", format!("this repository has no {POLICY_FILE}"), "write one:\nplumb init");
+                Finding::error(Code::Setup, format!("this repository has no {POLICY_FILE}"), "write one:\nplumb init");
             bail!(verdict.findings.into_iter().next().unwrap_or(absent));
         }
         let head = heads.first().map(Oid::to_string).unwrap_or_default();
@@ -132,7 +133,7 @@ impl Project {
     pub fn with_history(self) -> Result<Self> {
         if self.hidden_base {
             bail!(Finding::error(
-                "setup",
+                Code::Setup,
                 "this shallow clone hides commits that have to be judged",
                 "run `git fetch --unshallow`"
             ));
@@ -173,7 +174,8 @@ impl Project {
 
     /// A seal that has never been committed can be taken back with nobody's leave.
     fn with_undo(&self, mut finding: Finding) -> Finding {
-        let path = finding.file.as_ref().filter(|_| finding.code == "seal-broken").map(|path| path.to_string_lossy());
+        let path =
+            finding.file.as_ref().filter(|_| finding.code == Code::SealBroken).map(|path| path.to_string_lossy());
         let Some(Kind::Golden(name)) = path.as_ref().and_then(|path| self.records.kind(path)) else { return finding };
         let ledger = self.records.policy.paths.ledger(SEALS_FILE);
         let mut committed = Records::new(self.records.policy.clone());
@@ -186,8 +188,12 @@ impl Project {
     }
 
     /// Refuses if the rules find an error whose code `matters`.
-    pub fn require_sound(&self, matters: impl Fn(&str) -> bool) -> Result<()> {
-        refuse_if(self.findings()?.into_iter().filter(|finding| finding.is_error() && matters(&finding.code)))
+    pub fn require_sound(&self, matters: impl Fn(Code) -> bool) -> Result<()> {
+        refuse_if(
+            self.findings()?
+                .into_iter()
+                .filter(|finding| finding.is_error() && Code::of(finding).is_some_and(&matters)),
+        )
     }
 
     pub fn work_package(&self, id: WpId) -> Result<&WorkPackage> {
@@ -285,7 +291,7 @@ fn after_base(repo: &Repository, base: &str, heads: &[Oid]) -> Result<(Oid, Hash
         } else {
             "fetch it, or correct the name"
         };
-        bail!(Finding::error("setup", format!("the base `{base}` is no commit of this clone"), help));
+        bail!(Finding::error(Code::Setup, format!("the base `{base}` is no commit of this clone"), help));
     };
     let mut walk = repo.revwalk()?;
     heads.iter().try_for_each(|head| walk.push(*head))?;
@@ -297,11 +303,14 @@ fn after_base(repo: &Repository, base: &str, heads: &[Oid]) -> Result<(Oid, Hash
 fn on_commit(commit: &str, mut finding: Finding) -> Finding {
     let commit = short(commit);
     finding.message = format!("commit {commit}: {}", finding.message);
-    if finding.code == "ledger-rewritten" {
+    if finding.code == Code::LedgerRewritten {
         let later = finding.help.split_once(", and ").map(|(_, later)| format!("; then {later}")).unwrap_or_default();
         finding.help = format!("amend or drop that commit, since restoring it in another is a second rewrite{later}");
     }
-    let has_own_remedy = ["policy-weakened", "denylisted", "receipt", "principals-diverged"].contains(&&*finding.code);
+    let has_own_remedy = matches!(
+        Code::of(&finding),
+        Some(Code::PolicyWeakened | Code::Denylisted | Code::Receipt | Code::PrincipalsDiverged)
+    );
     if finding.is_error() && !has_own_remedy {
         finding.help += &format!(
             "\nif the commit can no longer be rewritten:\nplumb escalation open --trigger other --waive {}@{commit}",

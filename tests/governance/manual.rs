@@ -1,9 +1,7 @@
 //! The manual says what the program does.
 
 use crate::repo::{Repo, workspace};
-use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 
 fn page(name: &str) -> String {
     fs::read_to_string(workspace("docs/governance").join(name)).unwrap()
@@ -55,30 +53,6 @@ fn the_examples_of_records_are_green_together() {
     repo.ok("plumb golden check").says("recall");
     assert_eq!(repo.json("plumb status")["errors"], 0);
     assert_eq!(repo.status_of("154b"), "blocked");
-}
-
-fn codes_in(folder: &Path, codes: &mut BTreeSet<String>) {
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-        if path.is_dir() {
-            codes_in(&path, codes);
-            continue;
-        }
-        let source = fs::read_to_string(path).unwrap();
-        let calls = ["Finding::error(", "Finding::warning(", "Finding::note("].map(|call| source.split(call).skip(1));
-        for arguments in calls.into_iter().flatten() {
-            let literal = arguments.trim_start().strip_prefix('"').expect("a code is written out where it is used");
-            codes.insert(literal.split('"').next().unwrap().to_owned());
-        }
-    }
-}
-
-#[test]
-fn the_page_of_codes_lists_exactly_those_in_the_source() {
-    let mut used = BTreeSet::new();
-    codes_in(&workspace("governance/src"), &mut used);
-    let page = page("codes.md");
-    let listed = page.lines().filter_map(|row| Some(row.strip_prefix("| `")?.split('`').next()?.to_owned()));
-    assert_eq!(listed.collect::<BTreeSet<_>>(), used);
 }
 
 #[test]

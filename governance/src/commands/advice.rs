@@ -1,34 +1,36 @@
 //! Completes the help of a run's findings with what only the whole project knows.
 
+use crate::code::Code;
 use crate::project::Project;
 use crate::records::escalation::Status;
 use crate::records::golden::{Golden, live_name};
 use crate::records::scalars::WpId;
 use crate::records::tier_run::{Outcome, TierRun};
 use crate::records::work_package::{self, WorkPackage};
-use crate::rules::seals;
+use crate::rules::{readings, seals};
 use plumbline_findings::Finding;
 
 /// Names the entry that already concerns a moved golden, and the work package in the commands of triggers 2 and 4.
 pub fn complete(project: &Project, findings: &mut [Finding], wp: Option<WpId>) {
     let golden_of = |finding: &Finding| project.records.golden_at(&finding.file.as_ref()?.to_string_lossy());
     let moved_seals: Vec<&Golden> =
-        findings.iter().filter(|finding| finding.code == "sealed-moved").filter_map(golden_of).collect();
+        findings.iter().filter(|finding| finding.code == Code::SealedMoved).filter_map(golden_of).collect();
     for finding in findings {
-        match (&*finding.code, golden_of(finding)) {
-            ("sealed-moved", Some(golden)) => {
-                if let Some((lead, command)) = standing_entry(project, golden).zip(finding.help.lines().last()) {
+        match (Code::of(finding), golden_of(finding)) {
+            (Some(Code::SealedMoved), Some(golden)) => {
+                if let Some(lead) = standing_entry(project, golden) {
+                    let command = readings::escalation_command(golden);
                     finding.help = format!("{lead}\nif it has moved again since, ask anew:\n{command}");
                 }
             }
-            ("golden-moved", Some(live)) => {
+            (Some(Code::GoldenMoved), Some(live)) => {
                 if let Some(copy) = moved_seals.iter().find(|copy| live_name(&copy.name) == live.name) {
                     finding.help = format!("mend the code, or have {} resealed, which moves this one too", copy.name);
                 }
             }
             _ => {}
         }
-        if ["denylisted", "sealed-moved"].contains(&&*finding.code) {
+        if matches!(Code::of(finding), Some(Code::Denylisted | Code::SealedMoved)) {
             finding.help.extend(wp.or_else(|| project.current_work_package()).map(|wp| format!(" --wp {wp}")));
         }
     }
@@ -59,7 +61,7 @@ pub fn unseen_tests(project: &Project, run: &TierRun) -> Vec<Finding> {
     let unseen = open.flat_map(|wp| wp.front.tests.iter().filter(|test| !run.passed(test)).map(move |test| (wp, test)));
     let note = |(wp, test): (&WorkPackage, &String)| {
         let message = format!("{} names `{test}`, which this run did not see pass", wp.id);
-        wp.locate(Finding::note("wp-test", message, test_help(Some(run), test)), "tests")
+        wp.locate(Finding::note(Code::WpTest, message, test_help(Some(run), test)), "tests")
     };
     unseen.map(note).collect()
 }

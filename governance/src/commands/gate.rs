@@ -1,6 +1,7 @@
 //! `gate`: every rule, then one tier, then one table.
 
 use super::advice;
+use crate::code::Code;
 use crate::exec::tier::{self, Check, Results};
 use crate::output::{Report, table};
 use crate::project::Project;
@@ -33,14 +34,33 @@ pub struct Gate {
 }
 
 /// The table's first lines, and the codes that count against each. Any other code counts against the records.
-const RULE_CHECKS: [(&str, &[&str]); 7] = [
+const RULE_CHECKS: [(&str, &[Code]); 7] = [
     ("records", &[]),
-    ("commits", &["commit-", "trailer-"]),
-    ("work packages", &["wp-", "receipt", "iterations-"]),
-    ("policy and approvals", &["policy-", "resolution-", "principals-", "second-"]),
-    ("seals", &["seal-", "release-"]),
-    ("citations", &["citation", "unknown-id"]),
-    ("denylist", &["denylisted"]),
+    (
+        "commits",
+        &[Code::CommitMixed, Code::CommitSecond, Code::CommitSubject, Code::TrailerMissing, Code::TrailerUnknown],
+    ),
+    (
+        "work packages",
+        &[
+            Code::WpBlocked,
+            Code::WpCycle,
+            Code::WpDependency,
+            Code::WpPrincipal,
+            Code::WpStatus,
+            Code::WpTest,
+            Code::WpUnfilled,
+            Code::Receipt,
+            Code::IterationsSpent,
+        ],
+    ),
+    (
+        "policy and approvals",
+        &[Code::PolicyWeakened, Code::ResolutionInvalid, Code::PrincipalsDiverged, Code::SecondAdoption],
+    ),
+    ("seals", &[Code::SealBroken, Code::SealMissing, Code::SealUnapproved, Code::ReleaseFrozen]),
+    ("citations", &[Code::Citation, Code::UnknownId]),
+    ("denylist", &[Code::Denylisted]),
 ];
 
 impl Gate {
@@ -84,13 +104,13 @@ fn account_for_leftovers(project: &Project, run: &mut TierRun) -> Result<Option<
         run.contents.clear();
         let help = "no receipt was made: run the gate again, and have git ignore what the steps write";
         return Ok(Some(
-            Finding::warning("content-changed", "the file changed while the gate ran", help).in_file(&edit.path),
+            Finding::warning(Code::ContentChanged, "the file changed while the gate ran", help).in_file(&edit.path),
         ));
     }
     Ok(edits.first().map(|edit| {
         run.contents.push(now.content(&policy.outside_content()));
         let message = format!("the run left {} that git does not ignore", count(edits.len(), "file"));
-        Finding::warning("content-changed", message, "add what the steps write to .gitignore").in_file(&edit.path)
+        Finding::warning(Code::ContentChanged, message, "add what the steps write to .gitignore").in_file(&edit.path)
     }))
 }
 
@@ -121,7 +141,7 @@ pub fn remember(project: &mut Project, run: TierRun, only: Option<WpId>) -> Resu
 fn rule_checks(project: &Project, findings: &[Finding]) -> Vec<Check> {
     let records = &project.records;
     let row_of = |finding: &Finding| {
-        RULE_CHECKS.iter().position(|(_, codes)| codes.iter().any(|code| finding.code.starts_with(code))).unwrap_or(0)
+        RULE_CHECKS.iter().position(|(_, codes)| codes.iter().any(|code| finding.code == *code)).unwrap_or(0)
     };
     let resolved = records.all_escalations().filter(|entry| project.standing().resolution(entry).is_some());
     let signed: Vec<bool> = resolved.map(|entry| project.standing().is_signed(entry)).collect();

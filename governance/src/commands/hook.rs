@@ -1,5 +1,6 @@
 //! The commit-msg hook: installing it, and the `check-message` that it runs.
 
+use crate::code::Code;
 use crate::output::{Report, refusal};
 use crate::project::{Project, discover};
 use crate::records::message::Message;
@@ -25,7 +26,7 @@ pub fn install(repo: &git2::Repository, root: &Path, program: &str) -> Result<Pa
     let path = folder.join("commit-msg");
     if fs::read(&path).is_ok_and(|hook| !decode(&hook).contains(" check-message ")) {
         let help = format!("add this line to it:\n{command} check-message \"$1\" || exit 1");
-        return Err(refusal(Finding::error("setup", "there is a commit-msg hook already", help).in_file(path)));
+        return Err(refusal(Finding::error(Code::Setup, "there is a commit-msg hook already", help).in_file(path)));
     }
     if !path.exists() {
         crate::repo::writer::replace(&path, &format!("#!/bin/sh\nexec {command} check-message \"$1\"\n"))?;
@@ -68,7 +69,7 @@ impl CheckMessage {
         );
         let help = "correct the message; a trailer with nothing to name takes `none`";
         let reworded = |mut finding: Finding| {
-            finding.help = if finding.code == "denylisted" { finding.help } else { help.into() };
+            finding.help = if finding.code == Code::Denylisted { finding.help } else { help.into() };
             finding.at(&self.file, 1)
         };
         Ok(report.with(findings.into_iter().map(reworded).collect()))

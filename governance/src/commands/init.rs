@@ -1,5 +1,6 @@
 //! `init`: a policy that fits the repository, and empty ledgers.
 
+use crate::code::Code;
 use crate::output::Report;
 use crate::project::discover;
 use crate::records::logs::{SEALS_FILE, SEALS_HEADER};
@@ -31,7 +32,7 @@ impl Init {
                 if Policy::parse(&text)?.steps.is_empty() {
                     let found = steps(&root, &mut findings);
                     let warning =
-                        Finding::warning("setup", "the policy has no step", format!("add this to it:{found}"));
+                        Finding::warning(Code::Setup, "the policy has no step", format!("add this to it:{found}"));
                     findings.extend((!found.is_empty()).then(|| warning.in_file(POLICY_FILE)));
                 }
                 text
@@ -92,7 +93,7 @@ fn steps(root: &Path, findings: &mut Vec<Finding>) -> String {
             Some(runner) => steps.push(("pytest", format!("{runner} --junitxml=\"$PLUMB_JUNIT\""))),
             None => findings.push(
                 Finding::warning(
-                    "setup",
+                    Code::Setup,
                     "there are Python tests, but pytest is not installed",
                     "install it, and `init` prints the [[step]] to add",
                 )

@@ -1,5 +1,6 @@
 //! Charges GPU-hours to a work package: the estimate before a run, and what it used afterwards.
 
+use crate::code::Code;
 use crate::output::{refusal, refuse_if};
 use crate::project::Project;
 use crate::records::logs::{self, Hours, RUNS_FILE};
@@ -38,7 +39,7 @@ impl Meter {
         evidence_for: Option<EntryId>,
     ) -> Result<Self> {
         let mut project = Project::open()?;
-        project.require_sound(|code| ["policy-weakened", "ledger-rewritten"].contains(&code))?;
+        project.require_sound(|code| matches!(code, Code::PolicyWeakened | Code::LedgerRewritten))?;
         let wp = project.work_package(id)?;
         if project.standing().blockers(id).any(|entry| Some(entry.id) != evidence_for) {
             refuse_if(lifecycle::blocked(project.standing(), wp))?;
@@ -53,7 +54,7 @@ impl Meter {
         }
         if ![Status::Open, Status::Unverified].contains(&wp.front.status) {
             let finding = Finding::error(
-                "wp-status",
+                Code::WpStatus,
                 format!("{} is {}", wp.id, wp.front.status),
                 format!("only open work can run:\nplumb wp open {}", wp.id),
             );

@@ -1,6 +1,7 @@
 //! A tier on a machine without git: the manifest that goes there, the gate that runs there, the receipt that returns.
 
 use super::gate::{conclude, remember, require_tier};
+use crate::code::Code;
 use crate::exec::sampling::Producers;
 use crate::exec::tier::{self, Check, Results};
 use crate::output::{Report, refusal, refuse_if};
@@ -41,8 +42,7 @@ impl Command {
 
 fn write_manifest(project: &Project) -> Result<Report> {
     // The other machine cannot judge seals or the policy, so it must not be sent broken ones.
-    project
-        .require_sound(|code| ["malformed", "golden-invalid", "seal-"].iter().any(|start| code.starts_with(start)))?;
+    project.require_sound(|code| code.is_seal_fault() || matches!(code, Code::Malformed | Code::GoldenInvalid))?;
     let paths = project
         .files()
         .files()
@@ -68,7 +68,9 @@ fn import(mut project: Project, file: &Path) -> Result<Report> {
     require_tier(&project.records.policy, &run.tier)?;
     if !run.was_on(&project.content()) {
         let help = "write a fresh manifest, and run the tier again";
-        return Err(refusal(Finding::error("receipt", "the receipt was made on other content", help).in_file(file)));
+        return Err(refusal(
+            Finding::error(Code::Receipt, "the receipt was made on other content", help).in_file(file),
+        ));
     }
     let (tier, outcome) = (run.tier.clone(), run.outcome);
     let mut findings = Vec::new();
@@ -127,7 +129,7 @@ pub fn offline_gate(root: &Path, tier: &str, receipt: Option<PathBuf>) -> Result
     replace(&receipt, &pretty_json(&TierRun { revisions: revisions.clone(), ..run }))?;
     findings.extend(records.faults.into_values().flatten());
     let help = format!("carry it to the repository, and there:\nplumb receipt import {RECEIPT_FILE}");
-    findings.push(Finding::note("receipt", "the receipt is written", help).in_file(receipt));
+    findings.push(Finding::note(Code::Receipt, "the receipt is written", help).in_file(receipt));
     let own = [
         Check { name: "manifest".into(), outcome: Outcome::Passed, detail: count(files.len(), "file") },
         Check { name: "ledgers and commits".into(), outcome: Outcome::Skipped, detail: "no git history here".into() },

@@ -1,6 +1,7 @@
 //! `source`, `assume` and `decide`: the three registers.
 
 use super::stated;
+use crate::code::Code;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::address::Address;
@@ -178,7 +179,7 @@ impl Decide {
         Ok(report.with(
             approved
                 .map(|weakening| {
-                    Finding::note("review", format!("{id} approves: {weakening}"), "commit the two together")
+                    Finding::note(Code::Review, format!("{id} approves: {weakening}"), "commit the two together")
                 })
                 .collect(),
         ))

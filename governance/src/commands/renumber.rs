@@ -1,5 +1,6 @@
 //! `renumber`: after two branches took one number, keeps both records.
 
+use crate::code::Code;
 use crate::output::{Report, refusal};
 use crate::project::Project;
 use crate::records::document::conflict_sides;
@@ -47,7 +48,7 @@ impl Renumber {
         };
         if renamed.is_empty() && (files.is_empty() || !conflicted) {
             return Err(refusal(
-                Finding::error("duplicate-id", "no number in this file is taken twice", "a record keeps its number")
+                Finding::error(Code::DuplicateId, "no number in this file is taken twice", "a record keeps its number")
                     .in_file(path),
             ));
         }

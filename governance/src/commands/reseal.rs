@@ -1,5 +1,6 @@
 //! `reseal`: applies exactly what was approved, once, and to all of the files or none.
 
+use crate::code::Code;
 use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
@@ -31,7 +32,7 @@ impl Reseal {
         let (id, records) = (self.escalation, &project.records);
         let entry = project.escalation(id)?;
         let refuse = |cause: &str, help: &str| {
-            refusal(entry.locate(Finding::error("reseal-refused", format!("{id} {cause}"), help), "status"))
+            refusal(entry.locate(Finding::error(Code::ResealRefused, format!("{id} {cause}"), help), "status"))
         };
         let fresh = "a fresh entry is needed:\nplumb escalation open --trigger 4";
         let resolution = match project.standing().resolution(entry) {
@@ -52,7 +53,7 @@ impl Reseal {
             }
             Some(resolution) => resolution,
         };
-        project.require_sound(|code| code.starts_with("seal-") || code == "ledger-rewritten")?;
+        project.require_sound(|code| code.is_seal_fault() || code == Code::LedgerRewritten)?;
 
         let (mut files, mut new_seals) = (Vec::new(), Vec::new());
         let mut verifier = Verifier::new(&project, self.from_receipt);
@@ -127,7 +128,7 @@ impl<'a> Verifier<'a> {
             let message =
                 format!("the result is not the approved one (approved -> measured)\n{}", list_with(lines, "\n"));
             let help = "restore the code that was approved, or ask again:\nplumb escalation open --trigger 4";
-            Err(refusal(golden.locate(Finding::error("reseal-refused", message, help), "values", metric)))
+            Err(refusal(golden.locate(Finding::error(Code::ResealRefused, message, help), "values", metric)))
         };
         let sample = self.sample(&golden, change)?;
         refuse_if(readings::missing(&golden, &sample))?;

@@ -1,6 +1,7 @@
 //! `run`: a command, metered against a work package's GPU-hours.
 
 use super::meter::{Meter, gpu_hours, visible_devices};
+use crate::code::Code;
 use crate::exec::process::{Ending, supervise};
 use crate::output::{Report, progress, refuse_if};
 use crate::records::logs::Hours;
@@ -49,7 +50,7 @@ impl Run {
         let outlived = meter.settle(used)?;
         let failure = |cause: String| {
             Finding::error(
-                "run-failed",
+                Code::RunFailed,
                 format!("the command {cause}"),
                 "the time that it used is charged all the same",
             )

@@ -1,6 +1,7 @@
 //! `status`: what needs attention, without running anything.
 
 use super::{escalation, wp};
+use crate::code::Code;
 use crate::output::{Report, table};
 use crate::project::Project;
 use crate::records::scalars::RowId;
@@ -91,7 +92,7 @@ pub fn suspects(project: &Project) -> Vec<Finding> {
     let standing = project.standing();
     let suspect = |name: String, revisions: Vec<RowId>, help: String| {
         (!revisions.is_empty()).then(|| {
-            Finding::warning("suspect", format!("{name} has not been checked since {}", list(revisions)), help)
+            Finding::warning(Code::Suspect, format!("{name} has not been checked since {}", list(revisions)), help)
         })
     };
     let goldens = project.records.all_goldens().filter_map(|golden| {

@@ -1,6 +1,7 @@
 //! Runs a producer and reads the metrics that it prints.
 
 use super::process::{Finished, shell};
+use crate::code::Code;
 use crate::records::band::{Environment, Probes};
 use crate::records::tier_run::environment;
 use crate::rules::readings::Printed;
@@ -39,7 +40,7 @@ impl Halt {
 
 pub fn failure(producer: &str, cause: &str) -> Finding {
     Finding::error(
-        "producer-failed",
+        Code::ProducerFailed,
         format!("the producer `{producer}` {cause}"),
         "a producer runs at the repository's root, prints one JSON object of finite numbers and exits with 0",
     )

@@ -3,6 +3,7 @@
 use super::process::shell;
 use super::sampling::Producers;
 use super::test_reports::{self, Tests};
+use crate::code::Code;
 use crate::records::Records;
 use crate::records::golden::{Golden, release_of};
 use crate::records::policy::{DEFAULT_TIER, POLICY_FILE, Step};
@@ -93,7 +94,7 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
     if run.outcome == Outcome::Skipped {
         let message = format!("tier {tier} did not run in full, so it has not passed");
         findings.push(
-            Finding::error("tier-skipped", message, "give it steps or goldens, and run it on a machine that can")
+            Finding::error(Code::TierSkipped, message, "give it steps or goldens, and run it on a machine that can")
                 .at(POLICY_FILE, 1),
         );
     }
@@ -145,7 +146,7 @@ fn run_step(
                 &format!("\"{}\"", step.name),
             );
             let finding = Finding::error(
-                "step-failed",
+                Code::StepFailed,
                 format!("step {} {failure}{}", step.name, finished.tail()),
                 format!("mend it; the step is `{}`", step.run),
             );

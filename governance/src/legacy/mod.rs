@@ -8,6 +8,7 @@ pub mod registers;
 pub mod roadmap;
 mod tables;
 
+use crate::code::Code;
 use crate::records::markdown::letters;
 use crate::text::pattern;
 use plumbline_findings::Finding;
@@ -103,13 +104,13 @@ impl Ledger {
 
     pub fn fault(&mut self, line: usize, cause: String) {
         let help = "mend it there and import again, which adds only what is missing";
-        self.faults.push(Finding::error("import-unplaced", cause, help).at(&self.path, line + 1));
+        self.faults.push(Finding::error(Code::ImportUnplaced, cause, help).at(&self.path, line + 1));
     }
 
     fn foreign_table(&mut self, line: usize) {
         let help = "its text is kept; the manual's page on importing gives the columns that are read";
         let warning =
-            Finding::warning("import-gap", "this row has an id, but stands under no header that is known", help);
+            Finding::warning(Code::ImportGap, "this row has an id, but stands under no header that is known", help);
         self.faults.push(warning.at(&self.path, line + 1));
     }
 

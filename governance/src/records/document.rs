@@ -1,6 +1,7 @@
 //! Markdown with TOML front matter, and the TOML reading and writing that all records share.
 
 use super::markdown::Outline;
+use crate::code::Code;
 use crate::text::{json, line_at};
 use plumbline_findings::Finding;
 use serde::{Serialize, de::DeserializeOwned};
@@ -122,7 +123,7 @@ fn split(text: &str) -> Option<(Range<usize>, usize)> {
 }
 
 pub fn malformed(message: impl Into<String>) -> Finding {
-    Finding::error("malformed", message, "correct the line; the manual's page on records gives each format")
+    Finding::error(Code::Malformed, message, "correct the line; the manual's page on records gives each format")
 }
 
 /// Reads the TOML in one span of a file.

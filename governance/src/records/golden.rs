@@ -4,6 +4,7 @@ use super::band::{Band, Environment, Probes};
 use super::document::malformed;
 use super::policy::{DEFAULT_TIER, GPU_TIER};
 use super::scalars::{Date, Format, RowId};
+use crate::code::Code;
 use crate::statistics::mean;
 use crate::text::{below, digest, file_name, line_at, list, pretty_json, rounded};
 use plumbline_findings::Finding;
@@ -157,7 +158,8 @@ impl Golden {
         let golden = Self { name: name.to_owned(), path: path.to_owned(), text, spec };
         match golden.spec.fault() {
             Some((table, metric, message)) => {
-                let finding = Finding::error("golden-invalid", message, "give each metric finite terms that can fail");
+                let finding =
+                    Finding::error(Code::GoldenInvalid, message, "give each metric finite terms that can fail");
                 Err(golden.locate(finding, table, metric))
             }
             None => Ok(golden),

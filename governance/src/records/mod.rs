@@ -17,6 +17,7 @@ pub mod speed;
 pub mod tier_run;
 pub mod work_package;
 
+use crate::code::Code;
 use crate::text::below;
 use document::{Document, conflict_sides, malformed, parse_toml};
 use escalation::Escalation;
@@ -248,6 +249,6 @@ fn conflict_finding(kind: &Kind<'_>, path: &str, text: &str) -> Finding {
         }
         _ => "finish the merge, keeping the entries of both sides".to_owned(),
     };
-    Finding::error("merge-conflict", "the file holds conflict markers", help)
+    Finding::error(Code::MergeConflict, "the file holds conflict markers", help)
         .at(path, crate::text::line_of(text, "<<<<<<< "))
 }

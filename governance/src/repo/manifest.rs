@@ -1,5 +1,6 @@
 //! The list of files that lets a machine without git prove what it tested.
 
+use crate::code::Code;
 use crate::records::scalars::{Format, RowId};
 use anyhow::{Context, Result};
 use plumbline_findings::Finding;
@@ -43,7 +44,7 @@ impl Manifest {
                 Err(error) => format!("the manifest lists this file, which cannot be read: {error}"),
             };
             Some(
-                Finding::error("manifest-mismatch", cause, "copy the files and a fresh manifest together")
+                Finding::error(Code::ManifestMismatch, cause, "copy the files and a fresh manifest together")
                     .in_file(path),
             )
         };

@@ -2,6 +2,7 @@
 
 use super::standing::Standing;
 use super::{Change, Parent};
+use crate::code::Code;
 use crate::records::escalation::{Escalation, Front};
 use crate::records::logs::{RUNS_FILE, SEALS_FILE};
 use crate::records::markdown::{FOLLOW_UPS, RESOLUTION, SECTIONS};
@@ -48,7 +49,7 @@ fn first_lost<T: PartialEq>(before: &[T], after: &[T], key: impl Fn(&T) -> Strin
 
 fn lost_line(change: &Change<'_, '_>, file: &str, line: usize) -> Finding {
     let finding = Finding::error(
-        "ledger-rewritten",
+        Code::LedgerRewritten,
         "an entry that had landed was changed or removed",
         "restore it: this ledger only grows",
     );
@@ -65,11 +66,11 @@ fn of_entry(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Escalation) -> O
     let help = format!("restore it, and add a dated correction:\nplumb escalation amend {} --note TEXT", old.id);
     Some(match candidates.first().zip(differences.first()) {
         Some((new, (part, line))) => {
-            Finding::error("ledger-rewritten", format!("{}: {part} was changed after it had landed", old.id), help)
+            Finding::error(Code::LedgerRewritten, format!("{}: {part} was changed after it had landed", old.id), help)
                 .at(&new.path, *line)
         }
         None => Finding::error(
-            "ledger-rewritten",
+            Code::LedgerRewritten,
             format!("{} was removed", old.id),
             "restore it; an entry that is no longer needed can be withdrawn",
         )
@@ -121,14 +122,14 @@ fn of_row(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Row) -> Option<Fin
         _ => "restore it, and add a row that corrects it".into(),
     };
     let finding =
-        Finding::error("ledger-rewritten", format!("{} was changed or removed after it had landed", old.id), help);
+        Finding::error(Code::LedgerRewritten, format!("{} was changed or removed after it had landed", old.id), help);
     Some(finding.at(change.after.table_path(old.id.register), same_id.first().unwrap_or(old).line))
 }
 
 fn of_work_package(change: &Change<'_, '_>, parent: &Parent<'_>, old: &WorkPackage) -> Option<Finding> {
     let Some(new) = change.after.work_package(old.id) else {
         let help = format!("restore it, and say why it is not wanted:\nplumb wp drop {} --reason TEXT", old.id);
-        return Some(Finding::error("ledger-rewritten", format!("{} was removed", old.id), help).at(&old.path, 1));
+        return Some(Finding::error(Code::LedgerRewritten, format!("{} was removed", old.id), help).at(&old.path, 1));
     };
     // Both branches created this number, and the merge kept only the other's.
     let rival =
@@ -141,7 +142,7 @@ fn of_work_package(change: &Change<'_, '_>, parent: &Parent<'_>, old: &WorkPacka
     let help = format!("bring it back and give it a new number:\ngit show {source} > {copy}\nplumb renumber {copy}");
     lost.then(|| {
         Finding::error(
-            "duplicate-id",
+            Code::DuplicateId,
             format!("two branches took {}, and the merge lost `{}`", old.id, old.front.title),
             help,
         )

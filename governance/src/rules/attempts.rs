@@ -1,6 +1,7 @@
 //! Trigger 1: revising assumptions until the gate passes is allowed only so many times.
 
 use super::standing::Standing;
+use crate::code::Code;
 use crate::records::escalation::Trigger;
 use crate::records::scalars::{Register, RowId};
 use crate::records::tier_run::Outcome;
@@ -75,5 +76,5 @@ pub fn spent<'a>(
     };
     let iterations = count(limit, "assumption iteration");
     let message = format!("the gate still failed for {} after {iterations} ({})", wp.id, list(&revisions));
-    Some(wp.locate(Finding::error("iterations-spent", message, help), "status"))
+    Some(wp.locate(Finding::error(Code::IterationsSpent, message, help), "status"))
 }

@@ -1,6 +1,7 @@
 //! A first band for an environment needs no approval, so its seal must add that band and change nothing else.
 
 use super::Change;
+use crate::code::Code;
 use crate::records::Records;
 use crate::records::band::{self, Band};
 use crate::records::golden::{Golden, Metrics, Terms};
@@ -30,7 +31,8 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
         let new = old.and_then(|old| replay(after, seal, &old)).filter(|new| Some(new.digest()) == seal.to);
         if seal.adds_band() && new.is_none() && !first_sealed.contains(&&seal.golden) {
             let message = format!("this seal of {} does more than add a band for a new environment", seal.golden);
-            let finding = Finding::error("seal-unapproved", message, "remove it; only `reseal` changes what is sealed");
+            let finding =
+                Finding::error(Code::SealUnapproved, message, "remove it; only `reseal` changes what is sealed");
             findings.push(finding.at(after.policy.paths.ledger(SEALS_FILE), after.seals.line(index)));
         }
         replayed.insert(&seal.golden, new.map(Rc::new));
@@ -69,5 +71,5 @@ pub fn within_limits(golden: &Golden) -> Result<(), Finding> {
 }
 
 pub fn refused(golden: &Golden, message: String, help: &str) -> Finding {
-    Finding::error("band-refused", message, help).in_file(&golden.path)
+    Finding::error(Code::BandRefused, message, help).in_file(&golden.path)
 }

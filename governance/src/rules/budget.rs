@@ -1,6 +1,7 @@
 //! Trigger 5: the GPU-hours that a work package may use without the principal.
 
 use super::standing::Standing;
+use crate::code::Code;
 use crate::records::work_package::{PRINCIPAL_TAG, WorkPackage};
 use crate::text::rounded;
 use plumbline_findings::Finding;
@@ -48,6 +49,6 @@ impl Budget {
             self.allowed.unwrap_or(f64::INFINITY)
         );
         let help = format!("ask for the hours:\nplumb escalation open --trigger 5 --wp {} --gpu-hours {hours}", wp.id);
-        wp.locate(Finding::error("over-budget", message, help), "title")
+        wp.locate(Finding::error(Code::OverBudget, message, help), "title")
     }
 }

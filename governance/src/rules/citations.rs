@@ -3,6 +3,7 @@
 use super::Change;
 use super::lineage::Lineage;
 use super::standing::Standing;
+use crate::code::Code;
 use crate::records::escalation::Escalation;
 use crate::records::markdown::{Citation, FOLLOW_UPS, Outline, Part};
 use crate::records::scalars::{Register, RowId};
@@ -89,7 +90,7 @@ pub fn examine(standing: Standing<'_>, files: Snapshot<'_>) -> Vec<Finding> {
     let records = standing.records;
     let mut findings = Vec::new();
     let report = |path: &str, citation: &Citation, cause: String, help: String| {
-        Finding::error("citation", format!("`{citation}` does not resolve: {cause}"), help).at(path, citation.line)
+        Finding::error(Code::Citation, format!("`{citation}` does not resolve: {cause}"), help).at(path, citation.line)
     };
     for (owner, broken) in standing.lineage.broken_citations.iter() {
         let Some((path, citations)) = cited_by(records, owner) else { continue };

@@ -4,6 +4,7 @@ use super::references::has_work_package;
 use super::standing::Standing;
 use super::test_names::Finder;
 use super::{Change, Verdict};
+use crate::code::Code;
 use crate::records::Kind;
 use crate::records::Records;
 use crate::records::golden::is_sealed;
@@ -40,7 +41,7 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
             let message = format!("the commit reseals {} and changes {} as well", seal.golden, code.path);
             verdict.findings.push(
                 Finding::error(
-                    "commit-mixed",
+                    Code::CommitMixed,
                     message,
                     "split it in two, unless the resolution was given `--with-code`",
                 )
@@ -58,7 +59,7 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
         && !Rc::make_mut(&mut verdict.lineage.committed).insert(wp)
     {
         verdict.findings.push(Finding::error(
-            "commit-second",
+            Code::CommitSecond,
             format!("{wp} has had its one commit"),
             "squash the two, or open another work package",
         ));
@@ -79,7 +80,7 @@ pub fn of_message(
         && !pattern!(r#"^(?:[A-Za-z]+(?:\([^()]+\))?!?: +[^ ]|Revert ")"#).is_match(&message.subject)
     {
         findings.push(Finding::error(
-            "commit-subject",
+            Code::CommitSubject,
             format!("`{}` is not of the form `type(scope): summary`", message.subject),
             AMEND,
         ));
@@ -95,7 +96,7 @@ pub fn of_message(
     if !missing.is_empty() {
         let help = format!("{AMEND}; `none` is a valid value");
         findings.push(Finding::error(
-            "trailer-missing",
+            Code::TrailerMissing,
             format!("the message lacks the trailers {}", list(missing)),
             help,
         ));
@@ -116,13 +117,13 @@ pub fn of_message(
         };
         for item in items.iter().filter(|item| !exists(item)) {
             findings.push(Finding::error(
-                "trailer-unknown",
+                Code::TrailerUnknown,
                 format!("`{}: {item}` names nothing that exists in the commit", trailer.key()),
                 AMEND,
             ));
         }
         if trailer == Trailer::Wp && items.len() > 1 {
-            findings.push(Finding::error("trailer-unknown", "`WP:` takes one id, or `none`", AMEND));
+            findings.push(Finding::error(Code::TrailerUnknown, "`WP:` takes one id, or `none`", AMEND));
         }
     }
     findings.extend(

@@ -1,6 +1,7 @@
 //! Trigger 2: a denylisted address or package may not come into the repository. Its name in prose may.
 
 use super::Change;
+use crate::code::Code;
 use crate::records::Records;
 use crate::records::address::Address;
 use crate::records::dependencies::{canonical, is_manifest, named_in};
@@ -36,7 +37,7 @@ pub fn denied(source: &str, place: &str) -> Finding {
         "remove it; if the work needs that source, stop and ask:\nplumb escalation open --trigger 2 --source {}",
         quote(source)
     );
-    Finding::error("denylisted", format!("{place} names {source}, which is denylisted"), help)
+    Finding::error(Code::Denylisted, format!("{place} names {source}, which is denylisted"), help)
 }
 
 fn is_exempt(records: &Records, path: &str) -> bool {
@@ -114,7 +115,7 @@ pub fn examine(records: &Records, files: Snapshot<'_>) -> Vec<Finding> {
         } else if !all.iter().any(|(path, _)| exemption.covers(path)) {
             findings.push(
                 Finding::warning(
-                    "exemption-unused",
+                    Code::ExemptionUnused,
                     format!("`{}` matches no file", exemption.path),
                     "remove the exemption",
                 )

@@ -1,6 +1,7 @@
 //! The edits to goldens and steps that need a reason, or that a reviewer should see.
 
 use super::Change;
+use crate::code::Code;
 use crate::records::golden::is_sealed;
 use crate::records::policy::POLICY_FILE;
 use crate::text::quote;
@@ -10,14 +11,14 @@ use plumbline_findings::Finding;
 pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
     let (before, after) = (&change.parents[0].records, change.after);
     let review = |message: String, path: &str| {
-        Finding::note("review", message, "check that it still measures what it did").in_file(path)
+        Finding::note(Code::Review, message, "check that it still measures what it did").in_file(path)
     };
     let mut findings = Vec::new();
     for path in &change.touched {
         let Some(old) = before.golden_at(path).filter(|old| !is_sealed(&old.name)) else { continue };
         let Some(new) = after.goldens.get(&old.name) else {
             findings.push(
-                Finding::note("review", format!("the golden {} was removed", old.name), "check that this is meant")
+                Finding::note(Code::Review, format!("the golden {} was removed", old.name), "check that this is meant")
                     .in_file(path),
             );
             continue;
@@ -39,7 +40,7 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
         if let Some(metric) = loosened.filter(|_| !explained) {
             let help = format!("restore it, and:\nplumb golden update {} --reason TEXT", quote(&new.name));
             let finding = Finding::error(
-                "golden-unexplained",
+                Code::GoldenUnexplained,
                 format!("`{metric}` of {} was changed with no reason", new.name),
                 help,
             );

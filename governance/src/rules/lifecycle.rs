@@ -2,6 +2,7 @@
 
 use super::standing::Standing;
 use super::{Change, Verdict};
+use crate::code::Code;
 use crate::records::markdown::{DONE, SCOPE};
 use crate::records::policy::DEFAULT_TIER;
 use crate::records::scalars::WpId;
@@ -37,12 +38,12 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
         let unmoved = |old: &&WorkPackage| old.front.status == front.status;
         if front.imported.is_some() && before.iter().all(|old| old.front.imported != front.imported) {
             let message = format!("{} is marked as imported, but was here before", wp.id);
-            verdict.findings.push(wp.locate(Finding::error("wp-status", message, "restore the table"), "imported"));
+            verdict.findings.push(wp.locate(Finding::error(Code::WpStatus, message, "restore the table"), "imported"));
         }
         match front.status {
             Status::Planned if !before.is_empty() && !before.iter().any(unmoved) => {
                 let finding =
-                    Finding::error("wp-status", format!("{} went back to planned", wp.id), "defer it, or drop it");
+                    Finding::error(Code::WpStatus, format!("{} went back to planned", wp.id), "defer it, or drop it");
                 verdict.findings.push(wp.locate(finding, "status"));
             }
             Status::Open if !before.iter().any(unmoved) => {
@@ -86,7 +87,7 @@ pub fn opening(standing: Standing<'_>, wp: &WorkPackage, status: impl Fn(&WorkPa
     let excused = wp.front.started_early.as_ref().is_some_and(|reason| !reason.trim().is_empty());
     let early = (!waiting.is_empty() && !excused).then(|| {
         let help = format!("finish them, or record why it starts early:\nplumb wp open {} --reason TEXT", wp.id);
-        wp.locate(Finding::error("wp-dependency", format!("{} depends on {}", wp.id, list(waiting)), help), "dep")
+        wp.locate(Finding::error(Code::WpDependency, format!("{} depends on {}", wp.id, list(waiting)), help), "dep")
     });
     early.into_iter().chain(authorization(standing, wp)).collect()
 }
@@ -97,11 +98,11 @@ pub fn closing(standing: Standing<'_>, wp: &WorkPackage) -> Vec<Finding> {
     let waiting = unfinished(standing, wp, |dependency| standing.status(dependency));
     if !waiting.is_empty() {
         let message = format!("{} cannot close before {}", wp.id, list(waiting));
-        findings.push(wp.locate(Finding::error("wp-dependency", message, "finish the dependencies first"), "dep"));
+        findings.push(wp.locate(Finding::error(Code::WpDependency, message, "finish the dependencies first"), "dep"));
     }
     for name in [SCOPE, DONE].into_iter().filter(|name| wp.outline().words(name).is_empty()) {
         let finding =
-            Finding::error("wp-unfilled", format!("{} says nothing under {name}", wp.id), "write that section");
+            Finding::error(Code::WpUnfilled, format!("{} says nothing under {name}", wp.id), "write that section");
         findings.push(finding.at(&wp.path, wp.outline().section(name).map_or(1, |section| section.line)));
     }
     findings
@@ -111,7 +112,7 @@ pub fn blocked<'a>(standing: Standing<'a>, wp: &'a WorkPackage) -> impl Iterator
     standing.blockers(wp.id).map(move |entry| {
         let message = format!("{} is blocked by {}, which is pending", wp.id, entry.id);
         entry.locate(
-            Finding::error("wp-blocked", message, super::resolutions::how_to_resolve(entry, standing.lineage)),
+            Finding::error(Code::WpBlocked, message, super::resolutions::how_to_resolve(entry, standing.lineage)),
             "status",
         )
     })
@@ -120,7 +121,7 @@ pub fn blocked<'a>(standing: Standing<'a>, wp: &'a WorkPackage) -> impl Iterator
 fn authorization(standing: Standing<'_>, wp: &WorkPackage) -> Option<Finding> {
     (wp.front.has_tag(PRINCIPAL_TAG) && !standing.is_authorized(wp.id)).then(|| {
         let help = format!("the principal opens it with `--by NAME`; anyone else asks:\nplumb escalation open --trigger other --wp {} --authorize", wp.id);
-        wp.locate(Finding::error("wp-principal", format!("{} needs the principal", wp.id), help), "tags")
+        wp.locate(Finding::error(Code::WpPrincipal, format!("{} needs the principal", wp.id), help), "tags")
     })
 }
 
@@ -145,7 +146,7 @@ pub fn receipt_fault(standing: Standing<'_>, wp: &WorkPackage, content: &str) ->
     };
     let help = format!("run the gate on what will be committed, then:\nplumb wp close {}", wp.id);
     Some(wp.locate(
-        Finding::error("receipt", format!("{} is marked {}, but {cause}", wp.id, front.status), help),
+        Finding::error(Code::Receipt, format!("{} is marked {}, but {cause}", wp.id, front.status), help),
         "status",
     ))
 }

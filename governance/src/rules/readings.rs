@@ -1,5 +1,6 @@
 //! A golden against what its producer printed.
 
+use crate::code::Code;
 use crate::records::band::{self, Environment, FIRST_SEED};
 use crate::records::golden::{Golden, Metrics, is_sealed};
 use crate::records::policy::DEFAULT_TIER;
@@ -141,7 +142,7 @@ pub fn missing(golden: &Golden, sample: &Sample) -> Vec<Finding> {
 pub fn no_number(metric: &str, seed: Option<u32>, cause: &str) -> Finding {
     let seed = seed.map(|seed| format!(" with seed {seed}")).unwrap_or_default();
     let message = format!("the producer gave no finite number for `{metric}`{seed}: {cause}");
-    Finding::error("metric-missing", message, "mend the producer")
+    Finding::error(Code::MetricMissing, message, "mend the producer")
 }
 
 /// Why a golden fails on a sample.
@@ -156,14 +157,12 @@ pub fn check(golden: &Golden, sample: &Sample) -> Vec<Finding> {
             "mend the code or, if the move is meant:\nplumb golden update {} --reason TEXT",
             quote(&golden.name)
         );
-        let tier = if golden.tier() == DEFAULT_TIER { String::new() } else { format!(" --tier {}", golden.tier()) };
-        let escalate = format!(
-            "mend the code or, if the move is meant, ask the principal:\nplumb escalation open --trigger 4{tier}"
-        );
+        let escalate =
+            format!("mend the code or, if the move is meant, ask the principal:\n{}", escalation_command(golden));
         let finding = if is_sealed(&golden.name) {
-            Finding::error("sealed-moved", message, escalate)
+            Finding::error(Code::SealedMoved, message, escalate)
         } else {
-            Finding::error("golden-moved", message, help)
+            Finding::error(Code::GoldenMoved, message, help)
         };
         locate(golden, finding, &first.metric)
     });
@@ -176,7 +175,11 @@ pub fn dismissed(golden: &Golden, alarm: &Reading, confirming: &Sample) -> Findi
     let again = list(again.map(|reading| reading.describe()));
     let message =
         format!("{} raised an alarm that fresh seeds did not confirm\n{}\n{again}", golden.name, alarm.describe());
-    locate(golden, Finding::note("band-alarm", message, "nothing: one run in twenty does so by chance"), &alarm.metric)
+    locate(
+        golden,
+        Finding::note(Code::BandAlarm, message, "nothing: one run in twenty does so by chance"),
+        &alarm.metric,
+    )
 }
 
 pub fn no_band(golden: &Golden, environment: &Environment) -> Finding {
@@ -188,5 +191,11 @@ pub fn no_band(golden: &Golden, environment: &Environment) -> Finding {
         .collect();
     let message = format!("{} has no band here, for {}{known}", golden.name, band::describe(environment));
     let help = format!("measure one, on code that is known to be good:\nplumb golden band {}", quote(&golden.name));
-    golden.locate(Finding::error("band-missing", message, help), "bands", "")
+    golden.locate(Finding::error(Code::BandMissing, message, help), "bands", "")
+}
+
+/// The command that asks the principal about a sealed golden that has moved.
+pub fn escalation_command(golden: &Golden) -> String {
+    let tier = if golden.tier() == DEFAULT_TIER { String::new() } else { format!(" --tier {}", golden.tier()) };
+    format!("plumb escalation open --trigger 4{tier}")
 }

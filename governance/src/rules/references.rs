@@ -1,5 +1,6 @@
 //! Ids are unique, the ids in records' fields exist, and dependencies form no cycle.
 
+use crate::code::Code;
 use crate::records::document::Document;
 use crate::records::scalars::{Register, RowId, WpId};
 use crate::records::work_package::WorkPackage;
@@ -55,7 +56,7 @@ pub fn has_work_package(records: &Records, id: WpId) -> bool {
 }
 
 pub fn unknown(id: impl Display) -> Finding {
-    Finding::error("unknown-id", format!("{id} does not exist"), "correct the id, or add the record")
+    Finding::error(Code::UnknownId, format!("{id} does not exist"), "correct the id, or add the record")
 }
 
 pub fn unknown_rows<'a>(records: &'a Records, ids: &'a [RowId]) -> impl Iterator<Item = Finding> {
@@ -64,7 +65,7 @@ pub fn unknown_rows<'a>(records: &'a Records, ids: &'a [RowId]) -> impl Iterator
 
 fn duplicate(id: impl Display, path: &str) -> Finding {
     Finding::error(
-        "duplicate-id",
+        Code::DuplicateId,
         format!("{id} is taken twice"),
         format!("give this one the next free number:\nplumb renumber {}", quote(path)),
     )
@@ -100,7 +101,7 @@ pub fn cycles(records: &Records) -> Vec<Finding> {
                 Some(id) if on_path.contains(id) => {
                     let cycle = path.iter().map(|(wp, _)| wp.id).skip_while(|member| member != id).chain([*id]);
                     let message = format!("dependencies form a cycle: {}", list_with(cycle, " -> "));
-                    findings.push(wp.locate(Finding::error("wp-cycle", message, "remove one of them"), "dep"));
+                    findings.push(wp.locate(Finding::error(Code::WpCycle, message, "remove one of them"), "dep"));
                 }
                 Some(id) => next = all.get(id).copied(),
                 None => {

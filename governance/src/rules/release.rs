@@ -1,6 +1,7 @@
 //! What has to be true of a release.
 
 use super::standing::Standing;
+use crate::code::Code;
 use crate::records::dependencies::{canonical, required_name, structure};
 use crate::records::escalation::Waiver;
 use crate::records::golden::release_of;
@@ -40,7 +41,7 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
             Some(tree) => manifests.push(Manifest { path: path.clone(), text, tree }),
             None => unreadable.push((
                 path.clone(),
-                Finding::error("release-dependency", "the manifest cannot be read", "correct it").at(path, 1),
+                Finding::error(Code::ReleaseDependency, "the manifest cannot be read", "correct it").at(path, 1),
             )),
         }
     }
@@ -50,8 +51,11 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
         .filter_map(|manifest| Some((manifest, declared_version(&manifest.tree)?)))
         .collect();
     let wrong_versions = versions.iter().filter(|(_, declared)| *declared != version).map(|(manifest, declared)| {
-        let finding =
-            Finding::error("release-version", format!("the version is {declared}, not {version}"), "set the version");
+        let finding = Finding::error(
+            Code::ReleaseVersion,
+            format!("the version is {declared}, not {version}"),
+            "set the version",
+        );
         (manifest.path.clone(), finding.at(&manifest.path, line_of(&manifest.text, declared)))
     });
 
@@ -64,7 +68,7 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
         heading.split([' ', '[', ']', '(', ')', ',', ':']).any(|word| word.trim_start_matches('v') == version)
     });
     let no_section = Finding::error(
-        "release-changelog",
+        Code::ReleaseChangelog,
         format!("the changelog has no section for {version}"),
         "add a heading with the version",
     );
@@ -78,19 +82,22 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
         .any(|release| [version, &series].contains(&release.trim_start_matches('v')));
     let freezable = records.all_goldens().any(|golden| golden.spec.freezable);
     let no_snapshot = Finding::error(
-        "release-snapshot",
+        Code::ReleaseSnapshot,
         format!("no goldens are frozen for {version}"),
         format!("freeze them:\nplumb golden freeze {}", quote(&series)),
     );
 
     let pending = records.all_escalations().filter(|entry| standing.is_pending(entry)).map(|entry| {
-        let finding =
-            Finding::error("release-pending", format!("{} is pending", entry.id), "have it resolved, or withdraw it");
+        let finding = Finding::error(
+            Code::ReleasePending,
+            format!("{} is pending", entry.id),
+            "have it resolved, or withdraw it",
+        );
         (entry.id.to_string(), entry.locate(finding, "status"))
     });
     let unverified = records.all_work_packages().filter(|wp| wp.front.status == Status::Unverified).map(|wp| {
         let finding = Finding::error(
-            "release-unverified",
+            Code::ReleaseUnverified,
             format!("{} owes tier {}", wp.id, list(&wp.front.owes)),
             "run that tier, and close it again",
         );
@@ -99,7 +106,7 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
     let unpublishable = manifests.iter().flat_map(|manifest| {
         unpublishable(manifest, &manifests).into_iter().map(|name| {
             let finding = Finding::error(
-                "release-dependency",
+                Code::ReleaseDependency,
                 format!("the runtime dependency {name} does not come from a registry"),
                 "depend on a published version",
             );

@@ -3,6 +3,7 @@
 use super::lineage::Lineage;
 use super::standing::Standing;
 use super::{Change, Verdict};
+use crate::code::Code;
 use crate::records::escalation::{Escalation, GoldenChange, Resolution, Status, Trigger};
 use crate::records::markdown::{DECISION, RESOLUTION, SYMPTOM, words};
 use crate::records::policy::POLICY_FILE;
@@ -25,7 +26,7 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
         if change.parents.iter().any(|a| others.iter().any(|b| rival(a, b))) {
             let help = "undo the merge, and make one branch's change to the principals on top of the other's";
             verdict.findings.push(
-                Finding::error("principals-diverged", "each side of the merge has its own principals", help)
+                Finding::error(Code::PrincipalsDiverged, "each side of the merge has its own principals", help)
                     .at(POLICY_FILE, 1),
             );
         }
@@ -33,7 +34,7 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
             let message = "the merge brings in a history that adopted a policy of its own";
             verdict
                 .findings
-                .push(Finding::error("second-adoption", message, "rebase that branch instead").at(POLICY_FILE, 1));
+                .push(Finding::error(Code::SecondAdoption, message, "rebase that branch instead").at(POLICY_FILE, 1));
         }
     }
     let paths: BTreeSet<&String> =
@@ -71,7 +72,7 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
             () => format!("the signature is not that of `{}` on this entry as it stands", resolution.by),
         };
         let finding = Finding::error(
-            "resolution-invalid",
+            Code::ResolutionInvalid,
             format!("the resolution of {} does not hold: {cause}", entry.id),
             how_to_resolve(entry, lineage),
         );
@@ -91,7 +92,7 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
     for entry in standing.records.all_escalations() {
         if let Some((key, cause)) = shape_fault(entry) {
             let finding = Finding::error(
-                "entry-incomplete",
+                Code::EntryIncomplete,
                 format!("{} {cause}", entry.id),
                 "complete it; `escalation open` writes whole entries",
             );
@@ -111,7 +112,7 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
         let line = entry.outline().section(RESOLUTION).map_or(1, |section| section.line);
         findings.push(
             Finding::error(
-                "resolution-invalid",
+                Code::ResolutionInvalid,
                 format!("{} {cause}", entry.id),
                 how_to_resolve(entry, standing.lineage),
             )

@@ -2,6 +2,7 @@
 
 use super::Change;
 use super::standing::Standing;
+use crate::code::Code;
 use crate::records::escalation::{Escalation, GoldenChange, REMOVE};
 use crate::records::golden::{Golden, is_sealed, release_of};
 use crate::records::logs::{SEALS_FILE, Seal};
@@ -33,7 +34,7 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
             if added && seals.entries.iter().any(|seal| release_of(&seal.golden) == Some(release)) {
                 let message = format!("a file was added to release {release}, which is frozen");
                 findings.push(
-                    Finding::error("release-frozen", message, "remove it; a new release can hold it").at(path, 1),
+                    Finding::error(Code::ReleaseFrozen, message, "remove it; a new release can hold it").at(path, 1),
                 );
             }
         }
@@ -53,7 +54,7 @@ fn mismatch(records: &Records, name: &str, sealed: &str) -> Option<Finding> {
         "restore the file, and ask for the change:\nplumb escalation open --trigger 4 --golden {}",
         quote(name)
     );
-    Some(Finding::error("seal-broken", format!("{name} {cause}"), help).at(path, 1))
+    Some(Finding::error(Code::SealBroken, format!("{name} {cause}"), help).at(path, 1))
 }
 
 pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
@@ -90,7 +91,7 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
             }
         };
         let finding = Finding::error(
-            "seal-unapproved",
+            Code::SealUnapproved,
             format!("this seal of {} {cause}", seal.golden),
             "remove it; only `reseal` changes a seal",
         );
@@ -104,7 +105,8 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
             Some(_) => "remove it; only `golden freeze` writes a release".to_owned(),
             None => format!("give it its first seal:\nplumb golden seal {}", quote(&golden.name)),
         };
-        Finding::error("seal-missing", format!("{} is not in the seal ledger", golden.name), help).at(&golden.path, 1)
+        Finding::error(Code::SealMissing, format!("{} is not in the seal ledger", golden.name), help)
+            .at(&golden.path, 1)
     }));
     findings
 }
@@ -154,7 +156,7 @@ pub fn subject<'a>(records: &'a Records, entry: &Escalation, change: &GoldenChan
     records.goldens.get(&change.name).map(|golden| &**golden).filter(unchanged).ok_or_else(|| {
         let message = format!("{} has changed since {} was opened", change.name, entry.id);
         entry.locate(
-            Finding::error("reseal-refused", message, "a fresh entry is needed:\nplumb escalation open --trigger 4"),
+            Finding::error(Code::ResealRefused, message, "a fresh entry is needed:\nplumb escalation open --trigger 4"),
             "request",
         )
     })
@@ -164,7 +166,8 @@ pub fn subject<'a>(records: &'a Records, entry: &Escalation, change: &GoldenChan
 pub fn resealed(records: &Records, entry: &Escalation, change: &GoldenChange) -> Result<Golden, Finding> {
     let old = subject(records, entry, change)?;
     let new = old.changed(&change.new, &change.terms, None)?;
-    let refuse = |message: String, help| Err(entry.locate(Finding::error("reseal-refused", message, help), "request"));
+    let refuse =
+        |message: String, help| Err(entry.locate(Finding::error(Code::ResealRefused, message, help), "request"));
     if new.digest() != change.new_digest
         || change.old.iter().any(|(metric, value)| old.spec.values.get(metric) != Some(value))
     {

@@ -1,6 +1,7 @@
 //! Slips in records that were written by hand, which are cheap to mend now and dear once they have landed.
 
 use super::Change;
+use crate::code::Code;
 use crate::records::Records;
 use crate::records::scalars::{Date, Register};
 use crate::text::line_at;
@@ -13,7 +14,7 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
     let new = rows.filter(|row| change.parents.iter().all(|parent| parent.records.row(row.id).is_none()));
     let faults = new.filter(|row| !row.cell("date").is_empty()).filter_map(|row| {
         let finding =
-            Finding::warning("malformed", row.cell("date").parse::<Date>().err()?, "correct it before it lands");
+            Finding::warning(Code::Malformed, row.cell("date").parse::<Date>().err()?, "correct it before it lands");
         Some(finding.at(change.after.table_path(row.id.register), row.line))
     });
     faults.collect()
@@ -28,7 +29,7 @@ pub fn examine(records: &Records) -> Vec<Finding> {
     let texts =
         registers.into_iter().chain(work_packages).chain(pending.map(|entry| (entry.path.clone(), &entry.text)));
     let fault = |(path, text): (String, &String)| {
-        let finding = Finding::error("malformed", "this line is not UTF-8", "save the file as UTF-8");
+        let finding = Finding::error(Code::Malformed, "this line is not UTF-8", "save the file as UTF-8");
         Some(finding.at(path, line_at(text, text.find(char::REPLACEMENT_CHARACTER)?)))
     };
     texts.filter_map(fault).collect()

@@ -2,6 +2,7 @@
 
 use super::standing::Standing;
 use super::{Change, Parent, Verdict};
+use crate::code::Code;
 use crate::records::policy::{POLICY_FILE, Policy};
 use crate::records::scalars::{Register, RowId};
 use crate::records::with_id;
@@ -46,7 +47,7 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
         // With no principal, a decision would say nothing that the marks on the records do not.
         match verdict.lineage.principals.is_empty() {
             true => verdict.findings.push(
-                Finding::note("review", format!("the change would {text}"), "check them against the old ledgers")
+                Finding::note(Code::Review, format!("the change would {text}"), "check them against the old ledgers")
                     .in_file(path),
             ),
             false => found.push(Weakening { text, subject: "import".into(), path: POLICY_FILE.into() }),
@@ -204,9 +205,9 @@ fn approve(change: &Change<'_, '_>, weakening: &Weakening, new_decisions: &[RowI
         return false;
     };
     Rc::make_mut(&mut verdict.lineage.spent).insert((key, weakening.text.clone()));
-    verdict
-        .findings
-        .push(Finding::note("review", format!("approved by {name}: {}", weakening.text), "").in_file(&weakening.path));
+    verdict.findings.push(
+        Finding::note(Code::Review, format!("approved by {name}: {}", weakening.text), "").in_file(&weakening.path),
+    );
     true
 }
 
@@ -224,7 +225,7 @@ fn refuse(change: &Change<'_, '_>, weakening: &Weakening, verdict: &mut Verdict)
         }
     };
     let line = line_of(&change.files.text(&weakening.path).unwrap_or_default(), &weakening.subject);
-    let finding = Finding::error("policy-weakened", format!("weakened without approval: {}", weakening.text), help);
+    let finding = Finding::error(Code::PolicyWeakened, format!("weakened without approval: {}", weakening.text), help);
     verdict.findings.push(finding.at(&weakening.path, line));
     verdict.unapproved.push(weakening.text.clone());
 }

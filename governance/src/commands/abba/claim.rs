@@ -1,5 +1,6 @@
 //! What a speed record shows, for the terminal, for programs and for a work package.
 
+use crate::code::Code;
 use crate::output::{self, Report};
 use crate::records::band;
 use crate::records::markdown::{self, literal};
@@ -74,7 +75,7 @@ impl<'a> Claim<'a> {
         let unequal = self.outputs.iter().filter(|(_, agreement)| **agreement != Agreement::Match);
         let findings = unequal.map(|(name, agreement)| {
             let help = "the times are of different work; name only outputs that have to be the same";
-            Finding::error("outputs-differ", self.describe(name, *agreement), help)
+            Finding::error(Code::OutputsDiffer, self.describe(name, *agreement), help)
         });
         Report::new(list_with(text, "\n"), json).with(findings.collect())
     }

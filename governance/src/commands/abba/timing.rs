@@ -1,6 +1,7 @@
 //! Makes the runs of a speed record.
 
 use super::Abba;
+use crate::code::Code;
 use crate::exec::process::shell;
 use crate::exec::producer::{self, Halt, last_object};
 use crate::output::{progress, refusal};
@@ -31,7 +32,7 @@ pub fn measure(flags: &Abba, commands: [String; 2]) -> Result<SpeedRecord> {
             progress(&format!("{which}, {}: {}", arm.letter(), one_line(line)));
             runs.push(run(flags, arm, line)?.map_err(|cause| {
                 let message = format!("in {which}, command {} {cause}", arm.letter());
-                refusal(Finding::error("run-failed", message, "mend it: no run is left out of a speed record"))
+                refusal(Finding::error(Code::RunFailed, message, "mend it: no run is left out of a speed record"))
             })?);
         }
     }
@@ -97,7 +98,7 @@ fn machine(flags: &Abba) -> Result<Environment> {
     let probes = flags.probe.iter().cloned().collect();
     let mut facts = producer::probe(&probes, Path::new("."), flags.timeout)?.map_err(|halt| {
         let cause = if let Halt::Failed(cause) = &halt { cause } else { "cannot run on this machine" };
-        refusal(Finding::error("run-failed", format!("the comparison {cause}"), "mend the probe"))
+        refusal(Finding::error(Code::RunFailed, format!("the comparison {cause}"), "mend the probe"))
     })?;
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let processor = pattern!(r"(?m)^model name\s*:(.+)").captures(&cpu).map(|found| one_line(&found[1]));

@@ -1,5 +1,6 @@
 //! Prices the runs that are missing, and makes them within the budget.
 
+use crate::code::Code;
 use crate::commands::meter::{Meter, gpu_hours};
 use crate::exec::process::Interruptible;
 use crate::exec::producer::{self, Halt};
@@ -113,7 +114,7 @@ impl Experiment {
         let outcome = batches();
         if signals.was_interrupted() {
             let message = format!("interrupted with {} of {} runs to go", self.missing().len(), missing.len());
-            bail!(Finding::error("interrupted", message, "the others are kept: give the same command to go on"));
+            bail!(Finding::error(Code::Interrupted, message, "the others are kept: give the same command to go on"));
         }
         outcome
     }
@@ -161,7 +162,7 @@ impl Experiment {
         let message = format!("the experiment {what} GPU-hours, and the limit is {}", self.limit);
         let help =
             "run fewer seeds; charge it with --wp, for which more can be asked; or, if it uses no GPU, say --devices 0";
-        Finding::error("over-budget", message, help).in_file(POLICY_FILE)
+        Finding::error(Code::OverBudget, message, help).in_file(POLICY_FILE)
     }
 
     fn run(&self, (commit, seed): Job<'_>, timeout_s: u32, checkouts: &mut Checkouts) -> Result<()> {

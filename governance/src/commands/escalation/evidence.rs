@@ -2,6 +2,7 @@
 
 use super::draft::Draft;
 use super::open::Open;
+use crate::code::Code;
 use crate::output::{refusal, refuse_if};
 use crate::project::Project;
 use crate::records::escalation::{Request, Waiver};
@@ -38,9 +39,9 @@ pub fn iterations(flags: &Open, project: &Project) -> Result<Draft> {
 }
 
 pub fn denylist(flags: &Open, project: &Project) -> Result<Draft> {
-    let (waive, _) = landed(project, |finding| finding.code == "denylisted");
+    let (waive, _) = landed(project, |finding| finding.code == Code::Denylisted);
     let needed = flags.source.iter().map(|source| format!("The work would need {source}, which is denylisted."));
-    let found = project.findings()?.into_iter().filter(|finding| finding.code == "denylisted").map(|finding| {
+    let found = project.findings()?.into_iter().filter(|finding| finding.code == Code::Denylisted).map(|finding| {
         format!("{}:{}: {}.", finding.file.unwrap_or_default().display(), finding.line.unwrap_or(1), finding.message)
     });
     let waived = if waive.is_empty() { "" } else { " Waive the findings on the commits above." };
@@ -140,7 +141,7 @@ pub fn other(flags: &Open, project: &Project) -> Result<Draft> {
 }
 
 pub fn policy(project: &Project) -> Result<Draft> {
-    let (waive, mut symptom) = landed(project, |finding| finding.code == "policy-weakened");
+    let (waive, mut symptom) = landed(project, |finding| finding.code == Code::PolicyWeakened);
     let weakenings = project.verdict.unapproved.clone();
     symptom.extend(weakenings.iter().map(|weakening| format!("The working tree would {}.", literal(weakening))));
     let request = Request { weakenings, waive, ..Request::default() };
@@ -170,9 +171,9 @@ fn landed(project: &Project, wanted: impl Fn(&Finding) -> bool) -> (Vec<Waiver>,
 
 fn two_passages(message: String) -> anyhow::Error {
     let help = "name both, as in:\nplumb escalation open --trigger 3 --passage 'SPEC.md sec. 2' --passage 'R1 eq. 4'";
-    refusal(Finding::error("citation", message, help))
+    refusal(Finding::error(Code::Citation, message, help))
 }
 
 pub fn nothing_to_ask(cause: &str, help: &str) -> anyhow::Error {
-    refusal(Finding::error("entry-refused", format!("there is nothing to ask: {cause}"), help))
+    refusal(Finding::error(Code::EntryRefused, format!("there is nothing to ask: {cause}"), help))
 }

@@ -10,6 +10,7 @@ mod sealed;
 pub use resolve::{Signer, authorization};
 
 use super::stated;
+use crate::code::Code;
 use crate::output::{Report, refusal, table};
 use crate::project::Project;
 use crate::records::escalation::{AS_BAND, Escalation, GRANT, Status, Trigger};
@@ -127,7 +128,7 @@ fn pending(project: &Project, id: EntryId) -> Result<&Escalation> {
 
 fn not_possible(entry: &Escalation, cause: &str) -> anyhow::Error {
     refusal(entry.locate(
-        Finding::error("entry-refused", format!("{} {cause}", entry.id), "a new question needs a new entry"),
+        Finding::error(Code::EntryRefused, format!("{} {cause}", entry.id), "a new question needs a new entry"),
         "status",
     ))
 }

@@ -1,6 +1,7 @@
 //! `escalation resolve`: the principal's answer, signed where principals are registered.
 
 use super::draft::Draft;
+use crate::code::Code;
 use crate::commands::stated;
 use crate::exec::signature;
 use crate::output::{Report, progress, refusal};
@@ -51,7 +52,7 @@ impl Resolve {
         let numbers: Vec<u32> = entry.options().into_iter().map(|(number, _)| number).collect();
         if !numbers.contains(&option) {
             let finding = Finding::error(
-                "entry-refused",
+                Code::EntryRefused,
                 format!("{id} has no option {option}"),
                 format!("choose one of {}", list(numbers)),
             );
@@ -101,7 +102,7 @@ fn resolved(
         Resolution { option, by: signer.by, date: Date::today(), note, with_code, repository, signature: None };
     let principals = &project.verdict.signers;
     let refuse = |message: String, help: String| {
-        refusal(entry.locate(Finding::error("resolution-invalid", message, help), "status"))
+        refusal(entry.locate(Finding::error(Code::ResolutionInvalid, message, help), "status"))
     };
     if !principals.is_empty() {
         let by = &resolution.by;

@@ -4,6 +4,7 @@ use super::band_option;
 use super::draft::Draft;
 use super::evidence::nothing_to_ask;
 use super::open::Open;
+use crate::code::Code;
 use crate::commands::golden::{banding, find};
 use crate::exec::sampling::Producers;
 use crate::output::refusal;
@@ -23,7 +24,7 @@ use std::collections::BTreeSet;
 pub fn draft(flags: &Open, project: &Project) -> Result<Draft> {
     let (records, terms, content) = (&project.records, flags.terms.to_terms(), project.content());
     ensure!(terms.is_empty() || !flags.golden.is_empty(), "name the golden to change with --golden");
-    project.require_sound(|code| code.starts_with("seal-") || code == "golden-invalid")?;
+    project.require_sound(|code| code.is_seal_fault() || code == Code::GoldenInvalid)?;
     let mut producers = Producers::new(&project.root, records);
     // The entry has to show what the gate saw, and an accelerator run is not repeated lightly.
     let failed: Vec<_> =
@@ -60,7 +61,9 @@ pub fn draft(flags: &Open, project: &Project) -> Result<Draft> {
         if moves.is_empty() && checked.outcome != Outcome::Failed && !is_named {
             continue;
         }
-        let faults = checked.findings.iter().filter(|fault| fault.is_error() && !fault.code.ends_with("-moved"));
+        let faults = checked.findings.iter().filter(|fault| {
+            fault.is_error() && !matches!(Code::of(fault), Some(Code::GoldenMoved | Code::SealedMoved))
+        });
         let mut lines: Vec<String> = moves.iter().map(describe).collect();
         lines.extend(faults.filter_map(|fault| fault.message.lines().next().map(str::to_owned)));
         let mut terms = terms.clone();

@@ -1,6 +1,7 @@
 //! `golden band`: the first band for an environment, in a golden and all of its copies.
 
 use super::{banding, find, write};
+use crate::code::Code;
 use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal};
 use crate::project::Project;
@@ -12,7 +13,7 @@ use anyhow::Result;
 pub fn run(project: &Project, name: &str, seeds: Option<u32>) -> Result<Report> {
     let records = &project.records;
     let named = find(records, name)?;
-    project.require_sound(|code| code.starts_with("seal-") || code == "ledger-rewritten")?;
+    project.require_sound(|code| code.is_seal_fault() || code == Code::LedgerRewritten)?;
     let (mut producers, mut banded) = (Producers::new(&project.root, records), Vec::new());
     for golden in records.all_goldens().filter(|golden| live_name(&golden.name) == live_name(&named.name)) {
         let Some(other) = golden.spec.bands.first() else { continue };

@@ -1,5 +1,6 @@
 //! Turns the runs of several seeds into a band.
 
+use crate::code::Code;
 use crate::exec::sampling::Producers;
 use crate::output::{refusal, refuse_if};
 use crate::records::band::{Band, FIRST_SEED};
@@ -92,12 +93,12 @@ pub fn cautions(golden: &Golden) -> Vec<Finding> {
     if !flat.is_empty() {
         let help = "if it is only at its ceiling, give it a --tolerance, or a floor alone";
         let message = format!("no spread between seeds, and so held exactly: {flat}");
-        findings.push(Finding::warning("band-flat", message, help).in_file(&golden.path));
+        findings.push(Finding::warning(Code::BandFlat, message, help).in_file(&golden.path));
     }
     if !spec.bands.is_empty() && spec.probes.is_empty() && golden.tier() == GPU_TIER {
         let help = "name the device, as with --probe 'device=nvidia-smi --query-gpu=name --format=csv,noheader -i 0'";
         let message = "with no probe, this band is applied to every accelerator and library version";
-        findings.push(Finding::warning("band-unprobed", message, help).in_file(&golden.path));
+        findings.push(Finding::warning(Code::BandUnprobed, message, help).in_file(&golden.path));
     }
     findings
 }

@@ -1,6 +1,7 @@
 //! `golden check`.
 
 use super::find;
+use crate::code::Code;
 use crate::commands::advice;
 use crate::exec::sampling::Producers;
 use crate::output::{Report, table};
@@ -22,7 +23,8 @@ pub fn run(project: &Project, names: &[String], tier: &str) -> Result<Report> {
     let is_golden = |path: &std::path::Path| matches!(records.kind(&path.to_string_lossy()), Some(Kind::Golden(_)));
     let mut findings = project.findings()?;
     findings.retain(|finding| {
-        finding.is_error() && (finding.code.starts_with("seal-") || finding.file.as_deref().is_some_and(is_golden))
+        finding.is_error()
+            && (Code::of(finding).is_some_and(Code::is_seal_fault) || finding.file.as_deref().is_some_and(is_golden))
     });
     let mut producers = Producers::new(&project.root, records);
     let (mut rows, mut results, mut complete) = (Vec::new(), Vec::new(), true);

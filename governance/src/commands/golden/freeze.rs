@@ -1,6 +1,7 @@
 //! `golden freeze`.
 
 use super::{ESCALATE, refused, require_plain, write};
+use crate::code::Code;
 use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
@@ -21,11 +22,13 @@ pub fn run(project: &Project, release: &str) -> Result<Report> {
         || records.seals.entries.iter().any(|seal| release_of(&seal.golden).is_some_and(is_this))
     {
         return Err(refusal(
-            Finding::error("release-frozen", format!("release {release} is frozen already"), ESCALATE).in_file(folder),
+            Finding::error(Code::ReleaseFrozen, format!("release {release} is frozen already"), ESCALATE)
+                .in_file(folder),
         ));
     }
     project.require_sound(|code| {
-        ["seal-", "golden-", "malformed", "ledger-"].iter().any(|start| code.starts_with(start))
+        code.is_seal_fault()
+            || matches!(code, Code::GoldenInvalid | Code::GoldenUnexplained | Code::Malformed | Code::LedgerRewritten)
     })?;
     let (mut producers, mut frozen) = (Producers::new(&project.root, records), Vec::new());
     for golden in records.all_goldens().filter(|golden| golden.spec.freezable && release_of(&golden.name).is_none()) {

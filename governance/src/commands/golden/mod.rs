@@ -11,6 +11,7 @@ mod update;
 pub use terms::TermFlags;
 
 use super::stated;
+use crate::code::Code;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::Records;
@@ -96,7 +97,7 @@ impl Command {
 const ESCALATE: &str = "a sealed golden changes only by a resolution:\nplumb escalation open --trigger 4";
 
 fn refused(message: String, help: &str, path: &str) -> anyhow::Error {
-    refusal(Finding::error("golden-refused", message, help).in_file(path))
+    refusal(Finding::error(Code::GoldenRefused, message, help).in_file(path))
 }
 
 /// The golden of this name or path or, failing that, the live or only one with this last part.

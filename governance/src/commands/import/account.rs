@@ -1,6 +1,7 @@
 //! What became of each record and of every other line.
 
 use super::Plan;
+use crate::code::Code;
 use crate::legacy::prose::fenced;
 use crate::output::{Report, table};
 use crate::project::Project;
@@ -81,7 +82,11 @@ pub fn close(plan: &mut Plan<'_>, is_dry_run: bool) -> Report {
     if !account.broken_citations.is_empty() {
         let (all, shown) = (&account.broken_citations, list_with(account.broken_citations.iter().take(SHOWN), "\n"));
         let message = format!("{} cannot be resolved here\n{shown}", count(all.len(), "citation"));
-        findings.push(Finding::warning("import-gap", message, "the gate does not hold them against imported records"));
+        findings.push(Finding::warning(
+            Code::ImportGap,
+            message,
+            "the gate does not hold them against imported records",
+        ));
         account.kept.push(("Citations that do not resolve".into(), all.join("\n")));
     }
     let kept: String =

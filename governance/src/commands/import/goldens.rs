@@ -3,6 +3,7 @@
 use super::Plan;
 use super::account::Fate;
 use super::sources::{read, shown, text_of};
+use crate::code::Code;
 use crate::records::golden::{Golden, is_sealed, release_of};
 use crate::records::logs::{SEALS_FILE, Seal};
 use crate::records::policy::stays_inside;
@@ -66,8 +67,11 @@ pub fn add(plan: &mut Plan<'_>) -> Result<()> {
             let Ok(golden) = golden.map_err(|fault| plan.account.findings.push(fault)) else { continue };
             let needs_seal = is_sealed(name) && records.seals.current(name).is_none();
             if needs_seal && release_of(name).is_some() && !is_vouched {
-                let warning =
-                    Finding::warning("import-gap", format!("no manifest vouches for {name}"), "it is sealed as it is");
+                let warning = Finding::warning(
+                    Code::ImportGap,
+                    format!("no manifest vouches for {name}"),
+                    "it is sealed as it is",
+                );
                 plan.account.findings.push(warning.in_file(shown(&file)));
             }
             let needs_writing = records.goldens.get(name).is_none_or(|old| old.text != golden.text);
@@ -82,7 +86,7 @@ pub fn add(plan: &mut Plan<'_>) -> Result<()> {
         plan.account.findings.extend(missing);
     }
     if !seals.is_empty() {
-        plan.project.require_sound(|code| code == "seal-unapproved")?;
+        plan.project.require_sound(|code| code == Code::SealUnapproved)?;
         let ledger = (records.policy.paths.ledger(SEALS_FILE), Some(records.seals.with(&seals)?));
         plan.project.preview(std::slice::from_ref(&ledger))?;
         plan.files.push(ledger);
@@ -91,7 +95,7 @@ pub fn add(plan: &mut Plan<'_>) -> Result<()> {
 }
 
 fn unplaced(cause: String) -> Finding {
-    Finding::error("import-unplaced", cause, "mend it there and import again, which adds only what is missing")
+    Finding::error(Code::ImportUnplaced, cause, "mend it there and import again, which adds only what is missing")
 }
 
 /// Why the golden cannot go to `path`.
@@ -133,7 +137,7 @@ fn convert(plan: &mut Plan<'_>, name: &str, shown: &str, text: String) -> Result
     object.retain(|key, _| KEYS.contains(&&**key));
     let golden = Golden::parse(name, shown, pretty_json(&object)).map_err(|fault| fault.at(shown, 1))?;
     let message = format!("{name} has no place for {}", list(&others));
-    plan.account.findings.push(Finding::warning("import-gap", message, "it is imported without").in_file(shown));
+    plan.account.findings.push(Finding::warning(Code::ImportGap, message, "it is imported without").in_file(shown));
     plan.account.kept.push((crate::text::file_name(shown).to_owned(), others.join("\n")));
     Ok(golden)
 }

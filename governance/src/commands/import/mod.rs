@@ -6,6 +6,7 @@ mod goldens;
 mod rows;
 mod sources;
 
+use crate::code::Code;
 use crate::legacy::{Found, Ledger};
 use crate::output::{Refusal, Report};
 use crate::project::Project;
@@ -58,7 +59,7 @@ impl Import {
         goldens::add(&mut plan)?;
         if plan.account.is_empty() {
             let help = "the manual's page on importing gives the names and shapes of the files that are read";
-            let nothing = Finding::error("import-unplaced", "there is no record to import", help);
+            let nothing = Finding::error(Code::ImportUnplaced, "there is no record to import", help);
             let faults = plan.sources.ledgers.into_iter().flat_map(|ledger| ledger.faults);
             return Err(Refusal(faults.chain([nothing.in_file(&self.paths[0])]).collect()).into());
         }
@@ -93,7 +94,7 @@ impl Plan<'_> {
     }
 
     fn warn<T>(&mut self, sourced: &Sourced<T>, message: String, help: &str) {
-        let warning = Finding::warning("import-gap", message, help);
+        let warning = Finding::warning(Code::ImportGap, message, help);
         self.account.findings.push(warning.at(&self.ledger(sourced).path, sourced.1.lines.start + 1));
     }
 

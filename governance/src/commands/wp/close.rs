@@ -1,6 +1,7 @@
 //! `wp close`: turns the gate's last runs into receipts in the work package.
 
 use super::{changed, wrong_status};
+use crate::code::Code;
 use crate::output::{Report, refuse_if};
 use crate::project::Project;
 use crate::records::policy::DEFAULT_TIER;
@@ -43,7 +44,7 @@ pub fn run(project: &Project, id: WpId) -> Result<Report> {
             Some((_, Outcome::Failed)) => "failed on this content",
             // Its own receipt for this content still holds, in a clone where that tier has not run.
             _ if kept.is_some()
-                && !project.verdict.findings.iter().any(|finding| finding.code == "receipt")
+                && !project.verdict.findings.iter().any(|finding| finding.code == Code::Receipt)
                 && wp.front.status.is_finished() =>
             {
                 receipts.extend(kept.cloned());
@@ -59,13 +60,13 @@ pub fn run(project: &Project, id: WpId) -> Result<Report> {
         };
         let command = if tier == DEFAULT_TIER { String::new() } else { format!(" --tier {}", quote(tier)) };
         let finding = Finding::error(
-            "receipt",
+            Code::Receipt,
             format!("{id} has no green receipt: tier {tier} {cause}"),
             format!("make the gate green:\nplumb gate{command}"),
         );
         obstacles.push(wp.locate(finding, "status"));
     }
-    if !obstacles.iter().any(|finding| finding.code == "receipt") {
+    if !obstacles.iter().any(|finding| finding.code == Code::Receipt) {
         // A test that no tier here has run may belong to one that is owed, but it has to exist.
         let owed =
             |test: &str| !owes.is_empty() && Finder::default().exists(test, &project.records, project.files(), &[]);
@@ -77,13 +78,13 @@ pub fn run(project: &Project, id: WpId) -> Result<Report> {
         {
             let help = crate::commands::advice::test_help(project.local.runs.get(DEFAULT_TIER), test);
             obstacles.push(
-                wp.locate(Finding::error("wp-test", format!("the gate did not see `{test}` pass"), help), "tests"),
+                wp.locate(Finding::error(Code::WpTest, format!("the gate did not see `{test}` pass"), help), "tests"),
             );
         }
     }
     refuse_if(obstacles)?;
     // Closing again is the remedy for a bad receipt, so that finding alone cannot stand in the way.
-    project.require_sound(|code| code != "receipt")?;
+    project.require_sound(|code| code != Code::Receipt)?;
 
     let status = if owes.is_empty() { Status::Done } else { Status::Unverified };
     let fields = json!({ "status": status, "owes": (!owes.is_empty()).then_some(&owes), "receipt": receipts });
@@ -96,7 +97,7 @@ pub fn run(project: &Project, id: WpId) -> Result<Report> {
         project.worktree.untracked.iter().filter(|path| project.records.policy.is_content(path)).collect();
     let reminder = untracked.first().map(|first| {
         let message = format!("the receipt covers {} that git does not track yet", count(untracked.len(), "file"));
-        Finding::note("receipt", message, "commit everything together, with `git add --all`").in_file(first)
+        Finding::note(Code::Receipt, message, "commit everything together, with `git add --all`").in_file(first)
     });
     Ok(report.with(reminder.into_iter().collect()))
 }

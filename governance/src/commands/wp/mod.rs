@@ -4,6 +4,7 @@ mod close;
 mod open;
 
 use super::stated;
+use crate::code::Code;
 use crate::output::{Report, refusal, table};
 use crate::project::Project;
 use crate::records::scalars::WpId;
@@ -105,7 +106,7 @@ impl SetAside {
 }
 
 fn wrong_status(wp: &WorkPackage, help: &str) -> anyhow::Error {
-    refusal(wp.locate(Finding::error("wp-status", format!("{} is {}", wp.id, wp.front.status), help), "status"))
+    refusal(wp.locate(Finding::error(Code::WpStatus, format!("{} is {}", wp.id, wp.front.status), help), "status"))
 }
 
 fn changed(id: WpId, path: &str, status: Status) -> Report {

@@ -1,6 +1,7 @@
 //! `wp new` and `wp open`.
 
 use super::{changed, wrong_status};
+use crate::code::Code;
 use crate::commands::escalation::{self, Signer};
 use crate::commands::stated;
 use crate::output::{Report, refusal, refuse_if};
@@ -99,7 +100,7 @@ impl New {
         };
         if let Some(wp) = project.records.work_package(id) {
             return Err(refusal(
-                Finding::error("duplicate-id", format!("{id} exists"), "leave the id out to take the next free one")
+                Finding::error(Code::DuplicateId, format!("{id} exists"), "leave the id out to take the next free one")
                     .at(&wp.path, 1),
             ));
         }
@@ -159,12 +160,12 @@ impl Open {
         let mut obstacles = lifecycle::opening(standing, wp, |dependency| standing.status(dependency));
         obstacles.extend(lifecycle::blocked(standing, wp));
         if let Some(by) = by.filter(|_| wp.front.has_tag(PRINCIPAL_TAG) && !standing.is_authorized(id)) {
-            obstacles.retain(|finding| finding.code != "wp-principal");
+            obstacles.retain(|finding| finding.code != Code::WpPrincipal);
             refuse_if(obstacles.drain(..))?;
             files.push(escalation::authorization(project, id, Signer { by, key })?);
         }
         if let Some(finding) =
-            obstacles.iter_mut().find(|finding| finding.code == "wp-principal" && !project.files().has(&path))
+            obstacles.iter_mut().find(|finding| finding.code == Code::WpPrincipal && !project.files().has(&path))
         {
             finding.help = format!(
                 "the principal opens it with `--by NAME`; anyone else plans it first:\nplumb wp new {id} --tag {PRINCIPAL_TAG}"
