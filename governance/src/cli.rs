@@ -2,10 +2,10 @@
 
 use crate::code::Code;
 use crate::commands::{
-    abba, compare, escalation, gate, golden, hook, import, init, principal, receipt, registers, release, renumber,
-    report, reseal, run, status, why, wp,
+    abba, compare, escalation, gate, golden, hook, import, inbox, init, principal, receipt, registers, release,
+    renumber, report, reseal, revert, run, status, why, wp,
 };
-use crate::output::{Printer, Refusal, Report};
+use crate::output::{Printer, Refusal, Report, progress};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use plumbline_findings::Finding;
 use std::ffi::OsString;
@@ -46,6 +46,8 @@ enum Command {
     /// Ask the principal, and record the answer
     #[command(subcommand)]
     Escalation(escalation::Command),
+    /// List what waits for the principal on every branch, and answer it
+    Inbox(inbox::Inbox),
     /// Apply an approved change to sealed goldens
     Reseal(reseal::Reseal),
     /// Measure, check, move and freeze goldens
@@ -74,8 +76,10 @@ enum Command {
     /// Register who may decide
     #[command(subcommand)]
     Principal(principal::Command),
-    /// Give a new number to a record whose number two branches took
+    /// Where two branches took one number, move the record that has not landed
     Renumber(renumber::Renumber),
+    /// Undo a commit's code, keep the ledgers, and open its work again
+    Revert(revert::Revert),
     /// Check a commit message, as the commit-msg hook does
     CheckMessage(hook::CheckMessage),
     /// Print a completion script
@@ -98,23 +102,20 @@ pub fn run(program: &str, args: impl IntoIterator<Item = OsString>) -> ExitCode 
         }
     };
     let printer = Printer { program, json: cli.json };
-    match dispatch(cli.command, program).map_err(anyhow::Error::downcast::<Refusal>) {
-        Ok(report) => {
-            let status = u8::from(!report.passed);
-            printer.report(report);
-            ExitCode::from(status)
-        }
-        Err(Ok(Refusal(findings))) => {
-            printer.failure(findings);
-            ExitCode::from(1)
-        }
+    let (status, printed) = match dispatch(cli.command, program).map_err(anyhow::Error::downcast::<Refusal>) {
+        Ok(report) => (u8::from(!report.passed), printer.report(report)),
+        Err(Ok(Refusal(findings))) => (1, printer.failure(findings)),
         Err(Err(error)) => {
-            printer.failure(vec![
-                error.downcast().unwrap_or_else(|error| Finding::error(Code::Setup, format!("{error:#}"), "")),
-            ]);
-            ExitCode::from(2)
+            let finding =
+                error.downcast().unwrap_or_else(|error| Finding::error(Code::Setup, format!("{error:#}"), ""));
+            (2, printer.failure(vec![finding]))
         }
+    };
+    if let Err(error) = printed {
+        progress(&format!("error[{}]: the output could not be written: {error}", Code::Setup));
+        return ExitCode::from(2);
     }
+    ExitCode::from(status)
 }
 
 fn dispatch(command: Command, program: &str) -> anyhow::Result<Report> {
@@ -127,6 +128,8 @@ fn dispatch(command: Command, program: &str) -> anyhow::Result<Report> {
         Command::Report(command) => command.run(),
         Command::Wp(command) => command.run(),
         Command::Escalation(command) => command.run(),
+        Command::Inbox(command) => command.run(),
+        Command::Revert(command) => command.run(),
         Command::Reseal(command) => command.run(),
         Command::Golden(command) => command.run(),
         Command::Source(command) => command.run(),

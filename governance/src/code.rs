@@ -30,7 +30,7 @@ pub enum Code {
     ContentChanged,
     /// A denylisted address or package
     Denylisted,
-    /// Two records have one number, or a merge lost one of them
+    /// Two records have one number or uid, or a merge lost one of them. As a warning: another branch has the number
     DuplicateId,
     /// An entry lacks a section or field that it needs
     EntryIncomplete,
@@ -38,6 +38,8 @@ pub enum Code {
     EntryRefused,
     /// Warning: an exemption matches no file
     ExemptionUnused,
+    /// The first principal is not one that `PLUMB_FIRST_PRINCIPAL` names, or was listed and used in one pull request. As a warning: it was listed after the policy was added
+    FirstPrincipal,
     /// A tolerance is negative, infinite or of no metric, a band has too few seeds or values, or the golden holds nothing
     GoldenInvalid,
     /// A live golden fails
@@ -52,7 +54,7 @@ pub enum Code {
     ImportUnplaced,
     /// A signal stopped `compare`
     Interrupted,
-    /// The gate still failed after the allowed revisions
+    /// The gate still failed after the allowed attempts
     IterationsSpent,
     /// An entry, row, seal, run or work package that had landed was changed or removed
     LedgerRewritten,
@@ -86,6 +88,8 @@ pub enum Code {
     ReleasePending,
     /// No goldens are frozen for the version
     ReleaseSnapshot,
+    /// A tier other than the default has not passed on this content
+    ReleaseUnmeasured,
     /// A work package owes a tier
     ReleaseUnverified,
     /// A manifest declares another version
@@ -94,7 +98,7 @@ pub enum Code {
     ResealRefused,
     /// A resolution is unsigned, wrongly signed, copied or from another repository
     ResolutionInvalid,
-    /// Note: a step or producer was edited, a live golden removed, or a weakening approved
+    /// Note: something for a reviewer to see, such as an edited script or an approved weakening
     Review,
     /// A metered or timed command failed or was interrupted
     RunFailed,
@@ -106,7 +110,7 @@ pub enum Code {
     SealUnapproved,
     /// A sealed golden fails
     SealedMoved,
-    /// A merge brings in a history that adopted its own policy
+    /// A merge brings in a history that adopted its own policy. As a warning: the project was moved to another folder
     SecondAdoption,
     /// No repository, no policy, a shallow clone, or another fault of the set-up
     Setup,
@@ -114,6 +118,8 @@ pub enum Code {
     StepFailed,
     /// Warning: an assumption was revised after what cites it was checked
     Suspect,
+    /// A test on which a work package was closed is gone, skipped or deselected
+    TestLost,
     /// The tier did not run in full
     TierSkipped,
     /// A required trailer is absent
@@ -122,7 +128,7 @@ pub enum Code {
     TrailerUnknown,
     /// An id names no record
     UnknownId,
-    /// A pending entry blocks the work package
+    /// A pending entry blocks the work package, or code landed under work that is blocked or set aside
     WpBlocked,
     /// Dependencies form a cycle
     WpCycle,

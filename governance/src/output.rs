@@ -37,11 +37,13 @@ pub struct Report {
     pub json: Value,
     /// The arguments of the command to run next.
     pub next: Option<String>,
+    /// A document for another program, which is printed instead of the text.
+    pub document: Option<String>,
 }
 
 impl Report {
     pub fn new(text: impl Into<String>, json: Value) -> Self {
-        Self { passed: true, findings: Vec::new(), text: text.into(), json, next: None }
+        Self { passed: true, findings: Vec::new(), text: text.into(), json, next: None, document: None }
     }
 
     /// Ends the text with a command, given without the program's name.
@@ -61,17 +63,28 @@ pub struct Printer<'a> {
 }
 
 impl Printer<'_> {
-    pub fn report(&self, report: Report) {
-        // A closed pipe means that the reader has all that it wants.
-        let _ = std::io::stdout().write_all(self.render(report).as_bytes());
+    /// Fails if the report could not be written. A closed pipe is no failure: the reader has all that it wants.
+    pub fn report(&self, report: Report) -> std::io::Result<()> {
+        let mut stdout = std::io::stdout();
+        match stdout.write_all(self.render(report).as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+            other => other,
+        }
     }
 
-    pub fn failure(&self, findings: Vec<Finding>) {
+    pub fn failure(&self, findings: Vec<Finding>) -> std::io::Result<()> {
         let report = Report { passed: false, findings, ..Report::new("", json!({})) };
-        if self.json { self.report(report) } else { progress(self.render(report).trim_end()) }
+        if self.json {
+            return self.report(report);
+        }
+        progress(self.render(report).trim_end());
+        Ok(())
     }
 
     fn render(&self, mut report: Report) -> String {
+        if let Some(document) = report.document.filter(|_| !self.json) {
+            return document;
+        }
         for finding in &mut report.findings {
             finding.help = self.with_program(&finding.help);
         }

@@ -1,12 +1,20 @@
 //! Small conversions that every layer shares.
 
+pub use plumbline_findings::files::line_at;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+/// Reads and [decodes](decode) a file outside git's objects.
+pub fn read(path: &std::path::Path) -> std::io::Result<String> {
+    Ok(plumbline_findings::files::read_text(path, MAX_TEXT_BYTES)?.text)
+}
+
+/// Above the largest receipt or test report that is expected.
+const MAX_TEXT_BYTES: u64 = 256 << 20;
+
 /// The text of a file with no byte-order mark and Unix line ends, so that every checkout reads alike.
 pub fn decode(bytes: &[u8]) -> String {
-    // A mark decides the encoding: PowerShell writes `pip freeze > requirements.txt` as UTF-16, and pip reads it.
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    plumbline_findings::files::decode(bytes.to_vec()).text
 }
 
 /// Whether two texts are equal, or `new` is `old` with letters in the place of bytes that were not UTF-8.
@@ -28,11 +36,6 @@ pub fn json(value: &impl Serialize) -> String {
 /// Indented JSON with a final line end.
 pub fn pretty_json(value: &impl Serialize) -> String {
     serde_json::to_string_pretty(value).expect("our maps have string keys") + "\n"
-}
-
-/// The line, counted from 1, that holds the byte at `offset`.
-pub fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 
 /// The first line that holds `needle`, or else the first line.
@@ -74,7 +77,7 @@ pub fn mentions(text: &str, word: &str) -> bool {
         .any(|(at, _)| !text[..at].ends_with(inside) && !text[at + word.len()..].starts_with(inside))
 }
 
-/// The candidate that `typed` most resembles, if it is close enough to be a slip.
+/// The candidate that `typed` most resembles, if it is close enough to be a typo.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let scored = candidates.into_iter().map(|candidate| (strsim::damerau_levenshtein(typed, candidate), candidate));
     scored

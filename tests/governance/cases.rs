@@ -69,7 +69,9 @@ fn seven_of_fifteen_metrics_move_and_only_those_are_resealed() {
     expected["values"] = json!(metrics(true));
     assert_eq!(repo.read_json(FROZEN), expected);
     assert_eq!(repo.read_json(LIVE)["values"], expected["values"]);
-    assert!(repo.read(SEALS).contains("escalation = \"E-001\"\napprover = \"lead\"\nsigned = true"));
+    for line in ["escalation = \"E-001\"", "approver = \"lead\"", "signed = true"] {
+        assert!(repo.read(SEALS).contains(line));
+    }
     repo.land("1");
     repo.green_in_a_fresh_clone();
 }

@@ -134,9 +134,9 @@ fn the_price_is_held_to_the_budget_before_anything_runs() {
     assert_eq!(repo.seeds_run(), "");
     repo.ok(&format!("plumb escalation resolve 1 --option 1 --by lead && {priced}"));
     let used = repo.json("plumb wp show 1")["gpu_hours"]["used"].as_f64().unwrap();
-    assert!(used > 0.0 && used < 1.0 && repo.read("ledgers/runs.toml").contains("--golden oriented --seeds 3"));
+    assert!(used > 0.0 && used < 1.0 && repo.ok("cat ledgers/runs/*").stdout.contains("--golden oriented --seeds 3"));
 
-    // With no estimate, one run sets the price of the rest. Very many devices make a short run dear.
+    // With no estimate, one run sets the price of the rest. Very many devices make a short run expensive.
     repo.seeds_run();
     let many = "plumb compare base head --golden keypoints --margin 0.05 --seeds 1000 --devices 100000";
     repo.refused(many, "over-budget").says("price: 1999 runs");
@@ -168,7 +168,8 @@ fn an_interrupted_or_killed_comparison_resumes_and_leaves_no_work_tree() {
         if signal == "TERM" {
             assert_no_work_tree(&repo);
         }
-        assert_eq!(verdicts(&repo.json(line))[0][3], 6);
+        // The producer reads ~/stuck, so removing that counts as a change of its data.
+        assert_eq!(verdicts(&repo.json(&format!("{line} --reuse")))[0][3], 6);
         assert_eq!(repo.seeds_run(), "1 2");
         assert_no_work_tree(&repo);
     }

@@ -10,6 +10,14 @@ pub const WP: &str = "work_packages/wp-001.md";
 
 /// A step that passes while the file `broken` does not exist.
 pub const STEP: &str = "\n[[step]]\nname = \"unit\"\nrun = \"test ! -e broken\"\n";
+/// A step that reports each file in `tests/` as a test, and as ignored if it holds the word `skip`.
+pub const TEST_STEP: &str = r#"
+[[step]]
+name = "tests"
+run = """for file in $(find tests -type f 2> /dev/null); do
+  if grep -q skip $file; then echo "test ${file##*/} ... ignored"; else echo "test ${file##*/} ... ok"; fi
+done"""
+"#;
 pub const GPU_STEP: &str = "\n[[step]]\nname = \"kernels\"\ntier = \"gpu\"\nrun = \"test -e ~/gpu || exit 77\"\n";
 pub const DENYLIST: &str = "\n[[deny]]\nurl = \"github.com/acme\"\npackage = \"acme-net\"\n";
 pub const GUIDE: &str = "# Guide\n\n## 1. Scope\n\n## 2. Roles\n\n## 3. Sources\n\n## 4. Goldens\n\n## 5. Commits\n\n\
@@ -40,7 +48,7 @@ impl Repo {
 
     /// With a principal, and `score` frozen at 0.5 ± 0.01 in release 0.7.
     pub fn frozen() -> Self {
-        let repo = Self::new().with_principal();
+        let repo = Self::signed("");
         repo.score(0.5);
         repo.ok("plumb golden add fit --producer 'cat fit.json' --tolerance score=0.01 && plumb golden freeze 0.7");
         repo.commit();

@@ -9,6 +9,8 @@ fn snapshot(name: &str, text: &str) {
         (r"\d{4}-\d{2}-\d{2}", "[date]"),
         (r"\b[0-9a-f]{64}\b", "[digest]"),
         (r"\b[0-9a-f]{40}\b|\b[0-9a-f]{10}\b", "[commit]"),
+        (r"\b[0-9a-f]{16}\b", "[uid]"),
+        (r" # [0-9a-f]{6}\b", " # [mark]"),
         (r"\d+\.\d s", "[time]"),
         (r"for \d days?", "for [days]"),
         (r"signature = .*", "signature = [signature]"),

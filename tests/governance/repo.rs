@@ -46,7 +46,7 @@ impl Repo {
         repo
     }
 
-    /// A repository whose policy is committed and lists no principal.
+    /// A repository whose policy is committed, lists no principal and accepts unsigned rulings.
     pub fn new() -> Self {
         Self::with_policy("")
     }
@@ -54,7 +54,17 @@ impl Repo {
     /// The same, with more text at the end of the policy.
     pub fn with_policy(more: &str) -> Self {
         let repo = Self::ungoverned();
-        repo.ok("plumb init");
+        repo.ok("plumb init --unsigned-rulings");
+        repo.append("plumb.toml", more);
+        repo.commit();
+        repo
+    }
+
+    /// A repository as `init` makes it for the principal `lead`, with more text at the end of the policy.
+    pub fn signed(more: &str) -> Self {
+        let repo = Self::ungoverned();
+        repo.key("lead");
+        repo.ok("plumb init --principal lead --key ~/lead.pub");
         repo.append("plumb.toml", more);
         repo.commit();
         repo
@@ -81,7 +91,7 @@ impl Repo {
         let path = std::env::join_paths([home.join("bin")].into_iter().chain(std::env::split_paths(&path))).unwrap();
         let mut command = Command::new("sh");
         command.args(["-ec", line]).current_dir(self.path("")).env_clear().env("PATH", path).env("HOME", home);
-        command.env("GIT_CONFIG_NOSYSTEM", "1").env("LC_ALL", "C");
+        command.env("GIT_EDITOR", "true").env("GIT_CONFIG_NOSYSTEM", "1").env("LC_ALL", "C");
         command
     }
 
@@ -157,6 +167,13 @@ impl Repo {
     pub fn commit_as(&self, message: &str) {
         self.write("../message", message);
         self.ok("git add -A && git commit -q --allow-empty -F ~/message");
+    }
+
+    /// Gets approval for every weakening that the gate finds.
+    #[track_caller]
+    pub fn approve_weakenings(&self) {
+        let id = self.json("plumb escalation open --trigger policy")["id"].as_str().unwrap().to_owned();
+        self.ok(&format!("plumb escalation resolve {id} --option 1 --by lead --key ~/lead"));
     }
 
     /// Takes back all that is not committed.

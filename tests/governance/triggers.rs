@@ -211,7 +211,7 @@ fn trigger_5_charges_a_killed_run_its_estimate_and_a_failed_run_its_time() {
     repo.refused("plumb run --wp 1 --gpu-hours 1.5 -- true", "over-budget").says("has used 3");
     repo.refused("plumb run --wp 1 --gpu-hours 0.5 -- false", "run-failed");
     repo.commit();
-    repo.edit("ledgers/runs.toml", "estimate = 3.0", "estimate = 0.3");
+    repo.ok("sed -i 's/estimate = 3.0/estimate = 0.3/' ledgers/runs/*");
     repo.refused("plumb run --wp 1 --gpu-hours 1.5 -- true", "ledger-rewritten");
 }
 

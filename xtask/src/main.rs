@@ -42,7 +42,11 @@ fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
         }
         Some("train") => return train(&arguments[1..]),
         Some("demo") => return train(&arguments),
+        // Both run the gate's steps, which link libtorch.
         Some("gate") if !wants_help => drop(libtorch::ensure(workspace())?),
+        Some("wp") if !wants_help && arguments.iter().any(|word| word == "close") => {
+            libtorch::ensure(workspace())?;
+        }
         None | Some("setup" | "dist" | "help" | "--help" | "-h") => eprintln!("{OWN_COMMANDS}"),
         Some(_) => {}
     }

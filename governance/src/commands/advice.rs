@@ -1,4 +1,4 @@
-//! Completes the help of a run's findings with what only the whole project knows.
+//! Adds entries and work packages to the help of a run's findings.
 
 use crate::code::Code;
 use crate::project::Project;
@@ -18,14 +18,14 @@ pub fn complete(project: &Project, findings: &mut [Finding], wp: Option<WpId>) {
     for finding in findings {
         match (Code::of(finding), golden_of(finding)) {
             (Some(Code::SealedMoved), Some(golden)) => {
-                if let Some(lead) = standing_entry(project, golden) {
+                if let Some(lead) = latest_entry_status(project, golden) {
                     let command = readings::escalation_command(golden);
                     finding.help = format!("{lead}\nif it has moved again since, ask anew:\n{command}");
                 }
             }
             (Some(Code::GoldenMoved), Some(live)) => {
                 if let Some(copy) = moved_seals.iter().find(|copy| live_name(&copy.name) == live.name) {
-                    finding.help = format!("mend the code, or have {} resealed, which moves this one too", copy.name);
+                    finding.help = format!("fix the code, or have {} resealed, which moves this one too", copy.name);
                 }
             }
             _ => {}
@@ -36,9 +36,9 @@ pub fn complete(project: &Project, findings: &mut [Finding], wp: Option<WpId>) {
     }
 }
 
-/// Where the last entry about the golden as it is now stands.
-fn standing_entry(project: &Project, golden: &Golden) -> Option<String> {
-    let (standing, digest) = (project.standing(), golden.digest());
+/// The status of the latest entry about this version of the golden.
+fn latest_entry_status(project: &Project, golden: &Golden) -> Option<String> {
+    let (state, digest) = (project.state(), golden.digest());
     let entries = project.records.all_escalations().filter(|entry| {
         entry.front.status != Status::Withdrawn
             && seals::sealed_changes(entry).any(|change| change.name == golden.name && change.old_digest == digest)
@@ -46,9 +46,9 @@ fn standing_entry(project: &Project, golden: &Golden) -> Option<String> {
     let entry = entries.last()?;
     let id = entry.id;
     Some(match () {
-        () if standing.is_pending(entry) => format!("{id} asks about it, and waits for the principal"),
-        () if seals::awaits_reseal(standing, entry) => format!("{id} has approved it:\nplumb reseal --escalation {id}"),
-        () => format!("{id} approves no change that can be applied, so mend the code"),
+        () if state.is_pending(entry) => format!("{id} asks about it, and waits for the principal"),
+        () if seals::awaits_reseal(state, entry) => format!("{id} has approved it:\nplumb reseal --escalation {id}"),
+        () => format!("{id} approves no change that can be applied, so fix the code"),
     })
 }
 
@@ -58,7 +58,9 @@ pub fn unseen_tests(project: &Project, run: &TierRun) -> Vec<Finding> {
         wp.front.status == work_package::Status::Open && wp.front.required_tiers(&project.records.policy) == [&run.tier]
     };
     let open = project.records.all_work_packages().filter(|_| run.outcome == Outcome::Passed).filter(needs_only_this);
-    let unseen = open.flat_map(|wp| wp.front.tests.iter().filter(|test| !run.passed(test)).map(move |test| (wp, test)));
+    let results = run.results();
+    let unseen =
+        open.flat_map(|wp| wp.front.tests.iter().filter(|test| !results.passed(test)).map(move |test| (wp, test)));
     let note = |(wp, test): (&WorkPackage, &String)| {
         let message = format!("{} names `{test}`, which this run did not see pass", wp.id);
         wp.locate(Finding::note(Code::WpTest, message, test_help(Some(run), test)), "tests")

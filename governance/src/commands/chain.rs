@@ -1,6 +1,6 @@
 //! What each record rests on.
 
-use super::escalation::state;
+use super::escalation::status_text;
 use crate::project::Project;
 use crate::records::golden::{live_name, release_of};
 use crate::records::scalars::{Register, RowId};
@@ -17,13 +17,13 @@ pub fn graph(project: &Project) -> BTreeMap<String, Node> {
     fn names(ids: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
         ids.into_iter().map(|id| id.to_string()).collect()
     }
-    let (records, standing) = (&project.records, project.standing());
+    let (records, state) = (&project.records, project.state());
     let mut graph = BTreeMap::new();
     for wp in records.all_work_packages() {
         let goldens = records.all_goldens().filter(|golden| {
             release_of(&golden.name).is_none() && wp.front.tests.iter().any(|test| golden.answers_to(test))
         });
-        let entries = standing.entries_of(wp.id).map(|entry| entry.id);
+        let entries = state.entries_of(wp.id).map(|entry| entry.id);
         let rests_on = [
             names(&wp.front.cites),
             names(goldens.map(|golden| &golden.path)),
@@ -33,29 +33,36 @@ pub fn graph(project: &Project) -> BTreeMap<String, Node> {
         .concat();
         graph.insert(
             wp.id.to_string(),
-            Node { summary: format!("{} ({})", wp.front.title, standing.status(wp)), rests_on },
+            Node { summary: format!("{} ({})", wp.front.title, state.status(wp)), rests_on },
         );
     }
     for entry in records.all_escalations() {
         let answer =
-            standing.resolution(entry).map(|resolution| format!(", option {} by {}", resolution.option, resolution.by));
-        let summary = format!("{} ({}{})", entry.front.title, state(project, entry), answer.unwrap_or_default());
+            state.resolution(entry).map(|resolution| format!(", option {} by {}", resolution.option, resolution.by));
+        let summary = format!("{} ({}{})", entry.front.title, status_text(project, entry), answer.unwrap_or_default());
         graph.insert(
             entry.id.to_string(),
             Node { summary, rests_on: [names(&entry.front.request.revisions), names(entry.front.wp)].concat() },
         );
     }
+    let imported = records.all_escalations().filter(|entry| entry.front.imported.is_some());
+    let mentions: Vec<_> = imported.map(|entry| (entry.id, entry.named_goldens(records))).collect();
     for golden in records.all_goldens() {
-        // A live golden is held in place by its frozen copies, and moves with their reseals.
+        // A live golden changes when its frozen copies are resealed.
         let related = |name: &str| name == golden.name || live_name(name) == golden.name;
         let reseals =
             records.seals.entries.iter().filter(|seal| related(&seal.golden)).filter_map(|seal| seal.escalation);
+        let mentioning = mentions.iter().filter(|(_, names)| names.iter().any(|name| related(name))).map(|(id, _)| *id);
         let updates: String =
             golden.spec.updates.iter().map(|update| format!("; {}: {}", update.date, update.reason)).collect();
         let summary = format!("{} from `{}`{updates}", list(golden.spec.metrics()), golden.spec.producer);
         graph.insert(
             golden.path.clone(),
-            Node { summary, rests_on: [names(&golden.spec.cites), names(reseals.collect::<BTreeSet<_>>())].concat() },
+            Node {
+                summary,
+                rests_on: [names(&golden.spec.cites), names(reseals.chain(mentioning).collect::<BTreeSet<_>>())]
+                    .concat(),
+            },
         );
     }
     for register in Register::ALL {

@@ -3,7 +3,7 @@
 use crate::code::Code;
 use crate::output::{refusal, refuse_if};
 use crate::project::Project;
-use crate::records::logs::{self, Hours, RUNS_FILE};
+use crate::records::logs::{self, Hours};
 use crate::records::scalars::{EntryId, WpId};
 use crate::records::work_package::Status;
 use crate::rules::{budget::Budget, lifecycle};
@@ -22,7 +22,7 @@ pub fn visible_devices() -> u32 {
     std::env::var("CUDA_VISIBLE_DEVICES").map_or(1, listed) as u32
 }
 
-/// Rounded up, so that no run is free.
+/// Rounded up, so that every run is charged something.
 pub fn gpu_hours(seconds: f64, devices: u32) -> f64 {
     (seconds * f64::from(devices) / 3600.0 * 1e6).ceil() / 1e6
 }
@@ -30,7 +30,7 @@ pub fn gpu_hours(seconds: f64, devices: u32) -> f64 {
 impl Meter {
     /// Charges the estimate before the run starts, so that a run that is killed outright still counts.
     ///
-    /// A pending entry blocks every run, but for one that gathers evidence for that very entry.
+    /// A pending entry blocks every run, except one that gathers evidence for that entry.
     pub fn reserve(
         id: WpId,
         estimate: Hours,
@@ -41,10 +41,10 @@ impl Meter {
         let mut project = Project::open()?;
         project.require_sound(|code| matches!(code, Code::PolicyWeakened | Code::LedgerRewritten))?;
         let wp = project.work_package(id)?;
-        if project.standing().blockers(id).any(|entry| Some(entry.id) != evidence_for) {
-            refuse_if(lifecycle::blocked(project.standing(), wp))?;
+        if project.state().blockers(id).any(|entry| Some(entry.id) != evidence_for) {
+            refuse_if(lifecycle::blocked(project.state(), wp))?;
         }
-        let budget = Budget::of(project.standing(), wp);
+        let budget = Budget::of(project.state(), wp);
         if budget.shortfall(estimate.0).is_some() {
             let finding =
                 budget.finding(wp, &format!("a run of {} GPU-hours would pass the budget", estimate.0), estimate.0);
@@ -61,7 +61,7 @@ impl Meter {
             return Err(refusal(wp.locate(finding, "status")));
         }
         let started = jiff::Timestamp::now().to_string();
-        let entry = logs::Run { wp: id, started, command, devices, estimate, used: None };
+        let entry = logs::Run { wp: id, wp_uid: wp.front.uid, started, command, devices, estimate, used: None };
         append(&project, &entry)?;
         Ok(Self { entry, remaining: budget.allowed.map_or(f64::INFINITY, |allowed| allowed - budget.used) })
     }
@@ -71,13 +71,16 @@ impl Meter {
         self.entry.used = Some(Hours(used));
         let project = Project::open()?;
         append(&project, &self.entry)?;
-        let (wp, estimate) = (project.work_package(self.entry.wp)?, self.entry.estimate.0);
-        let mut budget = Budget::of(project.standing(), wp);
+        let renumbered = self.entry.wp_uid.and_then(|uid| project.records.work_package_with(uid));
+        let (wp, estimate) =
+            (renumbered.map_or_else(|| project.work_package(self.entry.wp), Ok)?, self.entry.estimate.0);
+        let mut budget = Budget::of(project.state(), wp);
         budget.used += used - estimate;
         Ok(budget.finding(wp, "the run outlived the budget and was stopped", used.max(estimate)))
     }
 }
 
 fn append(project: &Project, entry: &logs::Run) -> Result<()> {
-    project.write(vec![(project.records.policy.paths.ledger(RUNS_FILE), Some(project.records.runs.with(entry)?))])
+    let earlier = project.records.runs.get(&entry.file()).cloned().unwrap_or_default();
+    project.write(vec![(project.records.policy.paths.ledger(&entry.file()), Some(earlier.with(entry)?))])
 }

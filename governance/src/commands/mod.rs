@@ -3,12 +3,14 @@
 pub mod abba;
 pub mod advice;
 pub mod chain;
+pub mod commit;
 pub mod compare;
 pub mod escalation;
 pub mod gate;
 pub mod golden;
 pub mod hook;
 pub mod import;
+pub mod inbox;
 pub mod init;
 pub mod meter;
 pub mod principal;
@@ -18,12 +20,13 @@ pub mod release;
 pub mod renumber;
 pub mod report;
 pub mod reseal;
+pub mod revert;
 pub mod run;
 pub mod status;
 pub mod why;
 pub mod wp;
 
-/// For flags whose whole point is to say something.
+/// Parses a flag whose text must not be empty.
 fn stated(text: &str) -> Result<String, String> {
     Some(crate::text::one_line(text)).filter(|text| !text.is_empty()).ok_or("it must not be empty".into())
 }

@@ -1,6 +1,6 @@
 //! A tier on a machine without git: the manifest that goes there, the gate that runs there, the receipt that returns.
 
-use super::gate::{conclude, remember, require_tier};
+use super::gate::{require_tier, running::remember, table::conclude};
 use crate::code::Code;
 use crate::exec::sampling::Producers;
 use crate::exec::tier::{self, Check, Results};
@@ -8,11 +8,11 @@ use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::Records;
 use crate::records::golden::Golden;
-use crate::records::policy::{GPU_TIER, MANIFEST_FILE, POLICY_FILE, Policy, RECEIPT_FILE};
+use crate::records::policy::{DEFAULT_TIER, GPU_TIER, MANIFEST_FILE, POLICY_FILE, Policy, RECEIPT_FILE};
 use crate::records::tier_run::{Outcome, TierRun};
 use crate::repo::manifest::Manifest;
 use crate::repo::writer::replace;
-use crate::text::{count, decode, pretty_json};
+use crate::text::{count, pretty_json, read};
 use anyhow::{Context, Result, ensure};
 use plumbline_findings::Finding;
 use serde_json::json;
@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 pub enum Command {
     /// Write plumb-manifest.json, which lets `gate` run on a copy of the files that has no .git
     Manifest,
-    /// Take in a receipt that was made elsewhere on this very content
+    /// Take in a receipt that was made elsewhere on exactly this content
     Import {
         /// The receipt
         #[arg(default_value = RECEIPT_FILE)]
@@ -41,7 +41,7 @@ impl Command {
 }
 
 fn write_manifest(project: &Project) -> Result<Report> {
-    // The other machine cannot judge seals or the policy, so it must not be sent broken ones.
+    // The other machine cannot check seals or the policy, so they are checked here.
     project.require_sound(|code| code.is_seal_fault() || matches!(code, Code::Malformed | Code::GoldenInvalid))?;
     let paths = project
         .files()
@@ -58,8 +58,8 @@ fn write_manifest(project: &Project) -> Result<Report> {
 }
 
 pub fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<T> {
-    let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_str(&decode(&bytes))
+    let text = read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    serde_json::from_str(&text)
         .map_err(|error| crate::records::document::malformed(error.to_string()).at(path, error.line().max(1)).into())
 }
 
@@ -91,6 +91,10 @@ fn import(mut project: Project, file: &Path) -> Result<Report> {
         findings.is_empty() && expected.into_iter().all(|name| run.checks.get(name) == Some(&Outcome::Passed));
     ensure!(consistent || outcome != Outcome::Passed, "{} says `passed`, but its own results do not", file.display());
     super::advice::complete(&project, &mut findings, None);
+    if tier == DEFAULT_TIER {
+        // They describe the last run that was made here, which this one replaces.
+        (project.local.passed_steps, project.local.surroundings) = Default::default();
+    }
     findings.extend(remember(&mut project, run, None)?);
     let report = Report::new(
         format!("Took in the receipt: tier {tier} {outcome}."),
@@ -114,9 +118,7 @@ pub fn offline_gate(root: &Path, tier: &str, receipt: Option<PathBuf>) -> Result
     let manifest: Manifest = read_json(&root.join(MANIFEST_FILE))?;
     let Manifest { content, revisions, files, .. } = &manifest;
     refuse_if(manifest.mismatches(root))?;
-    let read = |path: &str| {
-        std::fs::read(root.join(path)).map(|bytes| decode(&bytes)).with_context(|| format!("cannot read {path}"))
-    };
+    let read = |path: &str| read(&root.join(path)).with_context(|| format!("cannot read {path}"));
     let mut records = Records::new(Policy::parse(&read(POLICY_FILE)?)?.into());
     require_tier(&records.policy, tier)?;
     for path in files.keys() {
@@ -124,7 +126,8 @@ pub fn offline_gate(root: &Path, tier: &str, receipt: Option<PathBuf>) -> Result
             records.put(path, Some(read(path)?));
         }
     }
-    let Results { run, checks, mut findings } = tier::run(root, &records, tier, content.clone())?;
+    let Results { run, checks, mut findings, .. } =
+        tier::run(root, &records, tier, content.clone(), &Default::default())?;
     refuse_if(manifest.mismatches(root))?;
     replace(&receipt, &pretty_json(&TierRun { revisions: revisions.clone(), ..run }))?;
     findings.extend(records.faults.into_values().flatten());

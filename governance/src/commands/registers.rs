@@ -43,7 +43,7 @@ impl Source {
         match self {
             Self::Add { reference, licence, role, second_hand } => {
                 let access = if second_hand { "second-hand" } else { "opened" };
-                let id = project.records.table(Register::Sources).next_id(Register::Sources);
+                let id = project.next_row(Register::Sources)?;
                 add(
                     &project,
                     id,
@@ -121,7 +121,7 @@ impl Assume {
         let table = project.records.table(Register::Assumptions);
         let (id, gap, wp, choice) = match self {
             Self::Add { gap, gap_flag, choice } => {
-                (table.next_id(Register::Assumptions), gap.or(gap_flag).unwrap_or_default(), choice.wp, choice)
+                (project.next_row(Register::Assumptions)?, gap.or(gap_flag).unwrap_or_default(), choice.wp, choice)
             }
             Self::Revise { id, choice } => {
                 let last = table
@@ -168,14 +168,14 @@ impl Decide {
             self.supersedes.iter().all(|id| id.register == Register::Decisions),
             "only a decision can be superseded"
         );
-        let id = project.records.table(Register::Decisions).next_id(Register::Decisions);
+        let id = project.next_row(Register::Decisions)?;
         let (date, supersedes) = (Date::today().to_string(), list(&self.supersedes));
         let report = add(
             &project,
             id,
             &[("date", &date), ("decision", &self.decision), ("reason", &self.reason), ("supersedes", &supersedes)],
         )?;
-        let approved = project.verdict.unapproved.iter().filter(|_| project.verdict.lineage.principals.is_empty());
+        let approved = project.verdict.unapproved().filter(|_| project.verdict.history.accepts_unsigned());
         Ok(report.with(
             approved
                 .map(|weakening| {

@@ -1,11 +1,11 @@
 //! `release check`.
 
-use super::gate::check_table;
+use super::gate::table::check_table;
 use crate::exec::tier::Check;
 use crate::output::Report;
 use crate::project::Project;
 use crate::records::tier_run::Outcome;
-use crate::rules::release::{requirements, waiver};
+use crate::rules::release::{identity, requirements, waiver};
 use crate::text::{count, list, quote};
 use anyhow::Result;
 use plumbline_findings::Finding;
@@ -13,7 +13,7 @@ use serde_json::json;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check the version, the changelog, the frozen snapshot, the ledgers and the dependencies
+    /// Check the version, the changelog, the frozen snapshot, the ledgers, the other tiers and the dependencies
     Check {
         /// Such as 0.7.0
         #[arg(value_name = "VERSION", value_parser = super::stated)]
@@ -26,24 +26,29 @@ impl Command {
         let Self::Check { release } = self;
         let version = release.trim_start_matches('v');
         let project = Project::open()?.with_history()?;
-        let waivers = project.standing().waivers(Some(version));
+        let waivers = project.state().waivers(Some(version));
+        // An entry without identities names its subjects by number alone.
+        let is_waived = |waiver| {
+            waivers.iter().any(|request| match request.identities.is_empty() {
+                true => request.waive.contains(&waiver),
+                false => request.identities.contains(&identity(&project.records, &waiver)),
+            })
+        };
         let mut findings = project.findings()?;
         findings.retain(Finding::is_error);
         let outcome = if findings.is_empty() { Outcome::Passed } else { Outcome::Failed };
         let mut checks = vec![Check { name: "ledgers and commits".into(), outcome, detail: project.range.clone() }];
-        for requirement in requirements(project.standing(), project.files(), version) {
-            let (waived, standing): (Vec<_>, Vec<_>) = requirement
-                .findings
-                .into_iter()
-                .partition(|(subject, finding)| waivers.contains(&waiver(subject, finding)));
-            let (outcome, detail) = match (standing.len(), waived.len()) {
+        for requirement in requirements(project.state(), project.files(), &project.local.runs, version) {
+            let (waived, unwaived): (Vec<_>, Vec<_>) =
+                requirement.findings.into_iter().partition(|(subject, finding)| is_waived(waiver(subject, finding)));
+            let (outcome, detail) = match (unwaived.len(), waived.len()) {
                 (0, 0) if !requirement.applies => (Outcome::Skipped, "nothing to check it on".into()),
                 (0, 0) => (Outcome::Passed, String::new()),
                 (0, _) => (Outcome::Skipped, format!("waived for {}", list(waived.iter().map(|(subject, _)| subject)))),
                 (errors, _) => (Outcome::Failed, count(errors, "error")),
             };
             checks.push(Check { name: requirement.name.into(), outcome, detail });
-            findings.extend(standing.into_iter().map(|(subject, mut finding)| {
+            findings.extend(unwaived.into_iter().map(|(subject, mut finding)| {
                 let waiver = quote(&waiver(&subject, &finding).to_string());
                 finding.help += &format!(
                     "\nor ask for a waiver:\nplumb escalation open --trigger other --release {} --waive {waiver}",

@@ -5,9 +5,9 @@ use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::band::FIRST_SEED;
-use crate::records::escalation::{GoldenChange, REMOVE, Trigger};
+use crate::records::escalation::{GoldenChange, Trigger};
 use crate::records::golden::{Golden, is_sealed};
-use crate::records::logs::{SEALS_FILE, Seal};
+use crate::records::logs::Seal;
 use crate::records::scalars::{Date, EntryId};
 use crate::rules::readings::{self, Reading, Sample};
 use crate::rules::{resolutions, seals};
@@ -35,38 +35,39 @@ impl Reseal {
             refusal(entry.locate(Finding::error(Code::ResealRefused, format!("{id} {cause}"), help), "status"))
         };
         let fresh = "a fresh entry is needed:\nplumb escalation open --trigger 4";
-        let resolution = match project.standing().resolution(entry) {
+        let resolution = match project.state().resolution(entry) {
             _ if entry.front.trigger != Trigger::Sealed || seals::sealed_changes(entry).next().is_none() => {
                 return Err(refuse("asks for no change to a sealed golden", fresh));
             }
-            None if project.standing().is_pending(entry) => {
+            None if project.state().is_pending(entry) => {
                 let cause =
                     if entry.front.resolution.is_some() { "has a resolution that does not hold" } else { "is pending" };
-                return Err(refuse(cause, &resolutions::how_to_resolve(entry, &project.verdict.lineage)));
+                return Err(refuse(cause, &resolutions::how_to_resolve(entry, &project.verdict.history)));
             }
             None => return Err(refuse("was withdrawn", fresh)),
             Some(_) if seals::is_spent(records, entry) => {
                 return Err(refuse("is spent: it has been applied, and sets no precedent", fresh));
             }
             Some(resolution) if entry.front.request.changes(resolution.option).is_empty() => {
-                return Err(refuse("was resolved with no change approved", "keep the golden, and mend the code"));
+                return Err(refuse("was resolved with no change approved", "keep the golden, and fix the code"));
             }
             Some(resolution) => resolution,
         };
         project.require_sound(|code| code.is_seal_fault() || code == Code::LedgerRewritten)?;
 
         let (mut files, mut new_seals) = (Vec::new(), Vec::new());
+        let removes = entry.front.request.removes(resolution.option);
         let mut verifier = Verifier::new(&project, self.from_receipt);
         for change in entry.front.request.changes(resolution.option) {
-            let new = match (is_sealed(&change.name), resolution.option) {
-                (true, REMOVE) => seals::subject(records, entry, change).map(|_| None).map_err(refusal)?,
-                (true, _) => {
+            let new = match (is_sealed(&change.name), removes) {
+                (true, true) => seals::subject(records, entry, change).map(|_| None).map_err(refusal)?,
+                (true, false) => {
                     Some(verifier.verified(seals::resealed(records, entry, change).map_err(refusal)?, change)?)
                 }
-                // A live copy may have been updated or removed since, which needs nobody's leave.
-                (false, option) => {
+                // A live copy may have been updated or removed since, and is then left alone.
+                (false, _) => {
                     match records.goldens.get(&change.name).filter(|live| live.digest() == change.old_digest) {
-                        Some(live) if option != REMOVE => {
+                        Some(live) if !removes => {
                             Some(live.changed(&change.new, &change.terms, Some(&format!("resealed by {id}")))?)
                         }
                         Some(_) => None,
@@ -81,7 +82,7 @@ impl Reseal {
                 to: new.as_ref().map(Golden::digest),
                 escalation: Some(entry.written_as()),
                 approver: Some(resolution.by.clone()),
-                signed: Some(project.standing().is_signed(entry)),
+                signed: Some(project.state().is_signed(entry)),
                 old: change.old.clone(),
                 new: new.as_ref().map(|_| change.new.clone()).unwrap_or_default(),
                 band: new.as_ref().and(change.terms.band.clone()),
@@ -89,12 +90,12 @@ impl Reseal {
             files.push((records.policy.paths.golden(&change.name), new.map(|golden| golden.text)));
         }
         let paths: Vec<String> = files.iter().map(|(path, _)| path.clone()).collect();
-        files.push((records.policy.paths.ledger(SEALS_FILE), Some(records.seals.with(&new_seals)?)));
+        files.extend(super::golden::seal_files(&project, &new_seals)?);
         project.write(files)?;
-        let verb = if resolution.option == REMOVE { "Removed" } else { "Resealed" };
+        let verb = if removes { "Removed" } else { "Resealed" };
         let text =
-            format!("{verb} {} by {id}, {} by {}.", list(&paths), project.standing().describe(entry), resolution.by);
-        Ok(Report::new(text, json!({ "id": id, "files": paths, "signed": project.standing().is_signed(entry) })))
+            format!("{verb} {} by {id}, {} by {}.", list(&paths), project.state().describe(entry), resolution.by);
+        Ok(Report::new(text, json!({ "id": id, "files": paths, "signed": project.state().is_signed(entry) })))
     }
 }
 
@@ -116,7 +117,7 @@ impl<'a> Verifier<'a> {
         Self { first, second: None }
     }
 
-    /// A result that differs at all is refused, unless the producer does not repeat itself and the golden passes.
+    /// Refuses any result but the approved one. A producer that is not deterministic only has to pass the golden.
     fn verified(&mut self, golden: Golden, change: &GoldenChange) -> Result<Golden> {
         let spec = &golden.spec;
         ensure!(

@@ -2,7 +2,7 @@
 
 use super::meter::{Meter, gpu_hours, visible_devices};
 use crate::code::Code;
-use crate::exec::process::{Ending, supervise};
+use crate::exec::process::{Ending, Leftovers, supervise};
 use crate::output::{Report, progress, refuse_if};
 use crate::records::logs::Hours;
 use crate::records::scalars::WpId;
@@ -45,7 +45,8 @@ impl Run {
             Stdio::inherit()
         });
         let started = Instant::now();
-        let ending = supervise(&mut command, |elapsed| hours(elapsed) > meter.remaining);
+        // What it left in the background would run on unmetered.
+        let ending = supervise(&mut command, Leftovers::Stopped, |elapsed| hours(elapsed) > meter.remaining);
         let used = hours(started.elapsed());
         let outlived = meter.settle(used)?;
         let failure = |cause: String| {

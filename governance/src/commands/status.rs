@@ -16,25 +16,25 @@ const SHOWN_READY: usize = 10;
 
 pub fn run() -> Result<Report> {
     let project = Project::open()?;
-    let (standing, records) = (project.standing(), &project.records);
+    let (state, records) = (project.state(), &project.records);
     let mut rows = Vec::new();
-    let pending: Vec<_> = records.all_escalations().filter(|entry| standing.is_pending(entry)).collect();
+    let pending: Vec<_> = records.all_escalations().filter(|entry| state.is_pending(entry)).collect();
     rows.extend(
         pending
             .iter()
-            .map(|entry| [entry.id.to_string(), escalation::state(&project, entry), entry.front.title.clone()]),
+            .map(|entry| [entry.id.to_string(), escalation::status_text(&project, entry), entry.front.title.clone()]),
     );
-    let to_reseal: Vec<_> = records.all_escalations().filter(|entry| seals::awaits_reseal(standing, entry)).collect();
+    let to_reseal: Vec<_> = records.all_escalations().filter(|entry| seals::awaits_reseal(state, entry)).collect();
     rows.extend(to_reseal.iter().map(|entry| {
-        [entry.id.to_string(), format!("{}, waits for `reseal`", standing.describe(entry)), entry.front.title.clone()]
+        [entry.id.to_string(), format!("{}, waits for `reseal`", state.describe(entry)), entry.front.title.clone()]
     }));
     let active: Vec<_> = records
         .all_work_packages()
-        .filter(|wp| matches!(standing.status(wp), Status::Open | Status::Blocked | Status::Unverified))
+        .filter(|wp| matches!(state.status(wp), Status::Open | Status::Blocked | Status::Unverified))
         .collect();
     for wp in &active {
-        let blockers = list(standing.blockers(wp.id).map(|entry| entry.id));
-        let state = match standing.status(wp) {
+        let blockers = list(state.blockers(wp.id).map(|entry| entry.id));
+        let state = match state.status(wp) {
             Status::Blocked if !blockers.is_empty() => format!("blocked by {blockers}"),
             Status::Blocked => format!("blocked: {}", wp.front.reason.as_deref().unwrap_or("no reason given")),
             Status::Unverified => format!("unverified, owes {}", list(&wp.front.owes)),
@@ -48,7 +48,7 @@ pub fn run() -> Result<Report> {
 
     let unsigned: Vec<_> = records
         .all_escalations()
-        .filter(|entry| standing.resolution(entry).is_some() && !standing.is_signed(entry))
+        .filter(|entry| state.resolution(entry).is_some() && !state.is_signed(entry))
         .map(|entry| entry.id)
         .collect();
     let errors = project.findings()?.iter().filter(|finding| finding.is_error()).count();
@@ -89,7 +89,7 @@ pub fn unreadable(project: &Project) -> Vec<Finding> {
 
 /// The goldens and work packages that cite an assumption which was revised after they were last checked.
 pub fn suspects(project: &Project) -> Vec<Finding> {
-    let standing = project.standing();
+    let state = project.state();
     let suspect = |name: String, revisions: Vec<RowId>, help: String| {
         (!revisions.is_empty()).then(|| {
             Finding::warning(Code::Suspect, format!("{name} has not been checked since {}", list(revisions)), help)
@@ -99,7 +99,7 @@ pub fn suspects(project: &Project) -> Vec<Finding> {
         let checked = project.local.checked.get(&golden.name).map_or(&[][..], |checked| checked);
         let help = format!("check it again:\nplumb gate --tier {}", golden.tier());
         Some(golden.locate(
-            suspect(golden.name.clone(), standing.unchecked(&golden.spec.cites, checked), help)?,
+            suspect(golden.name.clone(), state.unchecked(&golden.spec.cites, checked), help)?,
             "cites",
             "",
         ))
@@ -111,7 +111,7 @@ pub fn suspects(project: &Project) -> Vec<Finding> {
     let work_packages = started.filter_map(|wp| {
         let checked: Vec<RowId> = wp.front.receipts.iter().flat_map(|receipt| receipt.revisions.clone()).collect();
         let help = "cite the new revision if the work still holds under it, or run the gate and close it".into();
-        Some(wp.locate(suspect(wp.id.to_string(), standing.unchecked(&wp.front.cites, &checked), help)?, "cites"))
+        Some(wp.locate(suspect(wp.id.to_string(), state.unchecked(&wp.front.cites, &checked), help)?, "cites"))
     });
     goldens.chain(work_packages).collect()
 }

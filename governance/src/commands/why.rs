@@ -65,7 +65,7 @@ impl Why {
         let mut unknown = golden::with_candidates(&project.records, references::unknown(format!("`{}`", self.id)));
         let unreadable = super::status::unreadable(project);
         if !unreadable.is_empty() {
-            unknown.help = "it may be in what cannot be read: mend that first".into();
+            unknown.help = "it may be in what cannot be read: fix that first".into();
         }
         Refusal(unreadable.into_iter().chain([unknown]).collect())
     }

@@ -1,5 +1,6 @@
 //! Running other programs: steps, producers, metered commands and `ssh-keygen`.
 
+pub mod isolation;
 pub mod process;
 pub mod producer;
 pub mod sampling;

@@ -4,10 +4,10 @@ use anyhow::{Context, Result, bail};
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -56,35 +56,78 @@ impl Drop for Interruptible {
     }
 }
 
-/// Runs a command until it ends, or until `must_stop` says so of the time that has passed.
-pub fn supervise(command: &mut Command, must_stop: impl Fn(Duration) -> bool) -> Result<Ending> {
+/// Reads a process group, then waits for its input to end, which happens only if we are killed.
+const WATCHDOG: &str = r#"read -r group || exit; read -r _; kill -s TERM -- "-$group" || exit
+for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 1; kill -s 0 -- "-$group" || exit; done; kill -s KILL -- "-$group""#;
+
+/// A process that stops the child if we are killed outright, so that nothing runs on without a limit.
+struct Watchdog(Child);
+
+impl Watchdog {
+    fn start() -> Result<Self> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", WATCHDOG]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self(command.process_group(0).spawn().context("cannot start sh")?))
+    }
+
+    fn tell(&mut self, line: impl std::fmt::Display) {
+        let _ = self.0.stdin.as_mut().map(|pipe| pipe.write_all(format!("{line}\n").as_bytes()));
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+/// What becomes of processes that a command leaves running when it ends.
+#[derive(PartialEq)]
+pub enum Leftovers {
+    Kept,
+    Stopped,
+}
+
+/// Runs a command until it ends, or until `must_stop` holds for the time that has passed.
+pub fn supervise(command: &mut Command, leftovers: Leftovers, must_stop: impl Fn(Duration) -> bool) -> Result<Ending> {
     // The child has a process group of its own, which Ctrl-C does not reach unless we pass it on.
     let signals = Interruptible::begin();
+    let mut watchdog = Watchdog::start()?;
     let started = Instant::now();
     let mut child = command
         .process_group(0)
         .spawn()
         .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     let group = Pid::from_child(&child);
+    watchdog.tell(child.id());
     // A thread waits, because polling would round every measured time up to the next poll.
     let (sender, exit) = std::sync::mpsc::channel();
     std::thread::spawn(move || sender.send(child.wait()));
     let ending = loop {
         match exit.recv_timeout(POLL) {
-            Ok(status) => return Ok(Ending::Exited(status?)),
+            Ok(status) => {
+                if leftovers == Leftovers::Stopped {
+                    stop(group);
+                }
+                return Ok(Ending::Exited(status?));
+            }
             Err(_) if signals.was_interrupted() => break Ending::Interrupted,
             Err(_) if must_stop(started.elapsed()) => break Ending::Stopped,
             Err(_) => {}
         }
     };
+    stop(group);
+    exit.recv()??;
+    Ok(ending)
+}
+
+fn stop(group: Pid) {
     let _ = kill_process_group(group, Signal::TERM);
     let deadline = Instant::now() + GRACE;
     while test_kill_process_group(group).is_ok() && Instant::now() < deadline {
         std::thread::sleep(POLL);
     }
     let _ = kill_process_group(group, Signal::KILL);
-    exit.recv()??;
-    Ok(ending)
 }
 
 /// A shell command that has ended.
@@ -112,7 +155,7 @@ impl Finished {
     }
 }
 
-/// Runs a line of `sh` in `folder`. Output goes to files, which unlike pipes no stray grandchild can hold us on.
+/// Runs a line of `sh` in `folder`. Output goes to files, because a stray grandchild could keep a pipe open.
 pub fn shell(line: &str, folder: &Path, variables: &[(&str, &OsStr)], timeout_s: u32) -> Result<Finished> {
     let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new("sh");
@@ -124,7 +167,8 @@ pub fn shell(line: &str, folder: &Path, variables: &[(&str, &OsStr)], timeout_s:
         [&stdout, &stderr].iter().any(|file| file.metadata().is_ok_and(|metadata| metadata.len() > MAX_OUTPUT_BYTES))
     };
     let started = Instant::now();
-    let ending = supervise(&mut command, |elapsed| elapsed.as_secs() >= timeout_s.into() || flooded())?;
+    let ending =
+        supervise(&mut command, Leftovers::Kept, |elapsed| elapsed.as_secs() >= timeout_s.into() || flooded())?;
     let seconds = started.elapsed().as_secs_f64();
     let skipped = matches!(ending, Ending::Exited(status) if status.code() == Some(SKIP_STATUS));
     let failure = match ending {

@@ -1,6 +1,6 @@
 //! Decides which runs a golden needs, and makes each of them once, however many goldens share it.
 
-use super::producer::{self, Halt};
+use super::producer::{self, NoResult};
 use crate::output::{progress, refusal};
 use crate::records::Records;
 use crate::records::band::{Environment, FIRST_SEED};
@@ -17,13 +17,13 @@ pub struct Producers<'a> {
     root: &'a Path,
     records: &'a Records,
     /// By producer and seed.
-    results: BTreeMap<(String, u32), Result<Printed, Halt>>,
+    results: BTreeMap<(String, u32), Result<Printed, NoResult>>,
     probed: Vec<Probed>,
     /// Nothing may run: all results come from receipts.
     recalled_only: bool,
 }
 
-/// How a golden fared.
+/// The result of checking a golden.
 pub struct Checked {
     pub outcome: Outcome,
     /// For the gate's table.
@@ -38,11 +38,11 @@ impl Checked {
         self.findings.into_iter().filter(Finding::is_error)
     }
 
-    fn halted(golden: &Golden, halt: &Halt) -> Self {
-        let finding = golden.locate(halt.finding(&golden.spec.producer), "producer", "producer");
-        let (outcome, detail, findings) = match halt {
-            Halt::Skipped => (Outcome::Skipped, "the producer cannot run here".into(), Vec::new()),
-            Halt::Failed(_) => (Outcome::Failed, finding.code.to_string(), vec![finding]),
+    fn without_result(golden: &Golden, no_result: &NoResult) -> Self {
+        let finding = golden.locate(no_result.finding(&golden.spec.producer), "producer", "producer");
+        let (outcome, detail, findings) = match no_result {
+            NoResult::Skipped => (Outcome::Skipped, "the producer cannot run here".into(), Vec::new()),
+            NoResult::Failed(_) => (Outcome::Failed, finding.code.to_string(), vec![finding]),
         };
         Self { outcome, detail, sample: None, findings }
     }
@@ -62,7 +62,7 @@ impl<'a> Producers<'a> {
         Self { root, records, results: BTreeMap::new(), probed: Vec::new(), recalled_only: false }
     }
 
-    /// Producers that answer from what they recall, and never run.
+    /// Producers that only give results from earlier runs, and never run.
     pub fn recalling(root: &'a Path, records: &'a Records) -> Self {
         Self { recalled_only: true, ..Self::new(root, records) }
     }
@@ -99,7 +99,7 @@ impl<'a> Producers<'a> {
         let spec = &golden.spec;
         if !spec.bands.is_empty() {
             match self.environment(spec)? {
-                Err(halt) => return Ok(Checked::halted(golden, &halt)),
+                Err(no_result) => return Ok(Checked::without_result(golden, &no_result)),
                 Ok(here) if spec.band_in(&here).is_none() => {
                     let (detail, findings) = ("no band here".into(), vec![readings::no_band(golden, &here)]);
                     return Ok(Checked { outcome: Outcome::Skipped, detail, sample: None, findings });
@@ -109,7 +109,7 @@ impl<'a> Producers<'a> {
         }
         let first = match self.sample(spec, &[FIRST_SEED])? {
             Ok(first) => first,
-            Err(halt) => return Ok(Checked::halted(golden, &halt)),
+            Err(no_result) => return Ok(Checked::without_result(golden, &no_result)),
         };
         let alarm = readings::read(golden, &first).into_iter().find(|reading| !reading.passed && !reading.is_single());
         let band = spec.band_in(&first.environment).filter(|_| readings::missing(golden, &first).is_empty());
@@ -117,7 +117,7 @@ impl<'a> Producers<'a> {
         progress(&format!("confirming: {}", one_line(&alarm.describe())));
         let confirming = match self.sample(spec, &band.fresh_seeds())? {
             Ok(confirming) => confirming,
-            Err(halt) => return Ok(Checked::halted(golden, &halt)),
+            Err(no_result) => return Ok(Checked::without_result(golden, &no_result)),
         };
         let dismissal = readings::dismissed(golden, &alarm, &confirming);
         let mut checked = Checked::on(golden, confirming);
@@ -129,24 +129,24 @@ impl<'a> Producers<'a> {
     }
 
     /// The runs with these seeds and with the first. One that fails ends the sample.
-    pub fn sample(&mut self, spec: &Spec, seeds: &[u32]) -> Result<Result<Sample, Halt>> {
+    pub fn sample(&mut self, spec: &Spec, seeds: &[u32]) -> Result<Result<Sample, NoResult>> {
         let is_seeded = !spec.bands.is_empty() || seeds != [FIRST_SEED];
         let mut sample = Sample::default();
         if is_seeded {
             sample.environment = match self.environment(spec)? {
                 Ok(environment) => environment,
-                Err(halt) => return Ok(Err(halt)),
+                Err(no_result) => return Ok(Err(no_result)),
             };
         }
         for (index, &seed) in [FIRST_SEED].iter().chain(seeds).enumerate() {
             match self.measure(spec, seed, is_seeded)?.clone() {
                 Ok(printed) if index == 0 => sample.first = printed,
                 Ok(printed) => _ = sample.runs.insert(seed, printed),
-                // A producer that ran with the first seed cannot excuse itself from another.
-                Err(Halt::Skipped) if index > 0 => {
-                    return Ok(Err(Halt::Failed("exited with 77".into()).with_seed(seed)));
+                // A producer that ran with the first seed may not skip another seed.
+                Err(NoResult::Skipped) if index > 0 => {
+                    return Ok(Err(NoResult::Failed("exited with 77".into()).with_seed(seed)));
                 }
-                Err(halt) => return Ok(Err(if is_seeded { halt.with_seed(seed) } else { halt })),
+                Err(no_result) => return Ok(Err(if is_seeded { no_result.with_seed(seed) } else { no_result })),
             }
         }
         Ok(Ok(sample))
@@ -154,10 +154,10 @@ impl<'a> Producers<'a> {
 
     /// The same, of a producer that has to run here.
     pub fn require(&mut self, spec: &Spec, seeds: &[u32]) -> Result<Sample> {
-        self.sample(spec, seeds)?.map_err(|halt| refusal(halt.finding(&spec.producer)))
+        self.sample(spec, seeds)?.map_err(|no_result| refusal(no_result.finding(&spec.producer)))
     }
 
-    pub fn environment(&mut self, spec: &Spec) -> Result<Result<Environment, Halt>> {
+    pub fn environment(&mut self, spec: &Spec) -> Result<Result<Environment, NoResult>> {
         let (producer, probes) = (spec.producer.clone(), spec.probes.clone());
         if let Some(known) = self.probed.iter().find(|known| known.producer == producer && known.probes == probes) {
             return Ok(Ok(known.environment.clone()));
@@ -170,7 +170,7 @@ impl<'a> Producers<'a> {
         Ok(found)
     }
 
-    fn measure(&mut self, spec: &Spec, seed: u32, is_seeded: bool) -> Result<&Result<Printed, Halt>> {
+    fn measure(&mut self, spec: &Spec, seed: u32, is_seeded: bool) -> Result<&Result<Printed, NoResult>> {
         let key = (spec.producer.clone(), seed);
         if !self.results.contains_key(&key) {
             let result = if self.recalled_only {
@@ -186,7 +186,7 @@ impl<'a> Producers<'a> {
         Ok(&self.results[&key])
     }
 
-    /// The most patient of the goldens that share the producer sets its time.
+    /// The longest timeout among the goldens that share the producer.
     pub fn timeout_s(&self, spec: &Spec) -> u32 {
         let own = |spec: &Spec| spec.timeout_s.unwrap_or(self.records.policy.limits.producer_timeout_s);
         let sharing = self.records.all_goldens().filter(|golden| golden.spec.producer == spec.producer);
@@ -194,6 +194,6 @@ impl<'a> Producers<'a> {
     }
 }
 
-fn not_recalled() -> Halt {
-    Halt::Failed("has no result in the receipt".into())
+fn not_recalled() -> NoResult {
+    NoResult::Failed("has no result in the receipt".into())
 }

@@ -1,6 +1,6 @@
 //! Runs one tier: its steps, then its goldens, going on after any failure.
 
-use super::process::shell;
+use super::isolation;
 use super::sampling::Producers;
 use super::test_reports::{self, Tests};
 use crate::code::Code;
@@ -9,10 +9,11 @@ use crate::records::golden::{Golden, release_of};
 use crate::records::policy::{DEFAULT_TIER, POLICY_FILE, Step};
 use crate::records::scalars::{Date, Format};
 use crate::records::tier_run::{Outcome, TierRun, environment};
-use crate::text::{count, decode, line_of, list, one_line, quote};
+use crate::text::{count, line_of, list, one_line, quote, read};
 use anyhow::Result;
 use plumbline_findings::Finding;
 use serde::Serialize;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 /// A line of the gate's table.
@@ -28,9 +29,18 @@ pub struct Results {
     /// Those of other tiers too, as skipped.
     pub checks: Vec<Check>,
     pub findings: Vec<Finding>,
+    /// The tests that each step reported, if it passed.
+    pub passed_steps: BTreeMap<String, Tests>,
 }
 
-pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Result<Results> {
+/// The steps in `unchanged` are not run: they count as passed, with those tests.
+pub fn run(
+    root: &Path,
+    records: &Records,
+    tier: &str,
+    content: String,
+    unchanged: &BTreeMap<String, Tests>,
+) -> Result<Results> {
     let mut run = TierRun {
         format: Format,
         tier: tier.to_owned(),
@@ -47,12 +57,19 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
     };
     let (mut checks, mut findings, mut outcomes) = (Vec::new(), Vec::new(), Vec::new());
     let elsewhere = |own: &str| (Outcome::Skipped, format!("not run: needs `gate --tier {}`", quote(own)));
+    let mut passed_steps = BTreeMap::new();
     for step in &records.policy.steps {
-        let (outcome, detail) = if step.tier == tier {
-            run_step(root, records, step, &mut run.tests, &mut findings)?
-        } else {
-            elsewhere(&step.tier)
+        let mut tests = Tests::new();
+        let (outcome, detail) = match unchanged.get(&step.name) {
+            _ if step.tier != tier => elsewhere(&step.tier),
+            Some(earlier) => {
+                tests.clone_from(earlier);
+                (Outcome::Passed, "not run again: nothing has changed since it passed".into())
+            }
+            None => run_step(root, records, step, &mut tests, &mut findings)?,
         };
+        passed_steps.extend((outcome == Outcome::Passed).then(|| (step.name.clone(), tests.clone())));
+        test_reports::merge(&mut run.tests, tests);
         outcomes.extend((step.tier == tier).then(|| (step.name.clone(), outcome)));
         checks.push(Check { name: format!("step {}", step.name), outcome, detail });
     }
@@ -88,7 +105,7 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
             detail: "has no steps or goldens".into(),
         });
     }
-    // A repository may have nothing to run, but a tier that was asked for by name has to show something.
+    // The default tier may be empty. Any other tier passes only if something ran.
     let if_empty = if tier == DEFAULT_TIER { Outcome::Passed } else { Outcome::Skipped };
     run.outcome = outcomes.iter().map(|(_, outcome)| *outcome).max().unwrap_or(if_empty);
     if run.outcome == Outcome::Skipped {
@@ -100,7 +117,7 @@ pub fn run(root: &Path, records: &Records, tier: &str, content: String) -> Resul
     }
     test_reports::merge(&mut run.checks, outcomes);
     producers.record(&mut run);
-    Ok(Results { run, checks, findings })
+    Ok(Results { run, checks, findings, passed_steps })
 }
 
 fn run_step(
@@ -115,17 +132,15 @@ fn run_step(
     let report = step.junit.as_ref().map_or(scratch.path().join("junit.xml"), |path| root.join(path));
     let written_at = || report.metadata().and_then(|metadata| metadata.modified()).ok();
     let stale = written_at();
-    let finished = shell(
+    let finished = isolation::run(
         &step.run,
+        root,
         root,
         &[("PLUMB_JUNIT", report.as_os_str())],
         step.timeout_s.unwrap_or(records.policy.limits.step_timeout_s),
     )?;
     let seconds = finished.seconds;
-    let junit = (written_at() != stale)
-        .then(|| std::fs::read(&report).ok())
-        .flatten()
-        .map(|bytes| test_reports::from_junit(&decode(&bytes)));
+    let junit = (written_at() != stale).then(|| read(&report).ok()).flatten().map(|xml| test_reports::from_junit(&xml));
     let promised = step.junit.is_some() || step.run.contains("PLUMB_JUNIT");
     let (tests, report_fault) = match junit {
         Some(Ok(tests)) if tests.is_empty() => (tests, Some("found zero tests".into())),
@@ -141,14 +156,11 @@ fn run_step(
     let result = match finished.failure.clone().or(report_fault).or(failed_tests) {
         _ if finished.skipped => (Outcome::Skipped, "cannot run here".into()),
         Some(failure) => {
-            let line = line_of(
-                &decode(&std::fs::read(root.join(POLICY_FILE)).unwrap_or_default()),
-                &format!("\"{}\"", step.name),
-            );
+            let line = line_of(&read(&root.join(POLICY_FILE)).unwrap_or_default(), &format!("\"{}\"", step.name));
             let finding = Finding::error(
                 Code::StepFailed,
                 format!("step {} {failure}{}", step.name, finished.tail()),
-                format!("mend it; the step is `{}`", step.run),
+                format!("fix it; the step is `{}`", step.run),
             );
             findings.push(finding.at(POLICY_FILE, line));
             (Outcome::Failed, failure)

@@ -13,7 +13,7 @@ pub const SECTIONS: [&str; 6] = [SYMPTOM, HYPOTHESES, SOURCES, DECISION, RESOLUT
 const DECISION_RANK: usize = 3;
 const RESOLUTION_RANK: usize = 4;
 const FOLLOW_UP_RANK: usize = 5;
-/// A copied heading has lost its `##`, and is known by a label within this many lines.
+/// A copied heading has no `##`. It is recognised by a section label within this many lines.
 const LOOK_AHEAD: usize = 8;
 
 pub struct Entry {
@@ -68,7 +68,7 @@ enum Heading<'a> {
         date: &'a str,
         rest: String,
     },
-    /// That of a template, or one that could not be read.
+    /// The heading of a template, or a heading that could not be read.
     NoEntry,
 }
 
@@ -103,7 +103,7 @@ impl Open<'_> {
         (label.indent <= first.indent + 1 || is_next) && (label.is_marked || !first.is_marked)
     }
 
-    /// Whether a section can only be that of another entry.
+    /// Whether a section has to belong to a new entry.
     fn is_past(&self, label: &Label<'_>) -> bool {
         self.labels.last().is_some_and(|(_, last)| label.rank < last.rank.min(RESOLUTION_RANK) || label.rank == 0)
     }
@@ -150,7 +150,7 @@ fn divide<'a>(lines: &'a [Line], faults: &mut Vec<(usize, String)>) -> Vec<(Open
             let is_resolved = |open: &Open<'_>| open.labels.iter().any(|(_, own)| own.rank == RESOLUTION_RANK);
             match &mut open {
                 Some(open) if label.rank > 0 || !is_resolved(open) => open.labels.push((index, label)),
-                // Joined to the entry before it, a question would pass for answered.
+                // If it were joined to the entry before it, an open question would look resolved.
                 _ if label.rank == 0 => {
                     close(&mut open);
                     open = Some(Open { start: index, heading: Heading::NoEntry, labels: vec![(index, label)] });

@@ -1,6 +1,6 @@
 //! Reads the ledgers that teams keep by hand, as Markdown or as text copied from a rendered page.
 //!
-//! Readers go line by line and claim the lines that they understand, so that what is left over can be told exactly.
+//! Each reader marks the lines that it understands, so that the remaining lines can be reported.
 
 pub mod log;
 pub mod prose;
@@ -45,7 +45,7 @@ pub struct Contents {
     pub rows: Vec<Found<registers::Row>>,
 }
 
-/// The kind of ledger that a file's name promises.
+/// The kind of ledger that a file's name indicates.
 pub fn named(path: &str) -> Option<&'static str> {
     let name = letters(crate::text::file_name(path));
     NAMES.into_iter().find(|kind| name.contains(kind))
@@ -55,7 +55,7 @@ impl Ledger {
     pub fn new(path: String, text: &str) -> Self {
         // A pager's colours come along with text that is copied from a terminal.
         let text = pattern!(r"\x1b\[[0-9;]*m").replace_all(text, "");
-        // Browsers and word processors put these in the place of a space, a hyphen and nothing.
+        // Browsers and word processors insert special spaces, special hyphens and invisible characters.
         let text =
             text.replace(['\u{a0}', '\u{202f}'], " ").replace('\u{2011}', "-").replace(['\u{200b}', '\u{c}'], "");
         let mut lines: Vec<Line> =
@@ -65,7 +65,7 @@ impl Ledger {
             let Some(fence) = pattern!(r"^\s*(```+|~~~+)([^`]*)$").captures(&lines[index].text) else { continue };
             match &opening {
                 None => opening = Some((index, fence[1].to_owned())),
-                // A fence that is never closed hides nothing.
+                // A code fence that is never closed is ignored.
                 Some((start, mark)) if fence[1].starts_with(mark) && fence[2].trim().is_empty() => {
                     lines[*start..=index].iter_mut().for_each(|line| line.is_fenced = true);
                     opening = None;
@@ -103,7 +103,7 @@ impl Ledger {
     }
 
     pub fn fault(&mut self, line: usize, cause: String) {
-        let help = "mend it there and import again, which adds only what is missing";
+        let help = "fix it there and import again, which adds only what is missing";
         self.faults.push(Finding::error(Code::ImportUnplaced, cause, help).at(&self.path, line + 1));
     }
 

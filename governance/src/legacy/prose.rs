@@ -1,11 +1,11 @@
-//! Other people's Markdown, made fit to stand in our records: it keeps its words, links and emphasis, but holds no
+//! Converts imported Markdown for our records. It keeps its words, links and emphasis, but holds no
 //! HTML, and can neither start a section nor hide one.
 
 use crate::records::markdown::{LEAD, Outline};
 use crate::text::{list_with, one_line, pattern};
 use pulldown_cmark::{Event, Parser};
 
-/// One line in which HTML is text.
+/// One line, with any HTML escaped.
 pub fn line(markdown: &str) -> String {
     let text = format!("{LEAD}{}", one_line(&pattern!(r"(?i)<br ?/?>").replace_all(markdown, " ")));
     let (mut safe, mut done) = (String::new(), LEAD.len());
@@ -57,7 +57,7 @@ pub fn blocks<'a>(lines: impl IntoIterator<Item = (&'a str, bool)>) -> Vec<Block
     for (text, is_fenced) in lines {
         let (indent, trimmed) = (text.len() - text.trim_start().len(), text.trim());
         let bullet = pattern!(r"^(?:[-*+](?:\s+|$)|[•◦·▪●○■‣\x{f0b7}]\s*)(.*)").captures(trimmed);
-        // A wrapped line may happen to start with "3.", but hardly with the very number that is due.
+        // A wrapped line may happen to start with "3.", but rarely with exactly the next number of the list.
         let numbered = pattern!(r"^([0-9]{1,3})[.)](?:\s+|$)(.*)").captures(trimmed).and_then(|found| {
             let number = found[1].parse().ok().filter(|number| [1, last_number + 1].contains(number))?;
             Some((number, found[2].to_owned()))
@@ -69,7 +69,7 @@ pub fn blocks<'a>(lines: impl IntoIterator<Item = (&'a str, bool)>) -> Vec<Block
             }
             continue;
         } else if trimmed.is_empty() || pattern!(r"^([-*_] ?){3,}$").is_match(trimmed) {
-            // A bullet or number that stands alone still waits for its text.
+            // A bullet or number alone on a line takes the next line as its text.
             is_open &= blocks.last_mut().and_then(Block::text).is_some_and(|text| text.is_empty());
             continue;
         } else if let Some(bullet) = bullet {

@@ -9,7 +9,7 @@ use crate::text::{one_line, pattern};
 const ID: &[&str] = &["wp", "workpackage"];
 const SUBJECT: &[&str] = &["commitsubject", "subject", "title"];
 const STATUS: &[&str] = &["status"];
-/// A longer range of dependencies is more likely a slip.
+/// A longer range of dependencies is probably a typo.
 const MAX_RANGE: u32 = 200;
 
 pub struct Item {
@@ -18,7 +18,7 @@ pub struct Item {
     pub status: Status,
     pub tags: Vec<String>,
     pub dependencies: Vec<WpId>,
-    /// Markdown, like all that follows.
+    /// Markdown, as are the fields below.
     pub scope: String,
     pub done: String,
     /// What has no field of its own, such as the phase.

@@ -1,6 +1,6 @@
 //! Finds the rows of the tables that we know: with pipes, or with tabs as a browser or a spreadsheet copies them.
 //!
-//! A Markdown parser would end a table at an empty line and cut off surplus cells, and say nothing of either.
+//! A Markdown parser would end a table at an empty line and cut off surplus cells, both without a warning.
 
 use super::{Ledger, heading, registers, roadmap};
 use crate::records::markdown::{letters, literal, plain};

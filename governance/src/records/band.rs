@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-/// With two seeds a band is 31 standard deviations wide, and holds nothing in place.
+/// With two seeds a band is 31 standard deviations wide, and would detect nothing.
 pub const SEED_COUNTS: RangeInclusive<usize> = 3..=1000;
 pub const DEFAULT_SEEDS: u32 = 5;
 /// The seed of a golden's single values, and of the one run that checks a band.
@@ -113,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn one_seed_with_a_tolerance_cries_wolf() {
+    fn one_seed_with_a_tolerance_raises_many_false_alarms() {
         let mut noise = Noise::seeded(0);
         let text =
             |value: f64| format!(r#"{{"producer": "x", "values": {{"m": {value}}}, "tolerances": {{"m": 0.05}}}}"#);

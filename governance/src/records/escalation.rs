@@ -5,6 +5,8 @@ use super::golden::{Metrics, Terms};
 use super::imported::Imported;
 use super::markdown::{DECISION, FOLLOW_UPS, SYMPTOM, inline};
 use super::scalars::{Date, EntryId, Format, RowId, WpId, keywords, stored_as_text};
+use super::uid::Uid;
+use super::work_package::WorkPackage;
 use crate::text::{digest, json, list, list_with, pattern, short};
 use serde::{Deserialize, Serialize};
 use std::cell::OnceCell;
@@ -43,8 +45,13 @@ pub struct Front {
     pub title: String,
     pub date: Date,
     pub wp: Option<WpId>,
+    /// The identity of that work package, if it has one. It decides where the number is in doubt.
+    pub wp_uid: Option<Uid>,
+    /// The number that the work package had when the entry was written, if it was renumbered since.
+    pub wp_formerly: Option<WpId>,
     pub trigger: Trigger,
     pub status: Status,
+    pub uid: Option<Uid>,
     /// The id under which the entry was written, if it had to be renumbered.
     pub formerly: Option<EntryId>,
     /// Why it was withdrawn.
@@ -55,7 +62,29 @@ pub struct Front {
     pub resolution: Option<Resolution>,
 }
 
-/// What an entry asks for, in a form that the rules can hold later changes to.
+impl Front {
+    /// A pending entry that asks for nothing yet.
+    pub fn new(title: String, trigger: Trigger) -> Self {
+        Self {
+            format: Format,
+            title,
+            date: Date::today(),
+            wp: None,
+            wp_uid: None,
+            wp_formerly: None,
+            trigger,
+            status: Status::Pending,
+            uid: Some(Uid::new()),
+            formerly: None,
+            reason: None,
+            imported: None,
+            request: Request::default(),
+            resolution: None,
+        }
+    }
+}
+
+/// What an entry asks for, in a form that the rules can compare with later changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Request {
@@ -76,7 +105,7 @@ pub struct Request {
     pub budget: Option<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub weakenings: Vec<String>,
-    /// Leave to work on a `principal` work package.
+    /// Permission to work on a `principal` work package.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub authorize: bool,
     /// The version that the waivers of release findings apply to.
@@ -84,6 +113,12 @@ pub struct Request {
     pub release: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub waive: Vec<Waiver>,
+    /// What the waivers are about, in a form that survives a rebase or a renumbering.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub identities: Vec<String>,
+    /// Trigger 4, in an imported entry whose options are its own: the one that reseals.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reseal_option: Option<u32>,
     /// Trigger 4.
     #[serde(rename = "golden", skip_serializing_if = "Vec::is_empty")]
     pub goldens: Vec<GoldenChange>,
@@ -97,20 +132,32 @@ impl Request {
         *self == Self::default()
     }
 
+    /// The standard option that has the same effect as this entry's `option`, if any has.
+    fn standard(&self, option: u32) -> Option<u32> {
+        self.reseal_option.map_or(Some(option), |reseal| (reseal == option).then_some(GRANT))
+    }
+
+    /// Whether an option removes the goldens.
+    pub fn removes(&self, option: u32) -> bool {
+        self.standard(option) == Some(REMOVE)
+    }
+
     /// The goldens that an option changes or removes.
     pub fn changes(&self, option: u32) -> &[GoldenChange] {
-        match option {
-            GRANT | REMOVE => &self.goldens,
-            AS_BAND => &self.as_bands,
+        match self.standard(option) {
+            Some(GRANT | REMOVE) => &self.goldens,
+            Some(AS_BAND) => &self.as_bands,
             _ => &[],
         }
     }
 
     /// What an option would allow, in words.
     pub fn effects(&self, option: u32) -> Vec<String> {
-        match (option, self.changes(option)) {
-            (GRANT, _) => self.grants(),
-            (REMOVE, changes @ [_, ..]) => vec![format!("remove {}", list(changes.iter().map(|change| &change.name)))],
+        match (self.standard(option), self.changes(option)) {
+            (Some(GRANT), _) => self.grants(),
+            (Some(REMOVE), changes @ [_, ..]) => {
+                vec![format!("remove {}", list(changes.iter().map(|change| &change.name)))]
+            }
             (_, changes) => changes.iter().map(|change| format!("reseal {change}")).collect(),
         }
     }
@@ -217,13 +264,44 @@ impl From<Document<EntryId, Front>> for Escalation {
 
 impl Escalation {
     /// Whether it had been resolved in the ledger that it came from.
-    pub fn came_answered(&self) -> bool {
+    pub fn was_imported_as_resolved(&self) -> bool {
         self.front.imported.as_ref().is_some_and(|imported| imported.answered)
     }
 
     /// The id that signatures and seals know the entry by.
     pub fn written_as(&self) -> EntryId {
         self.front.formerly.unwrap_or(self.id)
+    }
+
+    pub fn concerns(&self, wp: &WorkPackage) -> bool {
+        match self.front.wp_uid {
+            Some(uid) => wp.front.uid == Some(uid),
+            None => self.front.wp == Some(wp.id),
+        }
+    }
+
+    /// The goldens that it is about: those of its request or, if it was imported, those whose path its text gives.
+    pub fn named_goldens(&self, records: &super::Records) -> Vec<String> {
+        if self.front.imported.is_none() || !self.front.request.goldens.is_empty() {
+            return self.front.request.goldens.iter().map(|change| change.name.clone()).collect();
+        }
+        let text = self.body().replace('\\', "");
+        let mut names = Vec::new();
+        for path in pattern!(r"[\w./+-]+\.json\b").find_iter(&text).map(|path| format!("/{}", path.as_str())) {
+            let stem = path.trim_end_matches(".json");
+            // `goldens/gpu/fit.json` is gpu/fit and not fit. A bare `fit.json` may be either.
+            let exact =
+                records.goldens.keys().filter(|name| stem.ends_with(&format!("/{name}"))).max_by_key(|name| name.len());
+            let by_end = || records.goldens.keys().filter(|name| name.ends_with(stem)).min_by_key(|name| name.len());
+            names.extend(exact.or_else(by_end).filter(|name| !names.contains(*name)).cloned());
+        }
+        names
+    }
+
+    /// Whether both are versions of one entry.
+    pub fn is_version_of(&self, other: &Self) -> bool {
+        let key = |entry: &Self| (entry.written_as(), entry.front.uid, entry.front.date, entry.front.title.clone());
+        key(self) == key(other)
     }
 
     /// The number and text of each option under "Decision requested".
@@ -235,18 +313,25 @@ impl Escalation {
 
     /// Exactly what a principal signs.
     pub fn statement(&self, resolution: &Resolution) -> String {
-        json(&serde_json::json!({
+        let mut statement = serde_json::json!({
             "format": Format,
             "entry": self.written_as(),
             "title": self.front.title,
-            "wp": self.front.wp,
+            "wp": self.front.wp_formerly.or(self.front.wp),
             "trigger": self.front.trigger,
             "request": self.front.request,
             // With no request, the question is in the prose alone.
             "symptom": self.front.request.is_empty().then(|| self.outline().words(SYMPTOM).join(" ")),
             "options": self.outline().words(DECISION).join(" "),
             "resolution": Resolution { signature: None, ..resolution.clone() },
-        }))
+        });
+        // Left out where absent, so that entries without them keep their signatures.
+        for (key, uid) in [("uid", self.front.uid), ("wp_uid", self.front.wp_uid)] {
+            if let Some(uid) = uid {
+                statement[key] = serde_json::json!(uid);
+            }
+        }
+        json(&statement)
     }
 
     /// Identifies the resolution together with all that it answers, if the entry claims to be resolved.

@@ -138,6 +138,18 @@ pub fn release_of(name: &str) -> Option<&str> {
     Some(below(name, "frozen")?.split_once('/').map_or("", |(release, _)| release))
 }
 
+/// One spelling for all names of a release: `v0.1.0` is `0.1`.
+pub fn canonical_release(release: &str) -> String {
+    let lower = release.to_lowercase();
+    let mut parts: Vec<String> = (lower.trim_start_matches('v').split('.'))
+        .map(|part| part.parse::<u64>().map_or(part.to_owned(), |number| number.to_string()))
+        .collect();
+    while parts.len() > 1 && parts.last().is_some_and(|part| part == "0") {
+        parts.pop();
+    }
+    parts.join(".")
+}
+
 /// The name of the live golden that this one is, or is a frozen copy of.
 pub fn live_name(name: &str) -> &str {
     below(name, "frozen").and_then(|rest| rest.split_once('/')).map_or(name, |(_, live)| live)

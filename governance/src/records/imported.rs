@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 /// The column that marks a register's row.
 pub const COLUMN: &str = "Imported";
 
-/// It never changes once it has landed, so no edit can claim for a record what only an import may.
+/// It cannot change once it has landed, so an existing record cannot be made to look imported.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Imported {

@@ -4,14 +4,18 @@ use super::band::Band;
 use super::document::to_toml;
 use super::golden::Metrics;
 use super::scalars::{Date, EntryId, Format, WpId};
+use super::uid::Uid;
+use super::work_package::WorkPackage;
 use crate::text::{digest, json};
 use serde::{Deserialize, Serialize};
 
 pub const SEALS_FILE: &str = "seals.toml";
+/// Each run has a file here, so that runs on two branches never conflict.
+pub const RUNS_FOLDER: &str = "runs";
+/// Version 0.1 wrote all runs to this file, which is still read.
 pub const RUNS_FILE: &str = "runs.toml";
 pub const SEALS_HEADER: &str = "# Every seal and reseal of a golden. Entries are only ever appended.\nformat = 1\n";
-pub const RUNS_HEADER: &str =
-    "# Every metered run, at its start and at its end. Entries are only ever appended.\nformat = 1\n";
+const RUN_HEADER: &str = "# A metered run, at its start and at its end.\nformat = 1\n";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -86,7 +90,16 @@ impl Seals {
     }
 
     pub fn with(&self, seals: &[Seal]) -> anyhow::Result<String> {
-        appended(&self.text, SEALS_HEADER, "seal", seals)
+        let old = if self.text.trim().is_empty() { SEALS_HEADER } else { &self.text };
+        // Git's union merge shares the lines that two branches have in common, which would mix up their entries.
+        // A comment that is unique to this write, on every line, keeps the entries whole.
+        let mark = Uid::new().to_string();
+        let new = appended("", "", "seal", seals)?;
+        let lines = new
+            .lines()
+            .filter(|line| !line.is_empty())
+            .map(|line| format!("{}{line} # {}\n", if line == "[[seal]]" { "\n" } else { "" }, &mark[..6]));
+        Ok(format!("{}\n{}", old.trim_end(), lines.collect::<String>()))
     }
 }
 
@@ -106,11 +119,27 @@ pub struct Runs {
 #[serde(deny_unknown_fields)]
 pub struct Run {
     pub wp: WpId,
+    pub wp_uid: Option<Uid>,
     pub started: String,
     pub command: String,
     pub devices: u32,
     pub estimate: Hours,
     pub used: Option<Hours>,
+}
+
+impl Run {
+    /// A run that names no identity is charged under both numbers of a renumbered work package.
+    pub fn is_for(&self, wp: &WorkPackage) -> bool {
+        match self.wp_uid {
+            Some(uid) => wp.front.uid == Some(uid),
+            None => self.wp == wp.id || (wp.front.uid.is_none() && self.wp == wp.written_as()),
+        }
+    }
+
+    /// Its file, below the folder of ledgers.
+    pub fn file(&self) -> String {
+        format!("{RUNS_FOLDER}/{}.toml", self.started.replace([':', '.'], "-"))
+    }
 }
 
 /// GPU-hours: finite and not negative.
@@ -134,7 +163,7 @@ impl std::str::FromStr for Hours {
 
 impl Runs {
     pub fn with(&self, run: &Run) -> anyhow::Result<String> {
-        appended(&self.text, RUNS_HEADER, "run", std::slice::from_ref(run))
+        appended(&self.text, RUN_HEADER, "run", std::slice::from_ref(run))
     }
 }
 

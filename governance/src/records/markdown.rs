@@ -165,6 +165,13 @@ pub fn words(text: &str) -> Vec<String> {
     visible.split_whitespace().map(str::to_owned).collect()
 }
 
+/// The paragraphs and list items of a text, each on one line, without comments, bullets, numbers and check boxes.
+pub fn items(text: &str) -> Vec<String> {
+    let visible = pattern!(r"(?s)<!--.*?(-->|\z)").replace_all(text, " ");
+    let starts = pattern!(r"(?m)^[ \t]*$|^[ \t]*(?:[-*+•]|[0-9]+[.)])[ \t]+(?:\[[ xX]\][ \t])?");
+    starts.split(&visible).map(one_line).filter(|item| !item.is_empty()).collect()
+}
+
 /// The letters of a label, in lower case: what is left of it without emoji, numbers and punctuation.
 pub fn letters(label: &str) -> String {
     label.chars().filter(char::is_ascii_alphabetic).collect::<String>().to_lowercase()

@@ -15,6 +15,7 @@ pub mod register;
 pub mod scalars;
 pub mod speed;
 pub mod tier_run;
+pub mod uid;
 pub mod work_package;
 
 use crate::code::Code;
@@ -22,13 +23,14 @@ use crate::text::below;
 use document::{Document, conflict_sides, malformed, parse_toml};
 use escalation::Escalation;
 use golden::Golden;
-use logs::{RUNS_FILE, Runs, SEALS_FILE, Seals};
+use logs::{RUNS_FILE, RUNS_FOLDER, Runs, SEALS_FILE, Seals};
 use plumbline_findings::Finding;
 use policy::Policy;
 use register::{Row, Table};
 use scalars::{EntryId, Register, RowId, WpId};
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use uid::Uid;
 use work_package::WorkPackage;
 
 /// Records by id and then by path: after a merge, two files can claim one id.
@@ -43,7 +45,8 @@ pub struct Records {
     pub goldens: Rc<BTreeMap<String, Rc<Golden>>>,
     pub registers: [Rc<Table>; 3],
     pub seals: Rc<Seals>,
-    pub runs: Rc<Runs>,
+    /// By the path below the folder of ledgers.
+    pub runs: Rc<BTreeMap<String, Rc<Runs>>>,
     /// What could not be read, by path.
     pub faults: BTreeMap<String, Vec<Finding>>,
 }
@@ -55,7 +58,7 @@ pub enum Kind<'a> {
     Golden(&'a str),
     Register(Register),
     Seals,
-    Runs,
+    Runs(&'a str),
     /// A Markdown file among work packages or escalations whose name holds no id.
     Misnamed,
 }
@@ -86,7 +89,9 @@ impl Records {
         }
         match below(path, &paths.ledgers)? {
             SEALS_FILE => Some(Kind::Seals),
-            RUNS_FILE => Some(Kind::Runs),
+            rest if rest == RUNS_FILE || below(rest, RUNS_FOLDER).is_some_and(|name| name.ends_with(".toml")) => {
+                Some(Kind::Runs(rest))
+            }
             rest => match below(rest, "escalations") {
                 Some(rest) => Some(id_in_name(&stem(rest)?).map_or(Kind::Misnamed, Kind::Escalation)),
                 None => Register::ALL.into_iter().find(|register| register.file_name() == rest).map(Kind::Register),
@@ -123,10 +128,13 @@ impl Records {
                 seals.text = text.unwrap_or_default();
                 self.seals = Rc::new(seals);
             }
-            Kind::Runs => {
-                let mut runs: Runs = parse_log(path, text.as_deref(), &mut faults);
-                runs.text = text.unwrap_or_default();
-                self.runs = Rc::new(runs);
+            Kind::Runs(name) => {
+                let record = text.map(|text| {
+                    let mut runs: Runs = parse_toml(path, &text, 0..text.len())?;
+                    runs.text = text;
+                    Ok(runs)
+                });
+                replace(&mut self.runs, name.to_owned(), record, &mut faults);
             }
             Kind::Misnamed => {
                 faults.extend(text.map(|_| malformed("the name holds no id, as wp-007.md or E-003.md do").at(path, 1)));
@@ -140,6 +148,23 @@ impl Records {
 
     pub fn work_package(&self, id: WpId) -> Option<&WorkPackage> {
         with_id(&self.work_packages, id).next()
+    }
+
+    pub fn work_package_with(&self, uid: Uid) -> Option<&WorkPackage> {
+        self.all_work_packages().find(|wp| wp.front.uid == Some(uid))
+    }
+
+    /// This tree's version of a work package from another tree, under whatever number it has here.
+    pub fn version_of(&self, other: &WorkPackage) -> Option<&WorkPackage> {
+        let same_number = || with_id(&self.work_packages, other.id);
+        if let Some(uid) = other.front.uid {
+            return same_number().find(|wp| wp.front.uid == Some(uid)).or_else(|| self.work_package_with(uid));
+        }
+        // Without a uid, only the title tells two records of one number apart.
+        let same_title = |wp: &&WorkPackage| wp.front.title == other.front.title;
+        (same_number().find(same_title))
+            .or_else(|| self.all_work_packages().filter(same_title).find(|wp| wp.written_as() == other.written_as()))
+            .or_else(|| same_number().next())
     }
 
     pub fn escalation(&self, id: EntryId) -> Option<&Escalation> {
@@ -190,30 +215,12 @@ impl Records {
         self.table(Register::Assumptions).rows.iter().map(|row| row.id).filter(|id| id.revision > 1).collect()
     }
 
-    /// A work package's id and path, numbered after all others, unreadable ones included.
-    pub fn next_work_package(&self) -> (WpId, String) {
-        let unreadable = self.faults.keys().filter_map(|path| match self.kind(path) {
-            Some(Kind::WorkPackage(id)) => Some(id),
-            _ => None,
-        });
-        let last = self.work_packages.keys().map(|(id, _)| *id).chain(unreadable).max();
-        let id = WpId { number: last.map_or(1, |id| id.number + 1), suffix: None };
-        (id, self.work_package_path(id))
-    }
-
     pub fn work_package_path(&self, id: WpId) -> String {
         format!("{}/{}.md", self.policy.paths.work_packages, id.to_string().to_lowercase())
     }
 
-    /// An escalation's id and path, numbered after all others, unreadable ones included.
-    pub fn next_escalation(&self) -> (EntryId, String) {
-        let unreadable = self.faults.keys().filter_map(|path| match self.kind(path) {
-            Some(Kind::Escalation(id)) => Some(id),
-            _ => None,
-        });
-        let last = self.escalations.keys().map(|(id, _)| *id).chain(unreadable).max();
-        let id = EntryId(last.map_or(1, |id| id.0 + 1));
-        (id, self.policy.paths.ledger(&format!("escalations/{id}.md")))
+    pub fn escalation_path(&self, id: EntryId) -> String {
+        self.policy.paths.ledger(&format!("escalations/{id}.md"))
     }
 }
 

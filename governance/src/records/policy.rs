@@ -1,9 +1,10 @@
 //! `plumb.toml`: the steps, people, limits and sources that a repository has bound itself to.
 
 use super::document::{malformed, parse_toml};
-use super::scalars::{Format, Register, RowId, keywords};
+use super::scalars::{Register, RowId, keywords};
 use crate::text::{below, line_of, list_with, pattern};
 use plumbline_findings::Finding;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -14,10 +15,15 @@ pub const REPORT_FILE: &str = "plumb-report.html";
 pub const DEFAULT_TIER: &str = "default";
 pub const GPU_TIER: &str = "gpu";
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The policy of a repository that `plumb` governs: `plumb.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    pub format: Format,
+    /// 2 enforces every rule. Under 1, the rules that format 2 added give notes instead of errors.
+    #[schemars(with = "u32", range(min = 1, max = 2))]
+    pub format: PolicyFormat,
+    /// While no principal is listed, accept resolutions and decisions that nobody has signed.
+    pub unsigned_rulings: bool,
     pub paths: Paths,
     pub commits: Commits,
     pub limits: Limits,
@@ -32,7 +38,34 @@ pub struct Policy {
     pub exemptions: Vec<Exemption>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Selects the rules, so that commits made under the earlier ones keep their verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+pub enum PolicyFormat {
+    #[default]
+    One = 1,
+    Two = 2,
+}
+
+impl From<PolicyFormat> for u32 {
+    fn from(format: PolicyFormat) -> u32 {
+        format as u32
+    }
+}
+
+impl TryFrom<u32> for PolicyFormat {
+    type Error = String;
+    fn try_from(version: u32) -> Result<Self, String> {
+        match version {
+            1 => Ok(Self::One),
+            2 => Ok(Self::Two),
+            _ => Err(format!("this plumb reads policies of format 1 and 2, not {version}: upgrade it")),
+        }
+    }
+}
+
+/// The folders of the records, relative to the policy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Paths {
     pub work_packages: String,
@@ -69,29 +102,52 @@ impl Trailer {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a commit has to say, and what it may hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Commits {
+    /// The trailers that are required, of WP, Provenance, Assumptions and Gate.
+    #[schemars(with = "Vec<String>")]
     pub trailers: Vec<Trailer>,
+    /// Require a subject of the form `type(scope): summary`.
     pub conventional: bool,
+    /// Require `Signed-off-by`.
     pub sign_off: bool,
+    /// Allow each work package only one commit that changes code.
     pub one_per_wp: bool,
+    /// Forbid a reseal in a commit with code, unless it was resolved `--with-code`.
     pub separate_reseals: bool,
+    /// Authors whose messages are not checked, if they change only manifests, lock files and `bot_paths`.
+    pub bots: Vec<String>,
+    /// Other files that bots may change: a file, a folder or a pattern with `*`.
+    pub bot_paths: Vec<String>,
 }
 
 impl Default for Commits {
     fn default() -> Self {
-        let trailers = Trailer::ALL.into();
-        Self { trailers, conventional: true, sign_off: false, one_per_wp: false, separate_reseals: false }
+        Self {
+            trailers: Trailer::ALL.into(),
+            conventional: true,
+            sign_off: false,
+            one_per_wp: false,
+            separate_reseals: false,
+            bots: Vec::new(),
+            bot_paths: Vec::new(),
+        }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How far a worker may go without the principal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// The budget of each work package (trigger 5).
     pub gpu_hours: f64,
+    /// How many attempts to fix a red gate may fail (trigger 1).
     pub iterations: u32,
+    /// Seconds after which a step is stopped.
     pub step_timeout_s: u32,
+    /// Seconds after which a producer is stopped.
     pub producer_timeout_s: u32,
 }
 
@@ -112,7 +168,8 @@ impl Limits {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How producers are run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Producers {
     /// The line of `sh` for a producer of the form `module:function`.
@@ -135,56 +192,80 @@ impl Producers {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A command that the gate runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
     pub name: String,
+    /// A line of `sh`, run in the policy's folder.
     #[serde(alias = "command")]
     pub run: String,
     #[serde(default = "default_tier")]
     pub tier: String,
+    /// The JUnit report that it writes, if it does not write to `$PLUMB_JUNIT`.
     pub junit: Option<String>,
+    /// Replaces `step_timeout_s` for this step.
     pub timeout_s: Option<u32>,
+    /// The only tracked files that its result depends on: files, folders or patterns with `*`. By default, all.
+    #[serde(default)]
+    pub inputs: Vec<String>,
+    /// Run it in every gate, also if nothing has changed since it passed.
+    #[serde(default)]
+    pub always: bool,
 }
 
 fn default_tier() -> String {
     DEFAULT_TIER.into()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// A person who may decide.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Principal {
     pub name: String,
-    /// An OpenSSH public key. Reading drops its comment.
+    /// The line in an OpenSSH `.pub` file.
     pub key: String,
 }
 
-/// The type and body of an OpenSSH public key.
-pub fn public_key(text: &str) -> Option<String> {
-    let key = list_with(text.split_whitespace().take(2), " ");
-    pattern!(r"^(ssh|ecdsa|sk)-[a-z0-9@.-]+ AAAA[A-Za-z0-9+/=]+$").is_match(&key).then_some(key)
+impl Principal {
+    /// `SHA256:…`, as `ssh-keygen -l` prints it, or `None` if the key is not valid.
+    pub fn fingerprint(&self) -> Option<String> {
+        Some(ssh_key::PublicKey::from_openssh(&self.key).ok()?.fingerprint(ssh_key::HashAlg::Sha256).to_string())
+    }
+
+    /// The key without its comment.
+    pub fn new(name: String, key: &str) -> Self {
+        Self { name, key: list_with(key.split_whitespace().take(2), " ") }
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A source that nobody may use.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Denial {
+    /// This host or a subdomain, and everything under this path.
     pub url: Option<String>,
+    /// A package's name, or a pattern with `*`.
     pub package: Option<String>,
     #[serde(default)]
     pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Files that may name denylisted addresses.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Exemption {
+    /// A file, a folder or a pattern with `*`.
     pub path: String,
+    /// The decision that allows it, such as D1.
+    #[schemars(with = "String")]
     pub decision: RowId,
 }
 
-impl Exemption {
-    pub fn covers(&self, path: &str) -> bool {
-        below(path, self.path.trim_end_matches('/')).is_some() || wildcard_match(&self.path, path)
-    }
+/// Whether `path` is the file, lies in the folder, or fits the pattern with `*`.
+pub fn covers(pattern: &str, path: &str) -> bool {
+    let pattern = pattern.trim_start_matches("./");
+    below(path, pattern.trim_end_matches('/')).is_some() || wildcard_match(pattern, path)
 }
 
 /// Whether `text` fits `pattern`, in which `*` stands for anything.
@@ -202,7 +283,7 @@ impl Policy {
         Ok(policy)
     }
 
-    /// Puts values in their one spelling. An error is the text at fault and what is wrong with it.
+    /// Normalises the values. An error holds the text at fault, and what is wrong with it.
     fn validate(&mut self) -> Result<(), (String, String)> {
         let fault = |near: &str, message: &str| Err((near.to_owned(), format!("`{near}` {message}")));
         let Paths { work_packages, ledgers, goldens } = &mut self.paths;
@@ -234,9 +315,16 @@ impl Policy {
             }
         }
         for principal in &mut self.principals {
-            match public_key(&principal.key) {
-                Some(key) => principal.key = key,
-                None => return fault(&principal.name, "needs as `key` the line in an OpenSSH .pub file"),
+            *principal = Principal::new(principal.name.clone(), &principal.key);
+            let is_valid = match self.format {
+                // Format 1 checked only the shape, and a policy that was valid has to stay so.
+                PolicyFormat::One => {
+                    pattern!(r"^(ssh|ecdsa|sk)-[a-z0-9@.-]+ AAAA[A-Za-z0-9+/=]+$").is_match(&principal.key)
+                }
+                PolicyFormat::Two => principal.fingerprint().is_some(),
+            };
+            if !is_valid {
+                return fault(&principal.name, "needs as `key` the line in an OpenSSH .pub file");
             }
         }
         self.principals.sort();
@@ -254,12 +342,17 @@ impl Policy {
         }
     }
 
+    /// Whether a ruling needs no signature while no principal is listed.
+    pub fn accepts_unsigned(&self) -> bool {
+        self.unsigned_rulings || self.format == PolicyFormat::One
+    }
+
     /// The default and accelerator tiers, and any other that a step names.
     pub fn tiers(&self) -> BTreeSet<&str> {
         self.steps.iter().map(|step| &*step.tier).chain([DEFAULT_TIER, GPU_TIER]).collect()
     }
 
-    /// The files and folders that a receipt does not vouch for.
+    /// The files and folders that a receipt does not cover.
     pub fn outside_content(&self) -> Vec<&str> {
         let reports = self.steps.iter().filter_map(|step| step.junit.as_deref());
         reports
@@ -267,7 +360,7 @@ impl Policy {
             .collect()
     }
 
-    /// Whether a receipt vouches for the file.
+    /// Whether a receipt covers the file.
     pub fn is_content(&self, path: &str) -> bool {
         !self.outside_content().iter().any(|outside| path == *outside || below(path, outside).is_some())
     }
@@ -276,4 +369,17 @@ impl Policy {
 /// Whether a relative path names something in the working tree.
 pub fn stays_inside(path: &str) -> bool {
     path.split('/').all(|part| !matches!(part, "" | "." | ".." | ".git") && !part.contains(['\\', '\0']))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_published_schema_is_current() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/schemas/plumb.json");
+        let schema = crate::text::pretty_json(&schemars::schema_for!(super::Policy));
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == schema, "run this test again with UPDATE_SCHEMAS=1");
+    }
 }

@@ -33,8 +33,18 @@ impl Register {
     }
 }
 
-/// Columns that describe the present and so may be edited. Every other column of ours is history.
+/// The columns that may be edited. The others may not change once the row has landed.
 const EDITABLE: [&str; 4] = ["status", "validation", "access", "licence"];
+
+/// Columns that hold the ids of other records.
+pub const CITING: [&str; 3] = ["source", "supersedes", "wp"];
+
+/// The text with each id replaced by what `renumbered` gives for it.
+pub fn with_ids(text: &str, renumbered: impl Fn(&str) -> Option<String>) -> String {
+    let ids = pattern!(r"(?i)\b(?:WP-?[0-9]+[a-z]?|[RAD][0-9]+(?:\.[0-9]+)?)\b");
+    ids.replace_all(text, |id: &regex::Captures<'_>| renumbered(&id[0]).unwrap_or_else(|| id[0].to_owned()))
+        .into_owned()
+}
 
 #[derive(Debug)]
 pub struct Row {
@@ -58,11 +68,19 @@ impl Row {
 
     /// Whether `later` says all that this row has put on record.
     pub fn is_kept_by(&self, later: &Row) -> bool {
-        let mut history = self.id.register.columns()[1..].iter().map(|column| column.to_lowercase());
-        self.source == later.source && self.cells == later.cells
-            || history.all(|column| {
-                EDITABLE.contains(&&*column) || is_same_or_recoded(self.cell(&column), later.cell(&column))
-            })
+        self.is_kept_but_for_ids(later, |_| None)
+    }
+
+    /// The same, where the ids that it cites may have been replaced by what `renumbered` gives for them.
+    pub fn is_kept_but_for_ids(&self, later: &Row, renumbered: impl Fn(&str) -> Option<String>) -> bool {
+        let is_kept = |column: String| {
+            let (old, new) = (self.cell(&column), later.cell(&column));
+            EDITABLE.contains(&&*column)
+                || is_same_or_recoded(old, new)
+                || (CITING.contains(&&*column) && with_ids(old, &renumbered) == new)
+        };
+        (self.source == later.source && self.cells == later.cells)
+            || self.id.register.columns()[1..].iter().map(|column| column.to_lowercase()).all(is_kept)
     }
 
     /// The ids in the row's Source or Supersedes field. Prose may follow them after a `;`.
@@ -116,9 +134,9 @@ impl Table {
                 }
                 Event::End(TagEnd::TableRow) => cells.clear(),
                 Event::End(TagEnd::Table) if ours => table.last = Some((columns.clone(), span.end)),
-                // An empty line ends a Markdown table, and the rows after it would vanish without a word.
+                // An empty line ends a Markdown table, and the rows after it would be silently lost.
                 Event::Start(Tag::Paragraph) if pattern!(r"^\|\s*[RADrad][0-9]").is_match(&text[span.clone()]) => {
-                    let fault = "this row is outside the table: remove the empty line above it, or mend the header";
+                    let fault = "this row is outside the table: remove the empty line above it, or fix the header";
                     faults.push(malformed(fault).at(path, lines.at(span.start) + 1));
                 }
                 _ => {}
@@ -157,10 +175,6 @@ impl Table {
         self.rows[..self.rows.partition_point(|row| row.id.number <= id.number)]
             .last()
             .filter(|row| row.id.number == id.number)
-    }
-
-    pub fn next_id(&self, register: Register) -> RowId {
-        RowId { register, number: self.rows.last().map_or(1, |row| row.id.number + 1), revision: 1 }
     }
 
     /// The file with one more row, whose cells are given by lower-case column name.

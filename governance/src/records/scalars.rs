@@ -25,27 +25,25 @@ pub(crate) use stored_as_text;
 macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($(#[$each:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-        pub enum $name { $($(#[$each])* $variant),+ }
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
+        pub enum $name { $($(#[$each])* #[strum(serialize = $word)] $variant),+ }
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(match self { $(Self::$variant => $word),+ })
-            }
-        }
         impl std::str::FromStr for $name {
             type Err = String;
             fn from_str(text: &str) -> Result<Self, String> {
-                match text.trim().to_lowercase().as_str() {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("`{text}` is not one of {}", [$($word),+].join(", "))),
-                }
+                $crate::records::scalars::parse_keyword(text)
             }
         }
         $crate::records::scalars::stored_as_text!($name);
     };
 }
 pub(crate) use keywords;
+
+/// The variant that displays as `text`. The error lists all of them, which strum's own does not.
+pub fn parse_keyword<T: strum::VariantArray + fmt::Display + Copy>(text: &str) -> Result<T, String> {
+    let found = T::VARIANTS.iter().find(|variant| variant.to_string().eq_ignore_ascii_case(text.trim()));
+    found.copied().ok_or_else(|| format!("`{text}` is not one of {}", crate::text::list(T::VARIANTS)))
+}
 
 /// Reads a string, a bare number or a bare TOML date through `FromStr`.
 pub fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer: D) -> Result<T, D::Error> {
@@ -56,7 +54,7 @@ pub fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deseria
     .map_err(de::Error::custom)
 }
 
-/// The version of a stored format. There is one so far; a file that omits it has that one.
+/// The version of a record's format. A file that omits it has version 1, the only one so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "u32", into = "u32")]
 pub struct Format;

@@ -4,7 +4,7 @@ use super::band::{Environment, Probes};
 use super::golden::Metrics;
 use super::scalars::{Date, Format, RowId, keywords};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 keywords! {
     /// How a check ended, from best to worst.
@@ -50,12 +50,29 @@ impl TierRun {
         self.contents.iter().any(|own| own == content)
     }
 
-    /// The check, test or part of a test's name that `name` may be a slip for.
+    /// The check, test or part of a test's name that `name` may be a typo for.
     pub fn resembling(&self, name: &str) -> Option<&str> {
         let parts = self.tests.keys().flat_map(|test| segments(test));
         crate::text::nearest(segments(name).last()?, self.checks.keys().map(String::as_str).chain(parts))
     }
 
+    /// An index that answers, for many names, whether each passed.
+    pub fn results(&self) -> Results<'_> {
+        let mut by_segment: HashMap<&str, Vec<_>> = HashMap::new();
+        for (test, outcome) in &self.tests {
+            segments(test).into_iter().for_each(|part| by_segment.entry(part).or_default().push((&**test, *outcome)));
+        }
+        Results { checks: &self.checks, by_segment }
+    }
+}
+
+pub struct Results<'a> {
+    checks: &'a BTreeMap<String, Outcome>,
+    /// Each test, under every part of its name.
+    by_segment: HashMap<&'a str, Vec<(&'a str, Outcome)>>,
+}
+
+impl Results<'_> {
     /// Whether the step, golden, test, or file or module of tests of this name ran and passed.
     pub fn passed(&self, name: &str) -> bool {
         let golden = name.strip_suffix(".json").and_then(|path| {
@@ -67,18 +84,19 @@ impl TierRun {
         if let Some(outcome) = self.checks.get(name).or(golden.map(|(_, outcome)| outcome)) {
             return *outcome == Outcome::Passed;
         }
-        let outcomes = |name: &str| -> Vec<Outcome> {
-            let wanted = segments(name);
-            let matches =
-                |test: &str| !wanted.is_empty() && segments(test).windows(wanted.len()).any(|run| run == wanted);
-            self.tests.iter().filter(|(test, _)| matches(test)).map(|(_, outcome)| *outcome).collect()
-        };
-        let mut found = outcomes(name);
-        // Not every runner reports the file that a test is in.
+        let mut found = self.outcomes(name);
+        // Not every runner reports the file that a test is in, and a test may have moved to another file.
         if let Some((_, test)) = name.split_once("::").filter(|(file, _)| found.is_empty() && file.contains('.')) {
-            found = outcomes(test);
+            found = self.outcomes(test);
         }
         found.contains(&Outcome::Passed) && !found.contains(&Outcome::Failed)
+    }
+
+    fn outcomes(&self, name: &str) -> Vec<Outcome> {
+        let wanted = segments(name);
+        let candidates = wanted.last().and_then(|last| self.by_segment.get(last)).into_iter().flatten();
+        let matching = candidates.filter(|(test, _)| segments(test).windows(wanted.len()).any(|run| run == wanted));
+        matching.map(|(_, outcome)| *outcome).collect()
     }
 }
 

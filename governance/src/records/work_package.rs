@@ -5,6 +5,8 @@ use super::imported::Imported;
 use super::markdown::{DONE, SCOPE, inline, literal};
 use super::policy::{DEFAULT_TIER, Policy};
 use super::scalars::{Date, Format, RowId, WpId, keywords};
+use super::uid::{Link, Uid};
+use crate::text::{digest, json, short};
 use serde::{Deserialize, Serialize};
 
 pub const PRINCIPAL_TAG: &str = "principal";
@@ -37,8 +39,15 @@ pub struct Front {
     pub format: Format,
     pub title: String,
     pub status: Status,
+    /// Absent in a file that was written by hand, or by version 0.1.
+    pub uid: Option<Uid>,
+    /// The number under which it was written, if it had to be renumbered.
+    pub formerly: Option<WpId>,
     #[serde(default, alias = "deps")]
     pub dependencies: Vec<WpId>,
+    /// The identity of each dependency that has one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
     #[serde(default)]
     pub tags: Vec<String>,
     #[serde(default)]
@@ -71,6 +80,43 @@ pub struct Receipt {
     /// The revisions of its assumptions that were in force.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub revisions: Vec<RowId>,
+    /// Ties the receipt to its work package, so that it stays valid when a squash or rebase changes the content.
+    pub checksum: Option<String>,
+}
+
+impl Receipt {
+    /// The checksum that `wp close` gives this receipt in `wp`.
+    pub fn checksum_in(&self, wp: &WorkPackage) -> String {
+        short(&digest(json(&(wp.identity(), &self.tier, &self.content, self.date)))).to_owned()
+    }
+
+    /// Whether both record the same run. Their tests may have been renamed since.
+    pub fn is_same_run(&self, other: &Self) -> bool {
+        (&self.tier, &self.content, self.tests.len()) == (&other.tier, &other.content, other.tests.len())
+    }
+}
+
+impl WorkPackage {
+    /// The number under which it was first written.
+    pub fn written_as(&self) -> WpId {
+        self.front.formerly.unwrap_or(self.id)
+    }
+
+    /// A key that renumbering does not change.
+    pub fn identity(&self) -> String {
+        self.front.uid.map_or_else(|| self.written_as().to_string(), |uid| uid.to_string())
+    }
+
+    /// How a signed request names it: readable, and never the name of another work package.
+    pub fn label(&self) -> String {
+        let uid = self.front.uid.map(|uid| format!(" ({uid})")).unwrap_or_default();
+        format!("{}{uid}", self.written_as())
+    }
+
+    /// The identity that a dependency had when it was added, if that is known.
+    pub fn link_to(&self, dependency: WpId) -> Option<Uid> {
+        self.front.links.iter().find(|link| link.id == dependency).map(|link| link.uid)
+    }
 }
 
 impl Front {
@@ -80,7 +126,10 @@ impl Front {
             format: Format,
             title,
             status,
+            uid: Some(Uid::new()),
+            formerly: None,
             dependencies,
+            links: Vec::new(),
             tags,
             tests,
             cites,
@@ -92,7 +141,7 @@ impl Front {
         }
     }
 
-    /// Whether it only keeps a number for a work package that a later import may bring.
+    /// Whether it is a placeholder, which a later import may replace with the real work package.
     pub fn is_stub(&self) -> bool {
         let is_bare = self.dependencies.is_empty() && self.tags.is_empty() && self.tests.is_empty();
         self.imported.as_ref().is_some_and(|imported| imported.stub) && self.status == Status::Deferred && is_bare

@@ -1,4 +1,4 @@
-//! A cache of judged history. Losing it costs time and nothing else.
+//! A cache of judged history, for each build of the rules. It is safe to delete.
 
 use super::history::Judged;
 use git2::Oid;
@@ -6,8 +6,6 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// Raise this whenever a rule about history changes, so that no old verdict is reused.
-const RULES: u32 = 3;
 /// Checkpoints at the tips that were judged most recently. Those along the way are all kept.
 const KEPT_TIPS: usize = 16;
 
@@ -18,7 +16,7 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub fn open(private: &Path) -> Self {
-        let folder = private.join(format!("history-{}-{RULES}", env!("CARGO_PKG_VERSION")));
+        let folder = private.join(concat!("history-", env!("PLUMB_SOURCE_DIGEST")));
         let paths = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let files = paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path))).collect();
         Self { folder, files }

@@ -3,12 +3,13 @@
 //! Trees are parsed and compared here because libgit2's diff visits every file of both sides, while a walk of
 //! history can only afford to visit what changed.
 
+use super::git;
 use crate::text::{below, decode, digest};
 use anyhow::{Context, Result};
 use git2::{Oid, Repository};
 use std::cell::RefCell;
 use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BinaryHeap, HashMap, HashSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -19,10 +20,14 @@ const CACHED_TREES: usize = 256;
 
 pub struct Store {
     pub repo: Repository,
+    /// The project's folder in the repository. Snapshots hold only what is below it.
+    pub prefix: String,
+    /// In a partial clone, the remote from which missing objects are fetched.
+    promisor: Option<String>,
     /// Files of the working tree that were too large to hold in memory.
     pub(super) unread: RefCell<HashSet<Oid>>,
     trees: RefCell<HashMap<Oid, Rc<Folder>>>,
-    /// Rules take no errors. The first failed read is kept here, and voids whatever they concluded.
+    /// Rules cannot return errors. The first failed read is kept here, and their verdict is then discarded.
     failure: RefCell<Option<anyhow::Error>>,
 }
 
@@ -62,15 +67,59 @@ pub struct Snapshot<'a> {
     pub tree: Option<Oid>,
 }
 
+/// One commit, compared with its first parent.
+pub struct Step<'a> {
+    pub before: Snapshot<'a>,
+    pub after: Snapshot<'a>,
+    pub is_merge: bool,
+}
+
 impl Store {
-    pub fn new(repo: Repository) -> Result<Self> {
+    pub fn new(repo: Repository, prefix: String) -> Result<Self> {
         // What is written from here on stays in memory, so describing the working tree leaves no trace.
         repo.odb()?.add_new_mempack_backend(1000)?;
-        Ok(Self { repo, unread: RefCell::default(), trees: RefCell::default(), failure: RefCell::default() })
+        let (unread, trees, failure) = Default::default();
+        Ok(Self { promisor: git::promisor(&repo), repo, prefix, unread, trees, failure })
     }
 
+    /// The project's files in a tree of the whole repository.
     pub fn at(&self, tree: Oid) -> Snapshot<'_> {
-        Snapshot { store: self, tree: Some(tree) }
+        Snapshot { store: self, tree: Some(tree) }.folder(&self.prefix)
+    }
+
+    /// The project's files in a commit, or none.
+    pub fn of_commit(&self, commit: Option<Oid>) -> Snapshot<'_> {
+        let commit = commit.and_then(|id| self.repo.find_commit(id).ok());
+        commit.map_or(Snapshot { store: self, tree: None }, |commit| self.at(commit.tree_id()))
+    }
+
+    /// A commit and its ancestors, newest first.
+    pub fn ancestry(&self, tip: Oid) -> impl Iterator<Item = Step<'_>> {
+        // libgit2's walk reads all of history before it gives the first commit.
+        let (mut queue, mut seen) = (BinaryHeap::from([(0, tip)]), HashSet::from([tip]));
+        std::iter::from_fn(move || {
+            let commit = self.repo.find_commit(queue.pop()?.1).ok()?;
+            let parents = commit.parents().filter(|parent| seen.insert(parent.id()));
+            queue.extend(parents.map(|parent| (parent.time().seconds(), parent.id())));
+            let (before, after) = (self.of_commit(commit.parent_ids().next()), self.at(commit.tree_id()));
+            Some(Step { before, after, is_merge: commit.parent_count() > 1 })
+        })
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.promisor.is_some()
+    }
+
+    /// In a partial clone, fetches those of the objects that are missing.
+    pub fn fetch(&self, objects: impl IntoIterator<Item = Oid>) -> Result<()> {
+        let Some(remote) = &self.promisor else { return Ok(()) };
+        let odb = self.repo.odb()?;
+        let missing: Vec<Oid> = objects.into_iter().filter(|id| !odb.exists(*id)).collect();
+        // After one failure, every further request would fail too.
+        if missing.is_empty() || self.failure.borrow().is_some() {
+            return Ok(());
+        }
+        git::fetch_objects(&self.repo, remote, &missing)
     }
 
     /// Fails if any read has failed.
@@ -85,6 +134,7 @@ impl Store {
     /// The text of a file, or `None` if it is too large.
     pub fn text(&self, blob: Oid) -> Option<String> {
         let read = || {
+            self.fetch([blob])?;
             let odb = self.repo.odb()?;
             if odb.read_header(blob)?.0 > MAX_FILE_BYTES {
                 return Ok(None);
@@ -109,6 +159,7 @@ impl Store {
     }
 
     fn read_folder(&self, id: Oid) -> Result<Folder> {
+        self.fetch([id])?;
         let bytes = self.repo.odb()?.read(id)?.data().to_vec();
         let (mut entries, mut start) = (Vec::new(), 0);
         while start < bytes.len() {
@@ -163,7 +214,7 @@ impl Store {
         }
     }
 
-    /// The entries of a folder less those in `outside`, in a form that changes whenever any file below does.
+    /// The entries of a folder, without those in `outside`, in a form that changes whenever any file below does.
     fn listing(&self, folder: Option<Oid>, outside: &[&str]) -> Vec<u8> {
         let folder = self.folder(folder);
         let mut listing = Vec::new();

@@ -1,13 +1,14 @@
-//! What has landed stays: every parent's entries must still be there, in a merge too.
+//! Records that have landed may not be changed or removed. A merge has to keep those of every parent.
 
-use super::standing::Standing;
-use super::{Change, Parent};
+use super::record_state::RecordState;
+use super::{Change, Parent, reverts};
 use crate::code::Code;
 use crate::records::escalation::{Escalation, Front};
-use crate::records::logs::{RUNS_FILE, SEALS_FILE};
+use crate::records::logs::SEALS_FILE;
 use crate::records::markdown::{FOLLOW_UPS, RESOLUTION, SECTIONS};
 use crate::records::register::Row;
-use crate::records::scalars::Register;
+use crate::records::scalars::{Register, RowId, WpId};
+use crate::records::with_id;
 use crate::records::work_package::WorkPackage;
 use crate::text::is_same_or_recoded;
 use plumbline_findings::Finding;
@@ -33,8 +34,11 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
             findings.extend(lost.map(|index| lost_line(change, SEALS_FILE, before.seals.line(index))));
         }
         if !Rc::ptr_eq(&before.runs, &after.runs) {
-            let lost = first_lost(&before.runs.entries, &after.runs.entries, |run| run.started.clone());
-            findings.extend(lost.map(|_| lost_line(change, RUNS_FILE, 1)));
+            for (file, runs) in before.runs.iter() {
+                let kept = after.runs.get(file).map_or(&[][..], |runs| &runs.entries);
+                let lost = (runs.entries != kept).then(|| first_lost(&runs.entries, kept, |run| run.started.clone()));
+                findings.extend(lost.flatten().map(|_| lost_line(change, file, 1)));
+            }
         }
     }
     findings
@@ -57,12 +61,12 @@ fn lost_line(change: &Change<'_, '_>, file: &str, line: usize) -> Finding {
 }
 
 fn of_entry(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Escalation) -> Option<Finding> {
-    let pending = Standing { records: &parent.records, lineage: &parent.lineage }.is_pending(old);
+    let pending = RecordState { records: &parent.records, history: &parent.history }.is_pending(old);
     let mut candidates: Vec<_> =
         change.after.all_escalations().filter(|new| new.written_as() == old.written_as()).collect();
     candidates.sort_by_key(|new| new.path != old.path);
     let differences: Vec<_> =
-        candidates.iter().map(|new| difference(old, new, pending, change.is_merge)).collect::<Option<_>>()?;
+        candidates.iter().map(|new| difference(old, new, pending, change, parent)).collect::<Option<_>>()?;
     let help = format!("restore it, and add a dated correction:\nplumb escalation amend {} --note TEXT", old.id);
     Some(match candidates.first().zip(differences.first()) {
         Some((new, (part, line))) => {
@@ -79,8 +83,23 @@ fn of_entry(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Escalation) -> O
 }
 
 /// The part of `new` that does not keep what `old` said, and its line.
-fn difference(old: &Escalation, new: &Escalation, pending: bool, is_merge: bool) -> Option<(String, usize)> {
+fn difference(
+    old: &Escalation,
+    new: &Escalation,
+    pending: bool,
+    change: &Change<'_, '_>,
+    parent: &Parent<'_>,
+) -> Option<(String, usize)> {
     let mut expected = Front { formerly: new.front.formerly, ..old.front.clone() };
+    // An entry follows its work package to a new number.
+    let work = parent.records.all_work_packages().filter(|_| old.front.wp != new.front.wp).find(|wp| old.concerns(wp));
+    if let Some(moved) = work.and_then(|wp| change.after.version_of(wp)).filter(|wp| Some(wp.id) != old.front.wp) {
+        (expected.wp, expected.wp_formerly) = (Some(moved.id), old.front.wp_formerly.or(old.front.wp));
+    }
+    // An imported entry has no measurements, and gets them when it is resolved.
+    if pending && old.front.imported.is_some() && old.front.request.is_empty() && new.front.resolution.is_some() {
+        expected.request = new.front.request.clone();
+    }
     if pending {
         (expected.status, expected.reason, expected.resolution) =
             (new.front.status, new.front.reason.clone(), new.front.resolution.clone());
@@ -95,7 +114,7 @@ fn difference(old: &Escalation, new: &Escalation, pending: bool, is_merge: bool)
         match *name {
             RESOLUTION if pending => true,
             // Both sides may have appended.
-            _ if is_merge => old.iter().all(|word| rest.any(|later| later == word)),
+            _ if change.is_merge => old.iter().all(|word| rest.any(|later| later == word)),
             _ if pending || *name == FOLLOW_UPS => {
                 old.len() <= new.len() && old.iter().zip(&new).all(|(old, new)| is_same_or_recoded(old, new))
             }
@@ -110,9 +129,15 @@ fn difference(old: &Escalation, new: &Escalation, pending: bool, is_merge: bool)
 fn of_row(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Row) -> Option<Finding> {
     let table = change.after.table(old.id.register);
     let same_id = table.with_id(old.id);
-    let contested = change.is_merge || parent.records.table(old.id.register).with_id(old.id).len() > 1;
-    let renumbered = || contested && !same_id.is_empty() && table.rows.iter().any(|new| old.is_kept_by(new));
-    if same_id.iter().any(|new| old.is_kept_by(new)) || renumbered() {
+    if same_id.iter().any(|new| old.is_kept_by(new)) {
+        return None;
+    }
+    let has_twice = |register| parent.records.table(register).rows.windows(2).any(|pair| pair[0].id == pair[1].id);
+    let is_contested = change.is_merge || Register::ALL.into_iter().any(has_twice);
+    // A renumbered row leaves its number to another, and follows the records that it cites to their new numbers.
+    let is_number_held = table.latest(old.id).is_some();
+    let keeps = |new: &Row| old.is_kept_but_for_ids(new, |id| renumbered(change, parent, id));
+    if is_contested && is_number_held && table.rows.iter().any(keeps) {
         return None;
     }
     let help = match old.id.register {
@@ -126,17 +151,49 @@ fn of_row(change: &Change<'_, '_>, parent: &Parent<'_>, old: &Row) -> Option<Fin
     Some(finding.at(change.after.table_path(old.id.register), same_id.first().unwrap_or(old).line))
 }
 
+/// The new id of a record that the change has renumbered.
+fn renumbered(change: &Change<'_, '_>, parent: &Parent<'_>, id: &str) -> Option<String> {
+    if let Ok(id) = id.parse::<WpId>() {
+        let mut versions = with_id(&parent.records.work_packages, id).filter_map(|wp| change.after.version_of(wp));
+        return versions.find(|wp| wp.id != id).map(|wp| wp.id.to_string());
+    }
+    let id: RowId = id.parse().ok()?;
+    let (old, new) = (parent.records.table(id.register).with_id(id), change.after.table(id.register));
+    let moved = old.iter().find(|old| new.with_id(id).iter().all(|row| row.summary() != old.summary()))?;
+    new.rows.iter().rfind(|row| row.summary() == moved.summary()).map(|row| row.id.to_string())
+}
+
 fn of_work_package(change: &Change<'_, '_>, parent: &Parent<'_>, old: &WorkPackage) -> Option<Finding> {
-    let Some(new) = change.after.work_package(old.id) else {
+    let removed = |what: &str| {
         let help = format!("restore it, and say why it is not wanted:\nplumb wp drop {} --reason TEXT", old.id);
-        return Some(Finding::error(Code::LedgerRewritten, format!("{} was removed", old.id), help).at(&old.path, 1));
+        Some(Finding::error(Code::LedgerRewritten, format!("{} was {what}", old.id), help).at(&old.path, 1))
     };
+    let is_reverted = || old.front.status.is_finished() && reverts::undoes_addition(change, parent, &old.path);
+    let Some(new) = change.after.work_package(old.id) else {
+        return if is_reverted() { None } else { removed("removed") };
+    };
+    let version = change.after.version_of(old);
+    let is_contested = change.is_merge || with_id(&parent.records.work_packages, old.id).count() > 1;
+    if !is_contested {
+        return match version {
+            _ if old.front.is_stub() => None,
+            None => removed("replaced by another record, or lost its uid"),
+            Some(version) if version.id != old.id => removed("given another number after it had landed"),
+            Some(version) if version.front.formerly != old.front.formerly => removed("given another `formerly`"),
+            Some(_) => None,
+        };
+    }
     // Both branches created this number, and the merge kept only the other's.
-    let rival =
-        change.parents.iter().find(|other| other.id != parent.id && other.records.work_package(old.id).is_some())?;
-    let lost = !change.after.faults.contains_key(&old.path)
-        && change.after.all_work_packages().all(|wp| wp.front.title != old.front.title)
-        && (change.oracle.fork)(parent.id, rival.id).is_some_and(|fork| !fork.has(&old.path));
+    let lost = match old.front.uid {
+        Some(_) => version.is_none() && !old.front.is_stub(),
+        None => {
+            let mut others = change.parents.iter().filter(|other| other.id != parent.id);
+            let rival = others.find(|other| other.records.work_package(old.id).is_some())?;
+            change.after.all_work_packages().all(|wp| wp.front.title != old.front.title)
+                && (change.lookups.fork)(parent.id, rival.id).is_some_and(|fork| !fork.has(&old.path))
+        }
+    };
+    let lost = lost && !change.after.faults.contains_key(&old.path);
     let copy = format!("{}-other.md", old.path.trim_end_matches(".md"));
     let (source, copy) = (crate::text::quote(&format!("{}:{}", parent.id, old.path)), crate::text::quote(&copy));
     let help = format!("bring it back and give it a new number:\ngit show {source} > {copy}\nplumb renumber {copy}");

@@ -1,4 +1,4 @@
-//! A first band for an environment needs no approval, so its seal must add that band and change nothing else.
+//! The first band for an environment needs no approval. So its seal may add that band, and change nothing else.
 
 use super::Change;
 use crate::code::Code;
@@ -23,7 +23,7 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
     let mut replayed: BTreeMap<&str, Option<Rc<Golden>>> = BTreeMap::new();
     let mut first_sealed = Vec::new();
     for (index, seal) in after.seals.entries.iter().enumerate().filter(|(_, seal)| is_new(seal)) {
-        // All of a golden that this change seals for the first time is the worker's own choice.
+        // A golden that this change seals for the first time needs no approval for any of its bands.
         first_sealed.extend(seal.from.is_none().then_some(&seal.golden));
         let inherited = change.parents.iter().filter_map(|parent| parent.records.goldens.get(&seal.golden).cloned());
         let mut known = replayed.remove(&*seal.golden).flatten().into_iter().chain(inherited);
@@ -55,15 +55,15 @@ fn replay(records: &Records, seal: &Seal, old: &Golden) -> Option<Golden> {
 /// The golden with a band for one more environment.
 pub fn with_new_band(old: &Golden, band: &Band) -> Result<Golden, Finding> {
     if old.spec.bands.is_empty() || old.spec.band_in(&band.environment).is_some() {
-        let message = format!("{} is held in place already for {}", old.name, band::describe(&band.environment));
-        return Err(refused(old, message, "a band never slides: move it as you would any golden"));
+        let message = format!("{} already has values for {}", old.name, band::describe(&band.environment));
+        return Err(refused(old, message, "a band is never adjusted by itself: change it as you would any golden"));
     }
     let new = old.changed(&Metrics::new(), &Terms { band: Some(band.clone()), ..Terms::default() }, None)?;
     within_limits(&new).map(|()| new)
 }
 
 pub fn within_limits(golden: &Golden) -> Result<(), Finding> {
-    let help = "mend the code, or change the terms with --floor, --max or --drop";
+    let help = "fix the code, or change the terms with --floor, --max or --drop";
     golden
         .spec
         .out_of_limits()

@@ -1,6 +1,6 @@
 //! Trigger 5: the GPU-hours that a work package may use without the principal.
 
-use super::standing::Standing;
+use super::record_state::RecordState;
 use crate::code::Code;
 use crate::records::work_package::{PRINCIPAL_TAG, WorkPackage};
 use crate::text::rounded;
@@ -17,20 +17,20 @@ pub struct Budget {
 }
 
 impl Budget {
-    pub fn of(standing: Standing<'_>, wp: &WorkPackage) -> Self {
+    pub fn of(state: RecordState<'_>, wp: &WorkPackage) -> Self {
         let mut runs: BTreeMap<&str, (f64, Option<f64>)> = BTreeMap::new();
-        for run in standing.records.runs.entries.iter().filter(|run| run.wp == wp.id) {
+        for run in state.records.runs.values().flat_map(|runs| &runs.entries).filter(|run| run.is_for(wp)) {
             let (_, used) = runs.entry(&run.started).or_insert((run.estimate.0, None));
             *used = used.or(run.used.map(|hours| hours.0));
         }
         // By fingerprint, so that a copy of an entry grants nothing more.
-        let granted = standing.entries_of(wp.id).filter(|entry| standing.is_granted(entry));
+        let granted = state.entries_of(wp.id).filter(|entry| state.is_granted(entry));
         let grants: BTreeMap<_, f64> =
             granted.filter_map(|entry| Some((entry.fingerprint()?, entry.front.request.gpu_hours?))).collect();
-        let unlimited = wp.front.has_tag(PRINCIPAL_TAG) && standing.is_authorized(wp.id);
+        let unlimited = wp.front.has_tag(PRINCIPAL_TAG) && state.is_authorized(wp.id);
         Self {
             allowed: (!unlimited)
-                .then(|| rounded(standing.records.policy.limits.gpu_hours + grants.values().sum::<f64>())),
+                .then(|| rounded(state.records.policy.limits.gpu_hours + grants.values().sum::<f64>())),
             used: rounded(runs.values().fold(0.0, |sum, (estimate, used)| sum + used.unwrap_or(*estimate))),
         }
     }

@@ -1,8 +1,8 @@
 //! Links and section references resolve, as of the change that wrote them.
 
 use super::Change;
-use super::lineage::Lineage;
-use super::standing::Standing;
+use super::history_state::HistoryState;
+use super::record_state::RecordState;
 use crate::code::Code;
 use crate::records::escalation::Escalation;
 use crate::records::markdown::{Citation, FOLLOW_UPS, Outline, Part};
@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// Notes which of the citations that a change writes do not resolve in its own tree.
-pub fn record(change: &Change<'_, '_>, lineage: &mut Lineage) {
+pub fn record(change: &Change<'_, '_>, history: &mut HistoryState) {
     for path in &change.touched {
         for owner in owners(change, path) {
             let Some((_, citations)) = cited_by(change.after, &owner).filter(|(_, citations)| !citations.is_empty())
@@ -28,9 +28,9 @@ pub fn record(change: &Change<'_, '_>, lineage: &mut Lineage) {
                 earlier.flat_map(|(_, citations)| citations).map(|citation| citation.to_string()).collect();
             for citation in citations.iter().filter(|citation| !earlier.contains(&citation.to_string())) {
                 if super::imports::arrives(change, &owner) {
-                    Rc::make_mut(&mut lineage.inherited_citations).insert((owner.clone(), citation.to_string()));
+                    Rc::make_mut(&mut history.inherited_citations).insert((owner.clone(), citation.to_string()));
                 } else if resolve(change.files, path, citation).is_err() {
-                    Rc::make_mut(&mut lineage.broken_citations).insert((owner.clone(), citation.to_string()));
+                    Rc::make_mut(&mut history.broken_citations).insert((owner.clone(), citation.to_string()));
                 }
             }
         }
@@ -86,13 +86,13 @@ pub fn passage(text: &str, line: usize) -> Option<Citation> {
         .then(|| section.or_else(|| Some(Citation { is_link: false, ..Citation::of_link(text.trim(), line)? })))?
 }
 
-pub fn examine(standing: Standing<'_>, files: Snapshot<'_>) -> Vec<Finding> {
-    let records = standing.records;
+pub fn examine(state: RecordState<'_>, files: Snapshot<'_>) -> Vec<Finding> {
+    let records = state.records;
     let mut findings = Vec::new();
     let report = |path: &str, citation: &Citation, cause: String, help: String| {
         Finding::error(Code::Citation, format!("`{citation}` does not resolve: {cause}"), help).at(path, citation.line)
     };
-    for (owner, broken) in standing.lineage.broken_citations.iter() {
+    for (owner, broken) in state.history.broken_citations.iter() {
         let Some((path, citations)) = cited_by(records, owner) else { continue };
         let Some(citation) = citations.iter().find(|citation| citation.to_string() == *broken) else { continue };
         let today = resolve(files, &path, citation);
@@ -113,14 +113,13 @@ pub fn examine(standing: Standing<'_>, files: Snapshot<'_>) -> Vec<Finding> {
             ));
         }
     }
-    // Work that is still to be done has to make sense today as well.
+    // The citations of unfinished work also have to resolve today.
     for wp in
         records.all_work_packages().filter(|wp| !wp.front.status.is_finished() && wp.front.status != Status::Dropped)
     {
         for citation in &wp.outline().citations {
             let key = (wp.id.to_string(), citation.to_string());
-            if !standing.lineage.broken_citations.contains(&key) && !standing.lineage.inherited_citations.contains(&key)
-            {
+            if !state.history.broken_citations.contains(&key) && !state.history.inherited_citations.contains(&key) {
                 findings.extend(
                     resolve(files, &wp.path, citation)
                         .err()
@@ -139,7 +138,7 @@ fn is_amended(entry: &Escalation, citation: &Citation) -> bool {
             || matches!(&citation.part, Part::Section(part) | Part::Anchor(part) if mentions(text, part))
     };
     let amendments = entry.amendments();
-    // An amendment cannot excuse a mistake that it makes itself, so it has to come after the first mention.
+    // Only an amendment that comes after the broken citation can repair it.
     let first_written = amendments
         .iter()
         .position(|text| Outline::parse(text, 1).citations.iter().any(|own| own.to_string() == citation.to_string()));

@@ -6,7 +6,7 @@ use crate::records::Records;
 use crate::records::address::Address;
 use crate::records::dependencies::{canonical, is_manifest, named_in};
 use crate::records::escalation::Trigger;
-use crate::records::policy::{MANIFEST_FILE, POLICY_FILE, Policy, REPORT_FILE, wildcard_match};
+use crate::records::policy::{MANIFEST_FILE, POLICY_FILE, Policy, REPORT_FILE, covers, wildcard_match};
 use crate::records::scalars::Register;
 use crate::repo::store::Snapshot;
 use crate::text::{line_of, quote};
@@ -42,7 +42,7 @@ pub fn denied(source: &str, place: &str) -> Finding {
 
 fn is_exempt(records: &Records, path: &str) -> bool {
     [POLICY_FILE, MANIFEST_FILE, REPORT_FILE].contains(&path)
-        || records.policy.exemptions.iter().any(|exemption| exemption.covers(path) && records.row(exemption.decision).is_some())
+        || records.policy.exemptions.iter().any(|exemption| covers(&exemption.path, path) && records.row(exemption.decision).is_some())
         // Asking to drop a row, or to waive a finding, means naming it.
         || records.escalation_at(path).is_some_and(|entry| matches!(entry.front.trigger, Trigger::Denylist | Trigger::Policy))
 }
@@ -96,7 +96,7 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
     findings
 }
 
-/// Registers, manifests and lock files are held to the denylist whole, however old their lines are.
+/// Every line of the registers, manifests and lock files is checked, not only the new ones.
 pub fn examine(records: &Records, files: Snapshot<'_>) -> Vec<Finding> {
     let policy = &records.policy;
     if policy.denylist.is_empty() && policy.exemptions.is_empty() {
@@ -112,7 +112,7 @@ pub fn examine(records: &Records, files: Snapshot<'_>) -> Vec<Finding> {
         let line = line_of(&files.text(POLICY_FILE).unwrap_or_default(), &exemption.path);
         if records.row(exemption.decision).is_none() {
             findings.push(super::references::unknown(exemption.decision).at(POLICY_FILE, line));
-        } else if !all.iter().any(|(path, _)| exemption.covers(path)) {
+        } else if !all.iter().any(|(path, _)| covers(&exemption.path, path)) {
             findings.push(
                 Finding::warning(
                     Code::ExemptionUnused,

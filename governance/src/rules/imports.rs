@@ -1,4 +1,4 @@
-//! Records may arrive from another ledger without receipts or signatures, but only once, and not unseen.
+//! Imported records need no receipts or signatures. That holds only for the change that adds them, which is reviewed.
 
 use super::Change;
 use crate::records::imported::COLUMN;
@@ -7,7 +7,7 @@ use crate::records::with_id;
 use crate::records::work_package::Status;
 use crate::text::{count, digest, list, short};
 
-/// Whether the record with this id is marked as imported, and comes into being with this change.
+/// Whether the record with this id is marked as imported, and is added by this change.
 pub fn arrives(change: &Change<'_, '_>, id: &str) -> bool {
     let mut parents = change.parents.iter().map(|parent| &parent.records);
     if let Ok(id) = id.parse::<WpId>() {
@@ -24,14 +24,14 @@ pub fn arrives(change: &Change<'_, '_>, id: &str) -> bool {
     }
 }
 
-/// What the change takes on trust, in words that fit no other import.
-pub fn taken_on_trust(change: &Change<'_, '_>) -> Option<String> {
+/// The imported records that have no proof, as a text that is unique to this import.
+pub fn unproven_records(change: &Change<'_, '_>) -> Option<String> {
     let touched = || change.touched.iter().filter(|_| !change.parents.is_empty());
     let started = touched().filter_map(|path| change.after.work_package_at(path)).filter(|wp| {
         (wp.front.status.is_finished() || wp.front.status == Status::Open) && arrives(change, &wp.id.to_string())
     });
     let answered = touched().filter_map(|path| change.after.escalation_at(path));
-    let answered = answered.filter(|entry| entry.came_answered() && arrives(change, &entry.id.to_string()));
+    let answered = answered.filter(|entry| entry.was_imported_as_resolved() && arrives(change, &entry.id.to_string()));
     let (started, answered): (Vec<_>, Vec<_>) =
         (started.map(|wp| &wp.text).collect(), answered.map(|entry| &entry.text).collect());
     (started.len() + answered.len() > 0).then(|| {

@@ -1,10 +1,10 @@
 //! When a work package may open and close. The commands and the gate ask the same questions.
 
-use super::standing::Standing;
-use super::{Change, Verdict};
+use super::history_state::Remedy;
+use super::record_state::RecordState;
+use super::{Change, Verdict, reverts};
 use crate::code::Code;
 use crate::records::markdown::{DONE, SCOPE};
-use crate::records::policy::DEFAULT_TIER;
 use crate::records::scalars::WpId;
 use crate::records::with_id;
 use crate::records::work_package::{PRINCIPAL_TAG, Status, WorkPackage};
@@ -17,63 +17,77 @@ pub fn judge(change: &Change<'_, '_>, verdict: &mut Verdict) {
         if super::imports::arrives(change, &wp.id.to_string()) {
             continue;
         }
-        let mut before: Vec<&WorkPackage> =
-            change.parents.iter().flat_map(|parent| with_id(&parent.records.work_packages, wp.id)).collect();
-        if before.is_empty() {
-            // Renumbering moves a work package, and does not open or close it again.
-            let moved = change
-                .parents
-                .iter()
-                .flat_map(|parent| parent.touched.iter().filter_map(|path| parent.records.work_package_at(path)));
-            let displaced =
-                |old: &&WorkPackage| with_id(&change.after.work_packages, old.id).all(|heir| heir.text != old.text);
-            let contested = |old: &&WorkPackage| {
-                change.is_merge
-                    || change.parents.iter().any(|parent| with_id(&parent.records.work_packages, old.id).count() > 1)
-            };
-            before.extend(moved.filter(|old| old.text == wp.text).filter(displaced).filter(contested));
-        }
-        let standing = Standing { records: change.after, lineage: &verdict.lineage };
-        let front = &wp.front;
-        let unmoved = |old: &&WorkPackage| old.front.status == front.status;
+        let (front, before) = (&wp.front, earlier_versions(change, wp));
+        let same_status = |old: &&WorkPackage| old.front.status == front.status;
+        let same_closing = |old: &&WorkPackage| {
+            let (old, receipts) = (&old.front, &front.receipts);
+            (old.status, &old.owes, old.receipts.len()) == (front.status, &front.owes, receipts.len())
+                && old.receipts.iter().zip(receipts).all(|(old, new)| old.is_same_run(new))
+        };
         if front.imported.is_some() && before.iter().all(|old| old.front.imported != front.imported) {
             let message = format!("{} is marked as imported, but was here before", wp.id);
             verdict.findings.push(wp.locate(Finding::error(Code::WpStatus, message, "restore the table"), "imported"));
         }
+        let is_reverted = || before.iter().any(|old| reverts::undoes_closing(change, &change.parents[0], old));
+        if !front.status.is_finished() && before.iter().any(|old| old.front.status.is_finished()) && !is_reverted() {
+            let receipts = before.iter().flat_map(|old| &old.front.receipts);
+            let retired = receipts.map(|receipt| (wp.identity(), receipt.content.clone()));
+            Rc::make_mut(&mut verdict.history.retired_receipts).extend(retired);
+        }
         match front.status {
-            Status::Planned if !before.is_empty() && !before.iter().any(unmoved) => {
-                let finding =
-                    Finding::error(Code::WpStatus, format!("{} went back to planned", wp.id), "defer it, or drop it");
+            Status::Planned if !before.is_empty() && !before.iter().any(same_status) && !is_reverted() => {
+                let message = format!("{} went back to planned", wp.id);
+                let finding = Finding::error(Code::WpStatus, message, "defer it, or drop it");
                 verdict.findings.push(wp.locate(finding, "status"));
             }
-            Status::Open if !before.iter().any(unmoved) => {
-                verdict.findings.extend(opening(standing, wp, |dependency| dependency.front.status))
+            Status::Open if !before.iter().any(same_status) => {
+                let state = RecordState { records: change.after, history: &verdict.history };
+                verdict.findings.extend(opening(state, wp, |dependency| dependency.front.status))
             }
-            Status::Done | Status::Unverified
-                if !before.iter().any(|old| {
-                    unmoved(old) && old.front.receipts == front.receipts && old.front.owes == front.owes
-                }) =>
-            {
-                let obstacles = closing(standing, wp);
-                let fault = receipt_fault(standing, wp, &change.files.content(&change.after.policy.outside_content()));
-                let lineage = &mut verdict.lineage;
-                if fault.is_some() {
-                    Rc::make_mut(&mut lineage.bad_closings).insert((wp.id, change.name()));
-                } else if let redone @ [_, ..] =
-                    &lineage.bad_closings.iter().filter(|(id, _)| *id == wp.id).cloned().collect::<Vec<_>>()[..]
-                {
-                    Rc::make_mut(&mut lineage.redone_closings).extend(redone.iter().cloned());
-                }
-                verdict.findings.extend(obstacles.into_iter().chain(fault));
-            }
+            Status::Done | Status::Unverified if !before.iter().any(same_closing) => judge_closing(change, wp, verdict),
             _ => {}
         }
     }
 }
 
+/// The work package in each parent that has it.
+fn earlier_versions<'a>(change: &Change<'a, '_>, wp: &WorkPackage) -> Vec<&'a WorkPackage> {
+    let mut before = Vec::new();
+    for parent in change.parents {
+        let touched = parent.touched.iter().filter_map(|path| parent.records.work_package_at(path));
+        let candidates = with_id(&parent.records.work_packages, wp.id).chain(touched);
+        // Version 0.1 renumbered a file without changing its text.
+        let was_moved = |old: &WorkPackage| {
+            old.text == wp.text
+                && (change.is_merge || with_id(&parent.records.work_packages, old.id).count() > 1)
+                && with_id(&change.after.work_packages, old.id).all(|heir| heir.text != old.text)
+        };
+        let is_version = |old: &&WorkPackage| match old.front.uid {
+            Some(uid) => wp.front.uid == Some(uid),
+            None => {
+                old.id == wp.id || was_moved(old) || change.after.version_of(old).is_some_and(|new| new.path == wp.path)
+            }
+        };
+        before.extend(candidates.filter(is_version));
+    }
+    before
+}
+
+fn judge_closing(change: &Change<'_, '_>, wp: &WorkPackage, verdict: &mut Verdict) {
+    let state = RecordState { records: change.after, history: &verdict.history };
+    let content = change.files.content(&change.after.policy.outside_content());
+    let (obstacles, fault) = (closing(state, wp), super::receipts::fault(state, wp, &content));
+    verdict.findings.extend(obstacles);
+    let remedy = Remedy::Closing(wp.identity());
+    match fault {
+        Some(fault) => verdict.push_until(change, fault, remedy),
+        None => verdict.history.remedy(|awaited| *awaited == remedy),
+    }
+}
+
 /// The dependencies that are not finished, each with its status.
-pub fn unfinished(standing: Standing<'_>, wp: &WorkPackage, status: impl Fn(&WorkPackage) -> Status) -> Vec<String> {
-    let describe = |id: &WpId| match standing.records.work_package(*id).map(&status) {
+pub fn unfinished(state: RecordState<'_>, wp: &WorkPackage, status: impl Fn(&WorkPackage) -> Status) -> Vec<String> {
+    let describe = |id: &WpId| match state.records.work_package(*id).map(&status) {
         Some(status) if status.is_finished() => None,
         Some(status) => Some(format!("{id} ({status})")),
         None => Some(format!("{id} (unknown)")),
@@ -82,20 +96,20 @@ pub fn unfinished(standing: Standing<'_>, wp: &WorkPackage, status: impl Fn(&Wor
 }
 
 /// What stands in the way of opening, given a way to tell a dependency's status.
-pub fn opening(standing: Standing<'_>, wp: &WorkPackage, status: impl Fn(&WorkPackage) -> Status) -> Vec<Finding> {
-    let waiting = unfinished(standing, wp, status);
+pub fn opening(state: RecordState<'_>, wp: &WorkPackage, status: impl Fn(&WorkPackage) -> Status) -> Vec<Finding> {
+    let waiting = unfinished(state, wp, status);
     let excused = wp.front.started_early.as_ref().is_some_and(|reason| !reason.trim().is_empty());
     let early = (!waiting.is_empty() && !excused).then(|| {
         let help = format!("finish them, or record why it starts early:\nplumb wp open {} --reason TEXT", wp.id);
         wp.locate(Finding::error(Code::WpDependency, format!("{} depends on {}", wp.id, list(waiting)), help), "dep")
     });
-    early.into_iter().chain(authorization(standing, wp)).collect()
+    early.into_iter().chain(authorization(state, wp)).collect()
 }
 
 /// What stands in the way of closing, receipts aside.
-pub fn closing(standing: Standing<'_>, wp: &WorkPackage) -> Vec<Finding> {
-    let mut findings: Vec<Finding> = blocked(standing, wp).chain(authorization(standing, wp)).collect();
-    let waiting = unfinished(standing, wp, |dependency| standing.status(dependency));
+pub fn closing(state: RecordState<'_>, wp: &WorkPackage) -> Vec<Finding> {
+    let mut findings: Vec<Finding> = blocked(state, wp).chain(authorization(state, wp)).collect();
+    let waiting = unfinished(state, wp, |dependency| state.status(dependency));
     if !waiting.is_empty() {
         let message = format!("{} cannot close before {}", wp.id, list(waiting));
         findings.push(wp.locate(Finding::error(Code::WpDependency, message, "finish the dependencies first"), "dep"));
@@ -108,45 +122,19 @@ pub fn closing(standing: Standing<'_>, wp: &WorkPackage) -> Vec<Finding> {
     findings
 }
 
-pub fn blocked<'a>(standing: Standing<'a>, wp: &'a WorkPackage) -> impl Iterator<Item = Finding> {
-    standing.blockers(wp.id).map(move |entry| {
+pub fn blocked<'a>(state: RecordState<'a>, wp: &'a WorkPackage) -> impl Iterator<Item = Finding> {
+    state.blockers(wp.id).map(move |entry| {
         let message = format!("{} is blocked by {}, which is pending", wp.id, entry.id);
         entry.locate(
-            Finding::error(Code::WpBlocked, message, super::resolutions::how_to_resolve(entry, standing.lineage)),
+            Finding::error(Code::WpBlocked, message, super::resolutions::how_to_resolve(entry, state.history)),
             "status",
         )
     })
 }
 
-fn authorization(standing: Standing<'_>, wp: &WorkPackage) -> Option<Finding> {
-    (wp.front.has_tag(PRINCIPAL_TAG) && !standing.is_authorized(wp.id)).then(|| {
+fn authorization(state: RecordState<'_>, wp: &WorkPackage) -> Option<Finding> {
+    (wp.front.has_tag(PRINCIPAL_TAG) && !state.is_authorized(wp.id)).then(|| {
         let help = format!("the principal opens it with `--by NAME`; anyone else asks:\nplumb escalation open --trigger other --wp {} --authorize", wp.id);
         wp.locate(Finding::error(Code::WpPrincipal, format!("{} needs the principal", wp.id), help), "tags")
     })
-}
-
-/// Why the receipts of a finished work package do not vouch for `content`.
-pub fn receipt_fault(standing: Standing<'_>, wp: &WorkPackage, content: &str) -> Option<Finding> {
-    let front = &wp.front;
-    let required = front.required_tiers(&standing.records.policy);
-    let missing: Vec<&str> =
-        required.into_iter().filter(|tier| front.receipts.iter().all(|receipt| receipt.tier != *tier)).collect();
-    let untested: Vec<_> =
-        front.tests.iter().filter(|test| front.receipts.iter().all(|receipt| !receipt.tests.contains(test))).collect();
-    let cause = if front.receipts.iter().any(|receipt| receipt.content != content) {
-        "its receipt was made on other content".to_owned()
-    } else if missing.contains(&DEFAULT_TIER) || (front.status == Status::Done && !missing.is_empty()) {
-        format!("it has no receipt for tier {}", list(missing))
-    } else if front.status == Status::Unverified && (missing.is_empty() || front.owes != missing) {
-        format!("`owes` must list the tiers without a receipt ({})", list(missing))
-    } else if front.status == Status::Done && !untested.is_empty() {
-        format!("no receipt shows that {} passed", list(untested))
-    } else {
-        return None;
-    };
-    let help = format!("run the gate on what will be committed, then:\nplumb wp close {}", wp.id);
-    Some(wp.locate(
-        Finding::error(Code::Receipt, format!("{} is marked {}, but {cause}", wp.id, front.status), help),
-        "status",
-    ))
 }

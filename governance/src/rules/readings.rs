@@ -1,4 +1,4 @@
-//! A golden against what its producer printed.
+//! Compares a golden with what its producer printed.
 
 use crate::code::Code;
 use crate::records::band::{self, Environment, FIRST_SEED};
@@ -63,7 +63,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Inside a band, any result is as good as another.
+    /// Whether the value changed. A result inside a band does not count as a change.
     pub fn moved(&self) -> bool {
         !self.passed || (self.is_single() && self.value.is_some_and(|value| value != self.measured))
     }
@@ -142,7 +142,7 @@ pub fn missing(golden: &Golden, sample: &Sample) -> Vec<Finding> {
 pub fn no_number(metric: &str, seed: Option<u32>, cause: &str) -> Finding {
     let seed = seed.map(|seed| format!(" with seed {seed}")).unwrap_or_default();
     let message = format!("the producer gave no finite number for `{metric}`{seed}: {cause}");
-    Finding::error(Code::MetricMissing, message, "mend the producer")
+    Finding::error(Code::MetricMissing, message, "fix the producer")
 }
 
 /// Why a golden fails on a sample.
@@ -154,11 +154,11 @@ pub fn check(golden: &Golden, sample: &Sample) -> Vec<Finding> {
         });
         let message = format!("{} has moved{}", golden.name, lines.collect::<String>());
         let help = format!(
-            "mend the code or, if the move is meant:\nplumb golden update {} --reason TEXT",
+            "fix the code or, if the move is meant:\nplumb golden update {} --reason TEXT",
             quote(&golden.name)
         );
         let escalate =
-            format!("mend the code or, if the move is meant, ask the principal:\n{}", escalation_command(golden));
+            format!("fix the code or, if the move is meant, ask the principal:\n{}", escalation_command(golden));
         let finding = if is_sealed(&golden.name) {
             Finding::error(Code::SealedMoved, message, escalate)
         } else {
@@ -169,7 +169,7 @@ pub fn check(golden: &Golden, sample: &Sample) -> Vec<Finding> {
     missing(golden, sample).into_iter().chain(moved).collect()
 }
 
-/// One run fell outside a band, and fresh seeds did not bear it out.
+/// One run fell outside a band, and fresh seeds did not confirm the alarm.
 pub fn dismissed(golden: &Golden, alarm: &Reading, confirming: &Sample) -> Finding {
     let again = read(golden, confirming).into_iter().filter(|reading| reading.metric == alarm.metric);
     let again = list(again.map(|reading| reading.describe()));

@@ -3,8 +3,9 @@
 use crate::code::Code;
 use crate::records::document::Document;
 use crate::records::scalars::{Register, RowId, WpId};
+use crate::records::uid::Uid;
 use crate::records::work_package::WorkPackage;
-use crate::records::{Kind, Records};
+use crate::records::{Kind, Records, with_id};
 use crate::text::{list_with, quote};
 use plumbline_findings::Finding;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,22 @@ pub fn examine(records: &Records) -> Vec<Finding> {
     let mut findings = duplicates(records.all_work_packages());
     findings.extend(duplicates(records.all_escalations().map(|entry| &**entry)));
     findings.extend(records.all_work_packages().flat_map(|wp| of_work_package(records, wp)));
+    findings.extend(repeated_uids(records.all_work_packages().map(|wp| (wp.front.uid, &*wp.path))));
+    findings.extend(repeated_uids(records.all_escalations().map(|entry| (entry.front.uid, &*entry.path))));
     for entry in records.all_escalations() {
+        if let Some(id) = entry.front.wp {
+            findings.extend(misdirected(records, id, entry.front.wp_uid).map(|finding| entry.locate(finding, "wp")));
+        }
+        // The signature covers the old number, so only the work package that had it may follow.
+        let named = entry.front.wp.and_then(|id| records.work_package(id));
+        if let Some(old) = entry
+            .front
+            .wp_formerly
+            .filter(|old| entry.front.wp_uid.is_none() && named.is_none_or(|wp| wp.written_as() != *old))
+        {
+            let message = format!("{} was written for {old}, and names another work package now", entry.id);
+            findings.push(entry.locate(Finding::error(Code::UnknownId, message, "restore the entry"), "wp"));
+        }
         findings.extend(
             entry.front.wp.filter(|id| !has_work_package(records, *id)).map(|id| entry.locate(unknown(id), "wp")),
         );
@@ -39,14 +55,42 @@ pub fn examine(records: &Records) -> Vec<Finding> {
             }
         }
     }
-    findings.extend(cycles(records));
+    findings.extend(cycles(records).into_iter().map(|(_, finding)| finding));
     findings
 }
 
 pub fn of_work_package(records: &Records, wp: &WorkPackage) -> Vec<Finding> {
     let dependencies = wp.front.dependencies.iter().filter(|id| !has_work_package(records, **id));
     let cites = unknown_rows(records, &wp.front.cites).map(|finding| wp.locate(finding, "cites"));
-    dependencies.map(|id| wp.locate(unknown(id), "dep")).chain(cites).collect()
+    let moved = wp.front.dependencies.iter().filter_map(|id| misdirected(records, *id, wp.link_to(*id)));
+    dependencies.map(unknown).chain(moved).map(|finding| wp.locate(finding, "dep")).chain(cites).collect()
+}
+
+/// A finding if a number now belongs to another work package than the one with `uid`, which it was written for.
+fn misdirected(records: &Records, id: WpId, uid: Option<Uid>) -> Option<Finding> {
+    let (uid, holder) = uid.zip(records.work_package(id))?;
+    if holder.front.uid == Some(uid) || with_id(&records.work_packages, id).count() > 1 {
+        return None;
+    }
+    let message = format!("{id} is not the work package that this was written for");
+    Some(match records.work_package_with(uid) {
+        Some(meant) => {
+            Finding::error(Code::UnknownId, message, format!("that one is {} now:\nplumb renumber", meant.id))
+        }
+        None => Finding::error(Code::UnknownId, message, format!("restore the one whose uid is {uid}")),
+    })
+}
+
+fn repeated_uids<'a>(records: impl Iterator<Item = (Option<Uid>, &'a str)>) -> Vec<Finding> {
+    let (mut first, mut findings) = (BTreeMap::new(), Vec::new());
+    for (uid, path) in records {
+        if let Some(other) = uid.and_then(|uid| first.insert(uid, path)) {
+            let help = "if it is a new record, remove the `uid` line that was copied";
+            findings
+                .push(Finding::error(Code::DuplicateId, format!("this file has the uid of {other}"), help).at(path, 1));
+        }
+    }
+    findings
 }
 
 /// An unreadable work package has its own finding, and needs none wherever it is named.
@@ -67,7 +111,7 @@ fn duplicate(id: impl Display, path: &str) -> Finding {
     Finding::error(
         Code::DuplicateId,
         format!("{id} is taken twice"),
-        format!("give this one the next free number:\nplumb renumber {}", quote(path)),
+        format!("give the one that has not landed a free number:\nplumb renumber {}", quote(path)),
     )
 }
 
@@ -76,15 +120,15 @@ fn duplicates<'a, Id: Display + PartialEq + 'a, Front: 'a>(
 ) -> Vec<Finding> {
     let mut findings = Vec::new();
     for group in records.collect::<Vec<_>>().chunk_by_mut(|a, b| a.id == b.id) {
-        // The plainest name keeps the number.
+        // The finding goes on the file with the longer name.
         group.sort_by_key(|record| record.path.len());
         findings.extend(group[1..].iter().map(|record| duplicate(&record.id, &record.path).at(&record.path, 1)));
     }
     findings
 }
 
-/// One finding for each cycle that a depth-first search closes.
-pub fn cycles(records: &Records) -> Vec<Finding> {
+/// The members of each cycle that a depth-first search closes, and its finding.
+pub fn cycles(records: &Records) -> Vec<(Vec<WpId>, Finding)> {
     let all: BTreeMap<WpId, &WorkPackage> = records.all_work_packages().map(|wp| (wp.id, wp)).collect();
     let (mut findings, mut seen, mut on_path) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     for &start in all.values() {
@@ -99,9 +143,11 @@ pub fn cycles(records: &Records) -> Vec<Finding> {
             let wp = *wp;
             match dependencies.next() {
                 Some(id) if on_path.contains(id) => {
-                    let cycle = path.iter().map(|(wp, _)| wp.id).skip_while(|member| member != id).chain([*id]);
-                    let message = format!("dependencies form a cycle: {}", list_with(cycle, " -> "));
-                    findings.push(wp.locate(Finding::error(Code::WpCycle, message, "remove one of them"), "dep"));
+                    let cycle: Vec<WpId> =
+                        path.iter().map(|(wp, _)| wp.id).skip_while(|member| member != id).chain([*id]).collect();
+                    let message = format!("dependencies form a cycle: {}", list_with(&cycle, " -> "));
+                    findings
+                        .push((cycle, wp.locate(Finding::error(Code::WpCycle, message, "remove one of them"), "dep")));
                 }
                 Some(id) => next = all.get(id).copied(),
                 None => {

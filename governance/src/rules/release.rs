@@ -1,18 +1,23 @@
 //! What has to be true of a release.
 
-use super::standing::Standing;
+use super::record_state::RecordState;
 use crate::code::Code;
+use crate::records::Records;
 use crate::records::dependencies::{canonical, required_name, structure};
 use crate::records::escalation::Waiver;
-use crate::records::golden::release_of;
+use crate::records::golden::{canonical_release, release_of};
 use crate::records::markdown::Outline;
+use crate::records::policy::{DEFAULT_TIER, POLICY_FILE};
+use crate::records::scalars::{EntryId, WpId};
+use crate::records::tier_run::{Outcome, TierRun};
 use crate::records::work_package::Status;
 use crate::repo::store::Snapshot;
 use crate::text::{file_name, line_of, list, pattern, quote};
 use plumbline_findings::Finding;
 use serde_json::Value;
+use std::collections::BTreeMap;
 
-/// One requirement, and how it fares. Each finding comes with the subject that a waiver has to name.
+/// One requirement, and what was found against it. Each finding comes with the subject that a waiver has to name.
 pub struct Requirement {
     pub name: &'static str,
     /// False if the repository has nothing that it could be checked on.
@@ -29,8 +34,14 @@ struct Manifest {
     tree: Value,
 }
 
-pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) -> Vec<Requirement> {
-    let records = standing.records;
+/// `runs` holds the last run of each tier in this clone.
+pub fn requirements(
+    state: RecordState<'_>,
+    files: Snapshot<'_>,
+    runs: &BTreeMap<String, TierRun>,
+    version: &str,
+) -> Vec<Requirement> {
+    let records = state.records;
     let all = files.files();
     let (mut manifests, mut unreadable) = (Vec::new(), Vec::new());
     for (path, blob) in
@@ -79,7 +90,7 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
         .entries
         .iter()
         .filter_map(|seal| release_of(&seal.golden))
-        .any(|release| [version, &series].contains(&release.trim_start_matches('v')));
+        .any(|release| [version, &series].map(canonical_release).contains(&canonical_release(release)));
     let freezable = records.all_goldens().any(|golden| golden.spec.freezable);
     let no_snapshot = Finding::error(
         Code::ReleaseSnapshot,
@@ -87,7 +98,7 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
         format!("freeze them:\nplumb golden freeze {}", quote(&series)),
     );
 
-    let pending = records.all_escalations().filter(|entry| standing.is_pending(entry)).map(|entry| {
+    let pending = records.all_escalations().filter(|entry| state.is_pending(entry)).map(|entry| {
         let finding = Finding::error(
             Code::ReleasePending,
             format!("{} is pending", entry.id),
@@ -125,8 +136,47 @@ pub fn requirements(standing: Standing<'_>, files: Snapshot<'_>, version: &str) 
         ),
         requirement("no pending escalation", true, pending.collect()),
         requirement("no unverified work", true, unverified.collect()),
+        other_tiers(records, files, runs),
         requirement("dependencies", !manifests.is_empty(), unpublishable.chain(unreadable).collect()),
     ]
+}
+
+/// CI runs the default tier. Every other tier that has something to run needs a green run on this exact content.
+fn other_tiers(records: &Records, files: Snapshot<'_>, runs: &BTreeMap<String, TierRun>) -> Requirement {
+    let content = files.content(&records.policy.outside_content());
+    let mut tiers = records.policy.tiers();
+    tiers.retain(|tier| {
+        let has_step = records.policy.steps.iter().any(|step| step.tier == *tier);
+        *tier != DEFAULT_TIER && (has_step || records.all_goldens().any(|golden| golden.tier() == *tier))
+    });
+    let mut findings = Vec::new();
+    for &tier in &tiers {
+        let mut receipts = records.all_work_packages().flat_map(|wp| &wp.front.receipts);
+        let cause = match runs.get(tier).filter(|run| run.was_on(&content)).map(|run| run.outcome) {
+            Some(Outcome::Passed) => continue,
+            Some(Outcome::Failed) => "failed",
+            _ if receipts.any(|receipt| receipt.tier == tier && receipt.content == content) => continue,
+            _ => "has not run",
+        };
+        let help = format!("run it here, or import its receipt:\nplumb gate --tier {}", quote(tier));
+        let finding = Finding::error(Code::ReleaseUnmeasured, format!("tier {tier} {cause} on this content"), help);
+        findings.push((tier.to_owned(), finding.in_file(POLICY_FILE)));
+    }
+    Requirement { name: "other tiers", applies: !tiers.is_empty(), findings }
+}
+
+/// What a waiver is about. A record is named by its uid, since its number can pass to another.
+pub fn identity(records: &Records, waiver: &Waiver) -> String {
+    let uid = match waiver.code.parse() {
+        Ok(Code::ReleaseUnverified) => {
+            waiver.subject.parse::<WpId>().ok().and_then(|id| records.work_package(id)?.front.uid)
+        }
+        Ok(Code::ReleasePending) => {
+            waiver.subject.parse::<EntryId>().ok().and_then(|id| records.escalation(id)?.front.uid)
+        }
+        _ => None,
+    };
+    uid.map_or(waiver.to_string(), |uid| format!("{}@{uid}", waiver.code))
 }
 
 pub fn waiver(subject: &str, finding: &Finding) -> Waiver {

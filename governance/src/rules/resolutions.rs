@@ -1,24 +1,27 @@
-//! A resolution holds only if someone who could decide before it landed has signed exactly it.
+//! A resolution is valid only if its exact text is signed by someone who was a principal before it landed.
 
-use super::lineage::Lineage;
-use super::standing::Standing;
+use super::history_state::HistoryState;
+use super::record_state::RecordState;
 use super::{Change, Verdict};
 use crate::code::Code;
 use crate::records::escalation::{Escalation, GoldenChange, Resolution, Status, Trigger};
 use crate::records::markdown::{DECISION, RESOLUTION, SYMPTOM, words};
 use crate::records::policy::POLICY_FILE;
+use crate::records::scalars::EntryId;
 use plumbline_findings::Finding;
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 /// Verifies the resolutions that land with a change, and remembers those that hold.
 pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
-    let lineage = &mut verdict.lineage;
-    let first_registration = lineage.principals.is_empty();
-    verdict.signers = if first_registration { &change.after.policy.principals } else { &lineage.principals }.clone();
+    let history = &mut verdict.history;
+    let accepts_unsigned = history.accepts_unsigned();
+    // Where signatures are required, nobody may list their own key and use it in one change.
+    let is_founding = history.principals.is_empty() && (accepts_unsigned || change.parents.is_empty());
+    verdict.signers = if is_founding { &change.after.policy.principals } else { &history.principals }.clone();
     if let [first, others @ ..] = change.parents {
         let rival = |a: &super::Parent<'_>, b: &super::Parent<'_>| {
-            let (a, b) = (&a.lineage, &b.lineage);
+            let (a, b) = (&a.history, &b.history);
             a.principals != b.principals
                 && !a.registrations.is_subset(&b.registrations)
                 && !b.registrations.is_subset(&a.registrations)
@@ -30,7 +33,7 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
                     .at(POLICY_FILE, 1),
             );
         }
-        if others.iter().any(|other| other.lineage.adoptions.is_disjoint(&first.lineage.adoptions)) {
+        if others.iter().any(|other| other.history.adoptions.is_disjoint(&first.history.adoptions)) {
             let message = "the merge brings in a history that adopted a policy of its own";
             verdict
                 .findings
@@ -42,29 +45,29 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
     for entry in paths.into_iter().filter_map(|path| change.after.escalation_at(path)) {
         let (Some(fingerprint), Some(resolution)) = (entry.fingerprint(), &entry.front.resolution) else { continue };
         let failed_before = change.parents.iter().any(|parent| {
-            !parent.lineage.resolutions.contains_key(fingerprint)
+            !parent.history.resolutions.contains_key(fingerprint)
                 && parent.records.escalation(entry.id).is_some_and(|old| old.fingerprint() == Some(fingerprint))
         });
-        if lineage.resolutions.contains_key(fingerprint) || failed_before {
+        if history.resolutions.contains_key(fingerprint) || failed_before {
             continue;
         }
         let statement = entry.statement(resolution);
         let mut keys = verdict.signers.iter().filter(|principal| principal.name == resolution.by).peekable();
         let listed = keys.peek().is_some();
         let signed = resolution.signature.as_ref().is_some_and(|signature| {
-            keys.any(|principal| (change.oracle.verifies)(&principal.key, signature, &statement))
+            keys.any(|principal| (change.lookups.verifies)(&principal.key, signature, &statement))
         });
         let elsewhere = resolution
             .repository
             .as_ref()
-            .is_some_and(|root| !lineage.roots.is_empty() && !lineage.roots.contains(root));
+            .is_some_and(|root| !history.roots.is_empty() && !history.roots.contains(root));
         let cause = match () {
             () if elsewhere => "it was given in another repository".into(),
             () if !entry.options().iter().any(|(number, _)| *number == resolution.option) => {
                 format!("there is no option {}", resolution.option)
             }
-            () if first_registration || (signed && resolution.repository.is_some()) => {
-                Rc::make_mut(&mut lineage.resolutions).insert(fingerprint.to_owned(), signed);
+            () if accepts_unsigned || (signed && resolution.repository.is_some()) => {
+                Rc::make_mut(&mut history.resolutions).insert(fingerprint.to_owned(), signed);
                 continue;
             }
             () if resolution.signature.is_none() => "it is not signed".into(),
@@ -74,22 +77,30 @@ pub fn admit(change: &Change<'_, '_>, verdict: &mut Verdict) {
         let finding = Finding::error(
             Code::ResolutionInvalid,
             format!("the resolution of {} does not hold: {cause}", entry.id),
-            how_to_resolve(entry, lineage),
+            how_to_resolve(entry, history),
         );
         verdict.findings.push(entry.locate(finding, "resolution"));
     }
 }
 
-pub fn how_to_resolve(entry: &Escalation, lineage: &Lineage) -> String {
-    let key = if lineage.principals.is_empty() { "" } else { " --key FILE" };
-    format!("it is for the principal to resolve it:\nplumb escalation resolve {} --option K --by NAME{key}", entry.id)
+pub fn how_to_resolve(entry: &Escalation, history: &HistoryState) -> String {
+    if history.principals.is_empty() && history.signatures_required {
+        return super::principals::LIST_A_PRINCIPAL.into();
+    }
+    format!("it is for the principal to resolve it:\nplumb {}", resolve_arguments(entry.id, history))
+}
+
+/// The command that resolves an entry, without the program's name.
+pub fn resolve_arguments(id: EntryId, history: &HistoryState) -> String {
+    let key = if history.accepts_unsigned() { "" } else { " --key FILE" };
+    format!("escalation resolve {id} --option K --by NAME{key}")
 }
 
 /// Each entry is complete, and its prose agrees with its fields.
-pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
+pub fn examine(state: RecordState<'_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut fingerprints = HashSet::new();
-    for entry in standing.records.all_escalations() {
+    for entry in state.records.all_escalations() {
         if let Some((key, cause)) = shape_fault(entry) {
             let finding = Finding::error(
                 Code::EntryIncomplete,
@@ -99,9 +110,9 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
             findings.push(entry.locate(finding, key));
         }
         let copied = entry.fingerprint().is_some_and(|fingerprint| !fingerprints.insert(fingerprint));
-        let cause = match standing.resolution(entry) {
+        let cause = match state.resolution(entry) {
             _ if copied => "repeats the resolution of another entry",
-            Some(resolution) if standing.is_signed(entry) && !says_only(entry, resolution) => {
+            Some(resolution) if state.is_signed(entry) && !says_only(entry, resolution) => {
                 "has a Resolution that is not the signed one"
             }
             None if entry.front.status != Status::Resolved && claims_resolution(entry) => {
@@ -114,7 +125,7 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
             Finding::error(
                 Code::ResolutionInvalid,
                 format!("{} {cause}", entry.id),
-                how_to_resolve(entry, standing.lineage),
+                how_to_resolve(entry, state.history),
             )
             .at(&entry.path, line),
         );
@@ -140,6 +151,7 @@ fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
     }
     let misplaced = [
         (!request.goldens.is_empty() || !request.as_bands.is_empty(), Trigger::Sealed),
+        (request.reseal_option.is_some(), Trigger::Sealed),
         (request.gpu_hours.is_some(), Trigger::Budget),
         (!request.weakenings.is_empty(), Trigger::Policy),
         (request.release.is_some() || request.authorize, Trigger::Other),
@@ -148,7 +160,7 @@ fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
         _ if misplaced.iter().any(|&(asks, trigger)| asks && trigger != front.trigger) => {
             ("trigger", "asks for something that its trigger cannot grant")
         }
-        status if entry.came_answered() => {
+        status if entry.was_imported_as_resolved() => {
             let is_history = status == Status::Resolved && request.is_empty() && front.resolution.is_none();
             return (!is_history).then_some(("status", "was imported as resolved, and so can ask for nothing"));
         }
@@ -156,7 +168,7 @@ fn shape_fault(entry: &Escalation) -> Option<(&'static str, &'static str)> {
             ("trigger", "must name the two `passages` that conflict")
         }
         _ if !request.as_bands.is_empty() && !subjects(&request.as_bands).eq(subjects(&request.goldens)) => {
-            ("request", "must offer a band for the very goldens that it asks about")
+            ("request", "must offer a band for exactly the goldens that it asks about")
         }
         _ if request.gpu_hours.is_some_and(|hours| !hours.is_finite() || hours <= 0.0) => {
             ("gpu_hours", "must ask for a finite, positive number of hours")

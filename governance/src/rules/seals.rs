@@ -1,9 +1,9 @@
-//! A sealed golden is what the seal ledger says, and the ledger is what the principal approved.
+//! Each sealed golden has to match the seal ledger, and each change in that ledger has to be approved.
 
 use super::Change;
-use super::standing::Standing;
+use super::record_state::RecordState;
 use crate::code::Code;
-use crate::records::escalation::{Escalation, GoldenChange, REMOVE};
+use crate::records::escalation::{Escalation, GoldenChange};
 use crate::records::golden::{Golden, is_sealed, release_of};
 use crate::records::logs::{SEALS_FILE, Seal};
 use crate::records::{Kind, Records};
@@ -11,7 +11,7 @@ use crate::text::{below, quote};
 use plumbline_findings::Finding;
 use std::collections::{BTreeMap, BTreeSet};
 
-/// No commit may break a seal, even if a later one mends it, and none may add to a frozen release.
+/// No commit may break a seal, even if a later one fixes it, and none may add to a frozen release.
 pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
     let mut findings = Vec::new();
     let after = change.after;
@@ -57,8 +57,8 @@ fn mismatch(records: &Records, name: &str, sealed: &str) -> Option<Finding> {
     Some(Finding::error(Code::SealBroken, format!("{name} {cause}"), help).at(path, 1))
 }
 
-pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
-    let records = standing.records;
+pub fn examine(state: RecordState<'_>) -> Vec<Finding> {
+    let records = state.records;
     let mut findings = Vec::new();
     let mut last: BTreeMap<&str, &Seal> = BTreeMap::new();
     let applied: BTreeSet<_> =
@@ -74,12 +74,12 @@ pub fn examine(standing: Standing<'_>) -> Vec<Finding> {
             }
             "is not a valid first seal"
         } else if seal.adds_band() {
-            // Only the change that wrote it can show what else it did.
+            // `bands::judge` checked it, on the change that wrote it.
             continue;
         } else {
             match records
                 .all_escalations()
-                .find(|entry| previous.is_some_and(|previous| approves(standing, entry, seal, previous)))
+                .find(|entry| previous.is_some_and(|previous| approves(state, entry, seal, previous)))
             {
                 None => "is not what any resolution approved",
                 Some(entry)
@@ -115,30 +115,30 @@ pub fn sealed_changes(entry: &Escalation) -> impl Iterator<Item = &GoldenChange>
     entry.front.request.goldens.iter().filter(|change| is_sealed(&change.name))
 }
 
-/// Naming the previous seal makes an approval fit one place in one file's chain, so it cannot be used again.
-fn approves(standing: Standing<'_>, entry: &Escalation, seal: &Seal, previous: &Seal) -> bool {
-    let Some(resolution) = (seal.escalation == Some(entry.written_as())).then(|| standing.resolution(entry)).flatten()
+/// An approval names the file's previous seal, so it cannot be used a second time.
+fn approves(state: RecordState<'_>, entry: &Escalation, seal: &Seal, previous: &Seal) -> bool {
+    let Some(resolution) = (seal.escalation == Some(entry.written_as())).then(|| state.resolution(entry)).flatten()
     else {
         return false;
     };
     let changes = entry.front.request.changes(resolution.option);
     let exact = changes.iter().filter(|change| change.name == seal.golden).any(|change| {
-        let outcome = match resolution.option {
-            REMOVE => seal.to.is_none(),
-            _ => {
+        let outcome = match entry.front.request.removes(resolution.option) {
+            true => seal.to.is_none(),
+            false => {
                 seal.to.as_ref() == Some(&change.new_digest)
                     && (&seal.old, &seal.new, &seal.band) == (&change.old, &change.new, &change.terms.band)
             }
         };
         outcome && seal.from.as_ref() == Some(&change.old_digest) && change.previous_seal == Some(previous.digest())
     });
-    exact && seal.approver.as_ref() == Some(&resolution.by) && (seal.signed != Some(true) || standing.is_signed(entry))
+    exact && seal.approver.as_ref() == Some(&resolution.by) && (seal.signed != Some(true) || state.is_signed(entry))
 }
 
 /// Whether the entry approves a change to goldens that are still as it found them.
-pub fn awaits_reseal(standing: Standing<'_>, entry: &Escalation) -> bool {
-    standing.resolution(entry).is_some_and(|resolution| !entry.front.request.changes(resolution.option).is_empty())
-        && sealed_changes(entry).all(|change| subject(standing.records, entry, change).is_ok())
+pub fn awaits_reseal(state: RecordState<'_>, entry: &Escalation) -> bool {
+    state.resolution(entry).is_some_and(|resolution| !entry.front.request.changes(resolution.option).is_empty())
+        && sealed_changes(entry).all(|change| subject(state.records, entry, change).is_ok())
 }
 
 /// Whether the entry has been applied.
@@ -162,7 +162,7 @@ pub fn subject<'a>(records: &'a Records, entry: &Escalation, change: &GoldenChan
     })
 }
 
-/// A sealed golden after an approved change. The values that the entry shows must be all that its digests stand for.
+/// A sealed golden after an approved change. The values that the entry shows have to give the digest that it names.
 pub fn resealed(records: &Records, entry: &Escalation, change: &GoldenChange) -> Result<Golden, Finding> {
     let old = subject(records, entry, change)?;
     let new = old.changed(&change.new, &change.terms, None)?;

@@ -1,4 +1,4 @@
-//! What the differences between two commits, seed by seed, allow us to say.
+//! A paired test on the differences between two commits, seed by seed.
 
 use super::power::pairs_needed;
 use super::{ALPHA, Summary};
@@ -34,7 +34,7 @@ pub struct Assessment {
 pub fn assess(metrics: &[(Vec<f64>, f64)]) -> Vec<Assessment> {
     let summaries: Vec<Summary> = metrics.iter().map(|(differences, _)| Summary::of(differences)).collect();
     let is_identical = |summary: &Summary| summary.mean == 0.0 && summary.sd == 0.0;
-    // A metric that did not move at all is not tested, and so costs the others nothing.
+    // A metric that did not move at all is not tested, and so does not count in Holm's correction.
     let mut tested: Vec<f64> =
         summaries.iter().filter(|summary| !is_identical(summary)).map(|summary| summary.p_value()).collect();
     tested.sort_by(f64::total_cmp);
@@ -47,7 +47,7 @@ pub fn assess(metrics: &[(Vec<f64>, f64)]) -> Vec<Assessment> {
             () if p_holm < ALPHA => Verdict::Shift,
             () => Verdict::Underpowered,
         };
-        // Whatever the formula says of the average case, the pairs that were run have just proved too few.
+        // The pairs that were run were too few, so the estimate has to be higher than their number.
         let needed = (verdict == Verdict::Underpowered).then(|| pairs_needed(margin / summary.sd)).flatten();
         let pairs_needed = needed.map(|pairs| pairs.max(summary.count + 1));
         Assessment { mean: summary.mean, sd: summary.sd, p, p_holm, interval_90, verdict, pairs_needed }

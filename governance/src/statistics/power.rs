@@ -7,7 +7,7 @@ const WANTED_POWER: f64 = 0.8;
 pub const MAX_PAIRS: usize = 100_000;
 const STEPS: usize = 1000;
 
-/// The fewest pairs that show a true shift of `effect` standard deviations four times in five, if there are so few.
+/// The fewest pairs that show a true shift of `effect` standard deviations four times in five, unless that takes more than the limit.
 pub fn pairs_needed(effect: f64) -> Option<usize> {
     let enough = |pairs| power(pairs, effect) >= WANTED_POWER;
     let (mut too_few, mut sufficient) = (1, Some(MAX_PAIRS).filter(|pairs| enough(*pairs))?);

@@ -1,4 +1,4 @@
-//! How two positive quantities that were measured in pairs relate.
+//! The ratio of two positive quantities that were measured in pairs.
 
 use super::{ALPHA, Summary};
 use serde::Serialize;

@@ -150,7 +150,7 @@ fn a_worker_cannot_sign_with_an_unlisted_key_or_list_their_own() {
 
     // A true signature over the right statement, made on a branch where the worker registered first.
     repo.ok("git clone -q . ~/forge && cd ~/forge && git reset -q --hard HEAD~3 && git checkout -q origin/main -- .");
-    repo.ok("cd ~/forge && git checkout -q HEAD plumb.toml && plumb principal add worker --key ~/worker.pub");
+    repo.ok("cd ~/forge && rm plumb.toml && plumb init && plumb principal add worker --key ~/worker.pub");
     repo.ok(&format!("cd ~/forge && {} && {RESEAL}", resolve("worker"))).says("(signed)");
     let bring_forgery = format!("for path in {ENTRY} {SEALS} {LIVE} {FROZEN}; do cp ~/forge/$path $path; done");
     let list_own_key = "plumb principal add worker --key ~/worker.pub";

@@ -6,16 +6,15 @@ use crate::repo::Repo;
 const CLOSE: &str = "plumb wp close 1";
 
 #[test]
-fn closing_needs_a_green_run_on_this_very_content() {
+fn closing_needs_a_green_run_on_exactly_this_content() {
     let repo = Repo::with_policy(STEP);
     repo.open("1");
-    repo.refused(CLOSE, "receipt").says("has not run");
-    repo.run("touch broken && plumb gate").exits(1);
-    repo.refused(CLOSE, "receipt").says("failed on this content");
+    repo.refused(&format!("touch broken && {CLOSE}"), "receipt").says("failed on this content").says("step-failed");
     repo.ok("rm broken && plumb gate");
-    for edit in ["echo two > code.txt", "touch new.txt", "chmod +x code.txt"] {
-        repo.refused(&format!("{edit} && {CLOSE}"), "receipt").says("other content");
-        repo.green();
+    repo.refused(&format!("touch broken && {CLOSE}"), "receipt");
+    for edit in ["rm broken", "echo two > code.txt", "touch new.txt", "chmod +x code.txt"] {
+        repo.ok(&format!("{edit} && {CLOSE}")).says("running: ");
+        repo.ok(CLOSE).never_says("running: ");
     }
     repo.ok(&format!("plumb decide 'Ledgers are no content' --reason 'They record the work.' && {CLOSE}"));
     repo.commit();
@@ -54,8 +53,9 @@ fn an_edit_between_closing_and_committing_voids_the_receipt_until_it_closes_agai
 fn a_step_that_changes_the_content_makes_no_receipt() {
     let repo = Repo::with_policy("\n[[step]]\nname = \"fix\"\nrun = \"echo fixed > code.txt\"\n");
     repo.open("1");
+    repo.refused(CLOSE, "receipt").says("files changed during the run");
+    repo.write("code.txt", "two");
     repo.green().says("warning[content-changed]");
-    repo.refused(CLOSE, "receipt");
     repo.land("1");
 }
 
@@ -75,7 +75,7 @@ fn closing_needs_finished_dependencies_even_after_an_early_start() {
 fn work_that_owes_only_the_accelerator_tier_lands_unverified() {
     let repo = Repo::with_policy(&format!("{STEP}{GPU_STEP}"));
     repo.open("1 --tag GPU");
-    repo.refused(&format!("touch ~/gpu && plumb gate --tier gpu && {CLOSE}"), "receipt");
+    repo.ok("touch ~/gpu && plumb gate --tier gpu");
     repo.write("code.txt", "two");
     repo.land("1");
     let wp = repo.json("plumb wp show 1");

@@ -4,11 +4,11 @@ use crate::repo::Repo;
 
 /// Runs `command` with `$side` set on each of two branches, and merges them as far as git can.
 fn merged(repo: &Repo, command: &str) {
-    repo.ok("git branch theirs");
-    for (branch, side) in [("theirs", "Theirs"), ("main", "Ours")] {
-        repo.ok(&format!("git checkout -q {branch} && side={side} && {command}"));
-        repo.commit();
-    }
+    // Unlike a branch, a tag is not in view when numbers are chosen.
+    repo.ok(&format!("git checkout -q --detach && side=Theirs && {command}"));
+    repo.commit();
+    repo.ok(&format!("git tag theirs && git checkout -q main && side=Ours && {command}"));
+    repo.commit();
     repo.run("git merge -q --no-edit theirs");
 }
 

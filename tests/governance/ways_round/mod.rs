@@ -1,6 +1,7 @@
 //! Ways round the rules. Each is shown to fail, and the honest route to the same end to pass.
 
 mod approvals;
+mod bar;
 mod closing;
 mod commits;
 mod measurements;

@@ -124,12 +124,12 @@ fn deleting_the_policy_or_moving_the_ledgers_resets_nothing() {
 }
 
 #[test]
-fn stricter_rules_and_edited_steps_are_free_and_shown() {
+fn stricter_rules_and_longer_steps_are_free_and_shown() {
     let repo = strict().with_principal();
     repo.edit(POLICY, "gpu_hours = 4.0", "gpu_hours = 1");
-    repo.edit(POLICY, "test ! -e broken", "sh code.txt || true");
+    repo.edit(POLICY, "test ! -e broken", "test ! -e broken && cat code.txt");
     repo.green().says("note[review]: step unit was added or edited");
     repo.commit();
     repo.write("code.txt", "true");
-    repo.green().says("note[review]: the change edits a file that `sh code.txt || true` runs");
+    repo.green().says("note[review]: the change edits a file that `test ! -e broken && cat code.txt` runs");
 }

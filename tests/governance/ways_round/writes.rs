@@ -51,6 +51,15 @@ fn the_next_command_finishes_a_write_that_was_killed() {
 }
 
 #[test]
+fn a_killed_write_that_was_discarded_is_not_finished() {
+    for discard in ["git checkout -q -- goldens", "git reset -q --hard", "git stash -q && git checkout -qb other"] {
+        let repo = killed_in_mid_write();
+        repo.ok(&format!("{discard} && plumb status")).says("is dropped");
+        assert_eq!(repo.ok(&format!("git status --short goldens {SEALS}")).stdout, "");
+    }
+}
+
+#[test]
 fn finishing_a_write_never_overwrites_what_was_edited_since() {
     let repo = killed_in_mid_write();
     repo.append(SEALS, "# A note.\n");

@@ -3,12 +3,12 @@
 use super::Abba;
 use crate::code::Code;
 use crate::exec::process::shell;
-use crate::exec::producer::{self, Halt, last_object};
+use crate::exec::producer::{self, NoResult, last_object};
 use crate::output::{progress, refusal};
-use crate::project::discover;
 use crate::records::band::Environment;
 use crate::records::scalars::{Date, Format};
 use crate::records::speed::{Arm, SpeedRecord, TimedRun};
+use crate::repo::location::Location;
 use crate::repo::manifest::content_digest;
 use crate::text::{digest, one_line, pattern};
 use anyhow::Result;
@@ -32,7 +32,7 @@ pub fn measure(flags: &Abba, commands: [String; 2]) -> Result<SpeedRecord> {
             progress(&format!("{which}, {}: {}", arm.letter(), one_line(line)));
             runs.push(run(flags, arm, line)?.map_err(|cause| {
                 let message = format!("in {which}, command {} {cause}", arm.letter());
-                refusal(Finding::error(Code::RunFailed, message, "mend it: no run is left out of a speed record"))
+                refusal(Finding::error(Code::RunFailed, message, "fix it: no run is left out of a speed record"))
             })?);
         }
     }
@@ -69,7 +69,7 @@ fn run(flags: &Abba, arm: Arm, line: &str) -> Result<Result<TimedRun, String>> {
         };
         let mut outputs = BTreeMap::new();
         for (name, path, before) in &files {
-            // A file that the other command left would match itself.
+            // Otherwise the file that the other command wrote would be compared with itself.
             if changed_at(path) == *before {
                 return Err(format!("did not write {}", path.display()));
             }
@@ -96,9 +96,9 @@ fn changed_at(path: &Path) -> Option<(i64, i64)> {
 
 fn machine(flags: &Abba) -> Result<Environment> {
     let probes = flags.probe.iter().cloned().collect();
-    let mut facts = producer::probe(&probes, Path::new("."), flags.timeout)?.map_err(|halt| {
-        let cause = if let Halt::Failed(cause) = &halt { cause } else { "cannot run on this machine" };
-        refusal(Finding::error(Code::RunFailed, format!("the comparison {cause}"), "mend the probe"))
+    let mut facts = producer::probe(&probes, Path::new("."), flags.timeout)?.map_err(|no_result| {
+        let cause = if let NoResult::Failed(cause) = &no_result { cause } else { "cannot run on this machine" };
+        refusal(Finding::error(Code::RunFailed, format!("the comparison {cause}"), "fix the probe"))
     })?;
     let cpu = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let processor = pattern!(r"(?m)^model name\s*:(.+)").captures(&cpu).map(|found| one_line(&found[1]));
@@ -111,7 +111,7 @@ fn machine(flags: &Abba) -> Result<Environment> {
 
 /// `HEAD`, and whether tracked files differ from it. A machine that only runs things may have no repository.
 fn revision() -> Option<(Option<String>, bool)> {
-    let (repo, _) = discover().ok()?;
+    let repo = Location::here().ok()?.repo;
     let head = repo.head().ok()?.peel_to_commit().ok()?.id().to_string();
     let changes = repo.statuses(Some(git2::StatusOptions::new().include_untracked(false))).ok()?.len();
     Some((Some(head), changes > 0))

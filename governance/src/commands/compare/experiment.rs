@@ -3,8 +3,9 @@
 use crate::code::Code;
 use crate::commands::meter::{Meter, gpu_hours};
 use crate::exec::process::Interruptible;
-use crate::exec::producer::{self, Halt};
+use crate::exec::producer::{self, NoResult};
 use crate::output::{progress, refusal, refuse_if};
+use crate::project::Project;
 use crate::records::band::Environment;
 use crate::records::golden::Metrics;
 use crate::records::logs::Hours;
@@ -12,6 +13,7 @@ use crate::records::policy::POLICY_FILE;
 use crate::records::scalars::{EntryId, Format, WpId};
 use crate::repo::checkout::Checkouts;
 use crate::repo::run_cache::{CachedRun, RunCache};
+use crate::repo::surroundings::{stamp, with_scripts};
 use crate::rules::readings::no_number;
 use crate::text::{count, duration, short};
 use anyhow::{Result, bail};
@@ -47,9 +49,9 @@ pub struct Experiment {
     /// The hours that an experiment may take when there is no work package to charge.
     pub limit: f64,
     pub cache: RunCache,
-    pub root: PathBuf,
-    pub private: PathBuf,
-    pub objects: PathBuf,
+    pub project: Project,
+    /// The top of the repository.
+    pub top: PathBuf,
 }
 
 /// What some runs will cost. Time and hours are unknown until the producer has been timed once.
@@ -86,6 +88,21 @@ impl Experiment {
     pub fn price(&self) -> Price {
         let price = self.price_of(self.missing().len());
         Price { gpu_hours: self.estimate.map(|hours| hours.0).or(price.gpu_hours), ..price }
+    }
+
+    /// The price if no earlier run could be used.
+    pub fn full_price(&self) -> Price {
+        let contents: HashSet<_> = self.commits.iter().map(|commit| &commit.content).collect();
+        self.price_of(contents.len() * self.seeds as usize)
+    }
+
+    /// The stamp of all that a run may depend on besides its commit.
+    pub fn surroundings(&self) -> Option<String> {
+        let Project { store, root, worktree, .. } = &self.project;
+        // The tracked files that count are those of the commits.
+        let scripts: Vec<String> =
+            self.commits.iter().map(|commit| with_scripts(&self.producer, store.of_commit(Some(commit.id)))).collect();
+        stamp(store, root, worktree.tree, &scripts.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     pub fn price_of(&self, runs: usize) -> Price {
@@ -167,20 +184,22 @@ impl Experiment {
 
     fn run(&self, (commit, seed): Job<'_>, timeout_s: u32, checkouts: &mut Checkouts) -> Result<()> {
         progress(&format!("measuring seed {seed} at {}", commit.name));
-        let finished = producer::run(&self.producer, checkouts.of(commit.id)?, &self.root, seed, timeout_s)?;
+        let finished = producer::run(&self.producer, checkouts.of(commit.id)?, &self.project.root, seed, timeout_s)?;
         let at_commit = |mut finding: Finding| {
             finding.message = format!("commit {}: {}", short(&commit.id.to_string()), finding.message);
             finding.help += "\nit runs in a fresh checkout, and finds files that git ignores under $PLUMB_ROOT";
             refusal(finding)
         };
         let printed = producer::result(&finished)
-            .map_err(|halt: Halt| at_commit(halt.with_seed(seed).finding(&self.producer)))?;
+            .map_err(|no_result: NoResult| at_commit(no_result.with_seed(seed).finding(&self.producer)))?;
         if let Some(finding) =
             self.margins.keys().find_map(|key| Some(no_number(key, Some(seed), &printed.lacks(key)?)))
         {
             return Err(at_commit(finding));
         }
         let run = CachedRun { format: Format, metrics: printed.metrics, seconds: finished.seconds };
+        // After the run, because what a producer writes is no change to its data.
+        self.cache.set_stamp(self.surroundings().as_deref())?;
         self.cache.save(&commit.content, seed, &run)
     }
 }

@@ -5,8 +5,9 @@ mod verdicts;
 
 use super::golden::terms::seed_count;
 use super::meter::visible_devices;
+use crate::exec::producer::failure;
 use crate::exec::sampling::Producers;
-use crate::output::{Report, refusal};
+use crate::output::{Report, progress, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::golden::Golden;
 use crate::records::logs::Hours;
@@ -15,9 +16,11 @@ use crate::records::policy::GPU_TIER;
 use crate::records::scalars::{EntryId, WpId};
 use crate::repo::checkout::Checkouts;
 use crate::repo::run_cache::RunCache;
-use crate::text::{list, list_with, quote, short};
+use crate::repo::surroundings::{named_paths, with_scripts};
+use crate::text::{list, list_with, pattern, quote, short};
 use anyhow::{Context, Result, ensure};
 use experiment::{Commit, Experiment};
+use plumbline_findings::Finding;
 use serde_json::json;
 use std::collections::BTreeMap;
 use verdicts::Verdicts;
@@ -48,6 +51,9 @@ pub struct Compare {
     /// Print the price, and run nothing
     #[arg(long, conflicts_with = "escalation")]
     dry_run: bool,
+    /// Use the runs that were made earlier, also if data or the environment has changed since
+    #[arg(long)]
+    reuse: bool,
     /// Add the table to this entry's follow-ups
     #[arg(long, value_name = "ID", visible_alias = "attach")]
     escalation: Option<EntryId>,
@@ -64,12 +70,19 @@ impl Compare {
         let project = Project::open()?.read_only();
         let is_committed = project.content() == project.head().content(&project.records.policy.outside_content());
         let experiment = self.plan(project)?;
+        let is_stale = || experiment.cache.is_stale(experiment.surroundings().as_deref());
         if self.dry_run {
-            let price = experiment.price();
+            let price = if is_stale() && !self.reuse { experiment.full_price() } else { experiment.price() };
             return Ok(Report::new(price.to_string(), json!({ "price": price })));
         }
         // Before the cache is read, so that two equal commands share their runs.
-        let mut checkouts = Checkouts::lock(experiment.objects.clone(), &experiment.private)?;
+        let mut checkouts = Checkouts::lock(experiment.top.clone(), &experiment.project.private)?;
+        if is_stale() {
+            let effect =
+                if self.reuse { "but --reuse keeps them" } else { "so they are made again; --reuse would keep them" };
+            progress(&format!("data or the environment may have changed since the earlier runs, {effect}"));
+            experiment.cache.set_aside()?;
+        }
         let price = experiment.complete(&mut checkouts)?;
         drop(checkouts);
         let verdicts = Verdicts::of(&experiment)?;
@@ -96,15 +109,17 @@ impl Compare {
         let implied = entry.and_then(|entry| entry.front.wp).or_else(|| project.current_work_package());
         self.wp.map(|id| project.work_package(id)).transpose()?;
         let mut producers = Producers::new(&project.root, &project.records);
-        let environment =
-            producers.environment(&golden.spec)?.map_err(|halt| refusal(halt.finding(&golden.spec.producer)))?;
+        let environment = producers
+            .environment(&golden.spec)?
+            .map_err(|no_result| refusal(no_result.finding(&golden.spec.producer)))?;
         let producer = project.records.policy.producers.command(&golden.spec.producer);
+        refuse_if(reads_working_tree(&project, &producer, &commits))?;
         let names = list_with(commits.iter().map(|commit| short(&commit.id.to_string()).to_owned()), " ");
         Ok(Experiment {
             description: format!("compare {names} --golden {} --seeds {}", quote(&golden.name), self.seeds),
             golden: golden.name.clone(),
             timeout_s: producers.timeout_s(&golden.spec),
-            cache: RunCache::open(&project.private, &producer, &environment),
+            cache: RunCache::open(&project.private, &producer, &environment, self.reuse),
             producer,
             environment,
             commits,
@@ -115,9 +130,8 @@ impl Compare {
             wp: self.wp.or(implied.filter(|_| golden.tier() == GPU_TIER)),
             entry: self.escalation,
             limit: project.records.policy.limits.gpu_hours,
-            objects: project.store.repo.commondir().join("objects"),
-            private: project.private.clone(),
-            root: project.root.clone(),
+            top: project.store.repo.workdir().context("a bare repository has no working tree")?.to_owned(),
+            project,
         })
     }
 
@@ -133,6 +147,27 @@ impl Compare {
         }
         Ok(margins)
     }
+}
+
+/// A finding if the producer names a file in the working tree that the commits have their own versions of.
+fn reads_working_tree(project: &Project, producer: &str, commits: &[Commit]) -> Option<Finding> {
+    let trees: Vec<_> = commits.iter().map(|commit| project.store.of_commit(Some(commit.id))).collect();
+    let text = list_with(trees.iter().map(|files| with_scripts(producer, *files)), "\n");
+    let differs = |path: &str| {
+        let versions: Vec<_> = trees.iter().map(|files| (files.blob(path), files.folder(path).tree)).collect();
+        versions.iter().any(|version| *version != versions[0])
+    };
+    let mut paths = named_paths(&text, &project.root);
+    paths.extend(pattern!(r#"\bcd +"?\$\{?PLUMB_ROOT\}?"?(\s|;|$)"#).is_match(&text).then(|| project.root.clone()));
+    let path = paths
+        .iter()
+        .find(|path| path.strip_prefix(&project.root).is_ok_and(|inside| differs(&inside.to_string_lossy())))?;
+    let mut finding = failure(
+        producer,
+        &format!("uses {} of the working tree, and so would not measure the commits", path.display()),
+    );
+    finding.help = "give tracked files by a relative path; $PLUMB_ROOT is for files that git ignores".into();
+    Some(finding)
 }
 
 fn commit(project: &Project, name: &str) -> Result<Commit> {

@@ -130,6 +130,11 @@ impl<'a> Verdicts<'a> {
                 "Too few seeds to tell. To see a shift of {margin} in {metric} from {from} to {to} takes {pairs} seeds: {price}."
             ));
         }
+        let contents: std::collections::HashSet<_> =
+            self.experiment.commits.iter().map(|commit| &commit.content).collect();
+        if contents.len() > 1 && self.rows.iter().all(|row| matches!(row.assessment.verdict, Verdict::Identical)) {
+            remarks.push("The files differ and the results do not. If you expected a change, check that the producer loads its code from the folder in which it runs.".into());
+        }
         let is_flat = |metric: &&String| (0..self.runs.len()).all(|commit| !has_spread(&self.values(commit, metric)));
         let flat = list(self.experiment.margins.keys().filter(is_flat));
         if !flat.is_empty() {

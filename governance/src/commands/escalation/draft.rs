@@ -2,9 +2,10 @@
 
 use crate::project::Project;
 use crate::records::document::compose;
-use crate::records::escalation::{Front, Request, Status, Trigger};
+use crate::records::escalation::{Front, Request, Trigger};
 use crate::records::markdown::{DECISION, FOLLOW_UPS, HYPOTHESES, RESOLUTION, SOURCES, SYMPTOM, literal};
-use crate::records::scalars::{Date, Format, WpId};
+use crate::records::scalars::EntryId;
+use crate::records::work_package::WorkPackage;
 use crate::repo::writer::FileWrite;
 use crate::text::list_with;
 use anyhow::Result;
@@ -27,8 +28,8 @@ impl Draft {
         Self { title, request, options, ..Self::default() }
     }
 
-    /// The draft as the next entry.
-    pub fn file(self, project: &Project, trigger: Trigger, wp: Option<WpId>) -> Result<FileWrite> {
+    /// The draft as the entry `id`.
+    pub fn file(self, project: &Project, id: EntryId, trigger: Trigger, wp: Option<&WorkPackage>) -> Result<FileWrite> {
         let bullets = |lines: &[String], prompt: &str| match lines {
             [] => format!("<!-- {prompt} -->"),
             _ => list_with(lines.iter().map(|line| format!("- {line}")), "\n"),
@@ -48,20 +49,8 @@ impl Draft {
             literal(&self.title),
             sections.map(|(name, text)| format!("\n## {name}\n\n{text}\n")).concat()
         );
-        let (formerly, reason, imported, resolution) = Default::default();
-        let front = Front {
-            format: Format,
-            title: self.title,
-            date: Date::today(),
-            wp,
-            trigger,
-            status: Status::Pending,
-            formerly,
-            reason,
-            imported,
-            request: self.request,
-            resolution,
-        };
-        Ok((project.records.next_escalation().1, Some(compose(&front, &body)?)))
+        let (wp, wp_uid) = (wp.map(|wp| wp.id), wp.and_then(|wp| wp.front.uid));
+        let front = Front { wp, wp_uid, request: self.request, ..Front::new(self.title, trigger) };
+        Ok((project.records.escalation_path(id), Some(compose(&front, &body)?)))
     }
 }

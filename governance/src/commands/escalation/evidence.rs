@@ -8,16 +8,16 @@ use crate::project::Project;
 use crate::records::escalation::{Request, Waiver};
 use crate::records::markdown::literal;
 use crate::rules::budget::Budget;
-use crate::rules::{citations, references};
+use crate::rules::history_state::Remedy;
+use crate::rules::{Landed, UNCOMMITTED, citations, references, release};
 use crate::text::{list, short};
 use anyhow::{Context, Result};
 use plumbline_findings::Finding;
 
 pub fn iterations(flags: &Open, project: &Project) -> Result<Draft> {
     let wp = project.work_package(flags.wp.context("trigger 1 needs --wp")?)?;
-    let logs = project.local.attempts.get(&wp.id).into_iter().flat_map(|logs| logs.values());
     let mut revisions = flags.revision.clone();
-    revisions.extend(logs.filter_map(|log| log.exhausted(project.standing(), wp)).flatten());
+    revisions.extend(project.local.attempts_at(wp).filter_map(|log| log.exhausted(project.state(), wp)).flatten());
     revisions.sort();
     revisions.dedup();
     refuse_if(references::unknown_rows(&project.records, &revisions))?;
@@ -39,12 +39,16 @@ pub fn iterations(flags: &Open, project: &Project) -> Result<Draft> {
 }
 
 pub fn denylist(flags: &Open, project: &Project) -> Result<Draft> {
-    let (waive, _) = landed(project, |finding| finding.code == Code::Denylisted);
+    let mut request = Request { sources: flags.source.clone(), ..Request::default() };
+    project
+        .unanswered()
+        .filter(|landed| landed.finding.code == Code::Denylisted)
+        .for_each(|landed| waive(&mut request, landed));
     let needed = flags.source.iter().map(|source| format!("The work would need {source}, which is denylisted."));
     let found = project.findings()?.into_iter().filter(|finding| finding.code == Code::Denylisted).map(|finding| {
         format!("{}:{}: {}.", finding.file.unwrap_or_default().display(), finding.line.unwrap_or(1), finding.message)
     });
-    let waived = if waive.is_empty() { "" } else { " Waive the findings on the commits above." };
+    let waived = if request.waive.is_empty() { "" } else { " Waive the findings on the commits above." };
     Ok(Draft {
         title: "A denylisted source would be needed".into(),
         symptom: needed.chain(found).map(|line| literal(&line)).collect(),
@@ -52,7 +56,7 @@ pub fn denylist(flags: &Open, project: &Project) -> Result<Draft> {
             format!("Go on without the source, on a recorded assumption.{waived}"),
             "Re-scope or drop the work.".into(),
         ],
-        request: Request { sources: flags.source.clone(), waive, ..Request::default() },
+        request,
         ..Draft::default()
     })
 }
@@ -88,7 +92,7 @@ pub fn budget(flags: &Open, project: &Project) -> Result<Draft> {
         .map(|hours| hours.0)
         .or(project.local.refused_hours.get(&wp.id).copied())
         .context("trigger 5 needs --gpu-hours")?;
-    let budget = Budget::of(project.standing(), wp);
+    let budget = Budget::of(project.state(), wp);
     let extra = budget
         .shortfall(hours)
         .ok_or_else(|| nothing_to_ask(&format!("{hours} GPU-hours fit the budget of {}", wp.id), "run it"))?;
@@ -107,30 +111,17 @@ pub fn other(flags: &Open, project: &Project) -> Result<Draft> {
     let mut request = Request { release, authorize: flags.authorize, ..Request::default() };
     let mut symptom = Vec::new();
     for waiver in &flags.waive {
-        let found = match &request.release {
-            Some(version) => {
-                let all = crate::rules::release::requirements(project.standing(), project.files(), version);
-                all.into_iter()
-                    .flat_map(|requirement| requirement.findings)
-                    .filter(|(subject, _)| *subject == waiver.subject)
-                    .collect()
-            }
-            None => {
-                let commit = project
-                    .store
-                    .repo
-                    .revparse_single(&waiver.subject)
-                    .map(|object| object.id().to_string())
-                    .unwrap_or_default();
-                project.landed.iter().filter(|(own, _)| *own == commit).cloned().collect::<Vec<_>>()
-            }
+        let found = match request.release.clone() {
+            Some(version) => waive_in_release(project, &mut request, waiver, &version),
+            None => waive_on_commit(project, &mut request, waiver),
         };
-        let found: Vec<_> = found.into_iter().filter(|(_, finding)| finding.code == waiver.code).collect();
-        let (subject, _) = found.first().ok_or_else(|| {
-            nothing_to_ask(&format!("there is no finding {waiver}"), "copy the command that the finding prints")
-        })?;
-        request.waive.push(Waiver { code: waiver.code.clone(), subject: subject.clone() });
-        symptom.extend(found.iter().map(|(_, finding)| format!("{}: {}", finding.code, literal(&finding.message))));
+        if found.is_empty() {
+            return Err(nothing_to_ask(
+                &format!("there is no finding {waiver}"),
+                "copy the command that the finding prints",
+            ));
+        }
+        symptom.extend(found.iter().map(|finding| format!("{}: {}", finding.code, literal(&finding.message))));
     }
     if request.is_empty() {
         let options = if flags.option.is_empty() { vec!["Agree.".into(), "Refuse.".into()] } else { Vec::new() };
@@ -140,33 +131,64 @@ pub fn other(flags: &Open, project: &Project) -> Result<Draft> {
     Ok(Draft { symptom, ..Draft::asking(format!("Request to {}", list(request.grants())), request) })
 }
 
+/// Adds the waiver to the request, and returns the findings that it covers.
+fn waive_in_release(project: &Project, request: &mut Request, waiver: &Waiver, version: &str) -> Vec<Finding> {
+    request.waive.push(waiver.clone());
+    request.identities.push(release::identity(&project.records, waiver));
+    let requirements = release::requirements(project.state(), project.files(), &project.local.runs, version);
+    let all = requirements.into_iter().flat_map(|requirement| requirement.findings);
+    all.filter(|(subject, finding)| release::waiver(subject, finding) == *waiver).map(|(_, finding)| finding).collect()
+}
+
+fn waive_on_commit(project: &Project, request: &mut Request, waiver: &Waiver) -> Vec<Finding> {
+    let commit =
+        project.store.repo.revparse_single(&waiver.subject).map(|object| object.id().to_string()).unwrap_or_default();
+    let found: Vec<_> =
+        project.landed.iter().filter(|landed| landed.commit == commit && landed.finding.code == waiver.code).collect();
+    let is_same = |whole: &&Landed| {
+        whole.commit == UNCOMMITTED
+            && found
+                .iter()
+                .any(|one| (&one.finding.code, &one.finding.file) == (&whole.finding.code, &whole.finding.file))
+    };
+    found.iter().copied().chain(project.unanswered().filter(is_same)).for_each(|landed| waive(request, landed));
+    found.iter().map(|landed| landed.finding.clone()).collect()
+}
+
+/// Names a finding by its commit, and by its identity for the case that the commit is rebased or squashed.
+fn waive(request: &mut Request, landed: &Landed) {
+    let waiver = Waiver { code: landed.finding.code.to_string(), subject: landed.commit.clone() };
+    if landed.commit != UNCOMMITTED && !request.waive.contains(&waiver) {
+        request.waive.push(waiver);
+    }
+    if !request.identities.contains(&landed.identity) {
+        request.identities.push(landed.identity.clone());
+    }
+}
+
 pub fn policy(project: &Project) -> Result<Draft> {
-    let (waive, mut symptom) = landed(project, |finding| finding.code == Code::PolicyWeakened);
-    let weakenings = project.verdict.unapproved.clone();
-    symptom.extend(weakenings.iter().map(|weakening| format!("The working tree would {}.", literal(weakening))));
-    let request = Request { weakenings, waive, ..Request::default() };
+    let mut request = Request { weakenings: project.verdict.unapproved().cloned().collect(), ..Request::default() };
+    let mut symptom: Vec<_> =
+        request.weakenings.iter().map(|text| format!("The working tree would {}.", literal(text))).collect();
+    for landed in project.unanswered() {
+        let Some(Remedy::Approval(text)) = &landed.remedy else { continue };
+        if !request.weakenings.contains(text) {
+            let place = if landed.commit == UNCOMMITTED {
+                "The branch".into()
+            } else {
+                format!("Commit {}", short(&landed.commit))
+            };
+            symptom.push(format!("{place} would {}.", literal(text)));
+            request.weakenings.push(text.clone());
+        }
+    }
     if request.is_empty() {
         return Err(nothing_to_ask(
             "nothing is weakened",
-            "make the edit first, without committing it, so that the entry can name it exactly",
+            "make the edit first, so that the entry can name it exactly",
         ));
     }
     Ok(Draft { symptom, ..Draft::asking("Weaken the rules".into(), request) })
-}
-
-/// A waiver and a line of evidence for each outstanding finding on a commit that is `wanted`.
-fn landed(project: &Project, wanted: impl Fn(&Finding) -> bool) -> (Vec<Waiver>, Vec<String>) {
-    let found = project.standing().outstanding(&project.landed).filter(|(_, finding)| wanted(finding));
-    let (mut waivers, evidence): (Vec<_>, Vec<_>) = found
-        .map(|(commit, finding)| {
-            (
-                Waiver { code: finding.code.to_string(), subject: commit.clone() },
-                format!("Commit {}: {}", short(commit), literal(&finding.message)),
-            )
-        })
-        .unzip();
-    waivers.dedup();
-    (waivers, evidence)
 }
 
 fn two_passages(message: String) -> anyhow::Error {

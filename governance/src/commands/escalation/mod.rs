@@ -7,7 +7,7 @@ mod open;
 mod resolve;
 mod sealed;
 
-pub use resolve::{Signer, authorization};
+pub use resolve::{Resolve, Signer, authorization};
 
 use super::stated;
 use crate::code::Code;
@@ -37,7 +37,7 @@ pub enum Command {
         /// Such as 3 or E-003
         id: EntryId,
     },
-    /// Answer an entry. This is the principal's
+    /// Answer an entry, as the principal
     Resolve(resolve::Resolve),
     /// Take back a request that is no longer needed
     Withdraw {
@@ -59,36 +59,42 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> Result<Report> {
-        let project = Project::open()?;
-        let standing = project.standing();
+        let project = if matches!(self, Self::Open(_)) { Project::against_trunk()? } else { Project::open()? };
+        let state = project.state();
         match self {
             Self::Open(command) => command.run(&project),
             Self::Resolve(command) => command.run(&project.with_history()?),
             Self::List { pending } => {
                 let all: Vec<_> =
-                    project.records.all_escalations().filter(|entry| !pending || standing.is_pending(entry)).collect();
+                    project.records.all_escalations().filter(|entry| !pending || state.is_pending(entry)).collect();
                 let json =
                     json!({ "escalations": all.iter().map(|entry| summary(&project, entry)).collect::<Vec<_>>() });
                 let rows = all.iter().map(|entry| {
                     let (front, wp) = (&entry.front, entry.front.wp.map(|wp| wp.to_string()).unwrap_or_default());
-                    [entry.id.to_string(), front.trigger.to_string(), wp, state(&project, entry), front.title.clone()]
+                    [
+                        entry.id.to_string(),
+                        front.trigger.to_string(),
+                        wp,
+                        status_text(&project, entry),
+                        front.title.clone(),
+                    ]
                 });
                 Ok(Report::new(table(["Entry", "Trigger", "WP", "Status", "Title"], rows), json)
                     .with(super::status::unreadable(&project)))
             }
             Self::Show { id } => {
                 let entry = project.escalation(id)?;
-                // The prose is the worker's. What the principal would sign is told from the fields.
+                // A worker wrote the prose, so what the principal would sign is described from the fields.
                 let effects = |option| {
                     let effects = entry.front.request.effects(option).into_iter();
                     effects.map(move |effect| format!("\nOption {option} would {effect}"))
                 };
                 let grants: String = [GRANT, AS_BAND].into_iter().flat_map(effects).collect();
-                let grants = if standing.is_pending(entry) { &*grants } else { "" };
+                let grants = if state.is_pending(entry) { &*grants } else { "" };
                 let mut json = summary(&project, entry);
                 json["body"] = json!(entry.body());
                 Ok(Report::new(
-                    format!("{id} is {}{grants}\n{}", state(&project, entry), entry.body().trim_end()),
+                    format!("{id} is {}{grants}\n{}", status_text(&project, entry), entry.body().trim_end()),
                     json,
                 ))
             }
@@ -119,7 +125,7 @@ impl Command {
 
 fn pending(project: &Project, id: EntryId) -> Result<&Escalation> {
     let entry = project.escalation(id)?;
-    if project.standing().is_pending(entry) {
+    if project.state().is_pending(entry) {
         Ok(entry)
     } else {
         Err(not_possible(entry, &format!("is {} already", entry.front.status)))
@@ -134,10 +140,10 @@ fn not_possible(entry: &Escalation, cause: &str) -> anyhow::Error {
 }
 
 /// The status with its age, or with whether it has been applied.
-pub fn state(project: &Project, entry: &Escalation) -> String {
-    let described = project.standing().describe(entry);
+pub fn status_text(project: &Project, entry: &Escalation) -> String {
+    let described = project.state().describe(entry);
     match () {
-        () if project.standing().is_pending(entry) => {
+        () if project.state().is_pending(entry) => {
             format!("{described} for {}", count(entry.front.date.days_ago().max(0) as usize, "day"))
         }
         () if seals::is_spent(&project.records, entry) => format!("{described}, applied"),
@@ -146,19 +152,20 @@ pub fn state(project: &Project, entry: &Escalation) -> String {
 }
 
 pub fn summary(project: &Project, entry: &Escalation) -> Value {
-    let (standing, front) = (project.standing(), &entry.front);
+    let (state, front) = (project.state(), &entry.front);
     json!({
         "id": entry.id,
-        "path": entry.path,
+        "uid": front.uid,
+    "path": entry.path,
         "title": front.title,
         "trigger": front.trigger,
         "wp": front.wp,
-        "status": if standing.is_pending(entry) { Status::Pending } else { front.status },
+        "status": if state.is_pending(entry) { Status::Pending } else { front.status },
         "date": front.date,
         "age_days": front.date.days_ago(),
         "request": front.request,
         "options": entry.options().iter().map(|(number, text)| json!({ "number": number, "text": text })).collect::<Vec<_>>(),
-        "resolution": standing.resolution(entry),
-        "signed": standing.is_signed(entry),
+        "resolution": state.resolution(entry),
+        "signed": state.is_signed(entry),
     })
 }

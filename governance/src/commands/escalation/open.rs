@@ -10,7 +10,7 @@ use crate::records::escalation::{Escalation, Request, Status, Trigger, Waiver};
 use crate::records::logs::Hours;
 use crate::records::markdown::inline;
 use crate::records::scalars::{RowId, WpId};
-use crate::rules::seals;
+use crate::rules::{resolutions, seals};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
@@ -48,15 +48,15 @@ pub struct Open {
     pub(super) passage: Vec<String>,
     /// Trigger 4: the tier whose goldens moved
     #[arg(long)]
-    pub(super) tier: Option<String>,
+    tier: Option<String>,
     /// Trigger 4: a sealed golden to change or remove, whether or not it has moved
     #[arg(long, value_name = "NAME")]
-    pub(super) golden: Vec<String>,
+    golden: Vec<String>,
     #[command(flatten)]
-    pub(super) terms: TermFlags,
+    terms: TermFlags,
     /// Trigger 4: run no more seeds, and so offer no band
     #[arg(long, conflicts_with = "seeds")]
-    pub(super) no_band: bool,
+    no_band: bool,
     /// Trigger 5: the hours of the run that is wanted
     #[arg(long, value_name = "H")]
     pub(super) gpu_hours: Option<Hours>,
@@ -66,7 +66,7 @@ pub struct Open {
     /// Other: the release that the waivers are for
     #[arg(long, value_name = "VERSION", requires = "waive")]
     pub(super) release: Option<String>,
-    /// Other: ask leave to work on a `principal` work package
+    /// Other: ask for permission to work on a `principal` work package
     #[arg(long, requires = "wp")]
     pub(super) authorize: bool,
 }
@@ -78,12 +78,18 @@ impl Open {
         if !matches!(self.trigger, Trigger::Policy | Trigger::Other) {
             self.wp = named.or_else(|| project.current_work_package());
         }
-        self.wp.map(|id| project.work_package(id)).transpose()?;
+        let wp = self.wp.map(|id| project.work_package(id)).transpose()?;
         let mut draft = match self.trigger {
             Trigger::Iterations => evidence::iterations(&self, project)?,
             Trigger::Denylist => evidence::denylist(&self, project)?,
             Trigger::Conflict => evidence::conflict(&self, project)?,
-            Trigger::Sealed => sealed::draft(&self, project)?,
+            Trigger::Sealed => {
+                let (tier, terms, seeds) = (self.tier.as_deref(), self.terms.to_terms(), self.terms.seeds);
+                sealed::draft(
+                    &sealed::Question { goldens: &self.golden, tier, terms, seeds, offers_band: !self.no_band },
+                    project,
+                )?
+            }
             Trigger::Budget => evidence::budget(&self, project)?,
             Trigger::Policy => evidence::policy(project)?,
             Trigger::Other => evidence::other(&self, project)?,
@@ -100,18 +106,25 @@ impl Open {
         if let Some(entry) = project.records.all_escalations().find(|entry| self.repeats(project, &draft, entry)) {
             return Ok(asked_already(project, entry, named));
         }
-        let (id, path) = project.records.next_escalation();
+        let id = project.next_escalation()?;
+        let path = project.records.escalation_path(id);
         let options: String =
             draft.options.iter().zip(1..).map(|(option, number)| format!("\n  {number}. {option}")).collect();
-        project.write(vec![draft.file(project, self.trigger, self.wp)?])?;
+        project.write(vec![draft.file(project, id, self.trigger, wp)?])?;
         let blocks = self.wp.map(|wp| format!(", which blocks {wp}")).unwrap_or_default();
-        let text = format!("Opened {id}{blocks}: {path}{options}\nThe principal answers with:");
-        let key = if project.verdict.signers.is_empty() { "" } else { " --key FILE" };
-        let next = format!("escalation resolve {id} --option K --by NAME{key}");
+        let history = &project.verdict.history;
+        let (lead, next) = match history.principals.is_empty() && history.signatures_required {
+            true => (
+                "Only a principal can answer, and none is listed. The principal runs:",
+                "principal add NAME --key FILE.pub".into(),
+            ),
+            false => ("The principal answers with:", resolutions::resolve_arguments(id, history)),
+        };
+        let text = format!("Opened {id}{blocks}: {path}{options}\n{lead}");
         Ok(Report::new(text, json!({ "id": id, "path": path, "opened": true })).then(Some(next)))
     }
 
-    /// A flag of another trigger would be dropped without a word, and the entry would ask for less than was meant.
+    /// A flag of another trigger would be silently ignored, and the entry would ask for less than was meant.
     fn check_flags(&self) -> Result<()> {
         for (given, flags, trigger) in [
             (!self.revision.is_empty(), "--revision", Trigger::Iterations),
@@ -132,32 +145,35 @@ impl Open {
 
     /// Whether an entry asks the same and still stands: pending, refused, or granted and not yet used.
     fn repeats(&self, project: &Project, draft: &Draft, entry: &Escalation) -> bool {
-        let (front, lineage) = (&entry.front, &project.verdict.lineage);
+        let (front, history) = (&entry.front, &project.verdict.history);
         let about_repository =
             matches!(self.trigger, Trigger::Sealed | Trigger::Policy) || !draft.request.waive.is_empty();
         let used = seals::is_spent(&project.records, entry)
-            || lineage.spent.iter().any(|(key, _)| Some(&**key) == entry.fingerprint());
+            || history.spent.iter().any(|(key, _)| Some(&**key) == entry.fingerprint());
         let same_question = match front.status {
             Status::Withdrawn => false,
             Status::Pending if !draft.request.is_empty() => true,
+            // Each round of failed attempts is a new question.
+            Status::Resolved if self.trigger == Trigger::Iterations && draft.request.is_empty() => false,
             _ => front.title == draft.title && !used,
         };
         same_question
-            && !entry.came_answered()
+            && !entry.was_imported_as_resolved()
             && front.trigger == self.trigger
             // Runs that do not repeat give another band each time, for the same question.
-            && Request { as_bands: draft.request.as_bands.clone(), ..front.request.clone() } == draft.request
+            && Request { as_bands: draft.request.as_bands.clone(), identities: draft.request.identities.clone(), ..front.request.clone() } == draft.request
             && seeds_offered(&front.request) >= seeds_offered(&draft.request)
             && (about_repository || front.wp == self.wp || (self.wp.is_none() && self.trigger != Trigger::Other))
     }
 }
 
 fn asked_already(project: &Project, entry: &Escalation, wp: Option<WpId>) -> Report {
-    let mut text = format!("{} asks this already, and is {}: {}", entry.id, super::state(project, entry), entry.path);
-    if let Some(wp) = wp.filter(|wp| entry.front.wp != Some(*wp) && project.standing().is_pending(entry)) {
+    let mut text =
+        format!("{} asks this already, and is {}: {}", entry.id, super::status_text(project, entry), entry.path);
+    if let Some(wp) = wp.filter(|wp| entry.front.wp != Some(*wp) && project.state().is_pending(entry)) {
         text += &format!("\nIt does not block {wp}. To have it do so, withdraw it and ask again.");
     }
-    let reseal = seals::awaits_reseal(project.standing(), entry).then(|| format!("reseal --escalation {}", entry.id));
+    let reseal = seals::awaits_reseal(project.state(), entry).then(|| format!("reseal --escalation {}", entry.id));
     text.extend(reseal.as_ref().map(|_| "\nApply it with:"));
     Report::new(text, json!({ "id": entry.id, "path": entry.path, "opened": false })).then(reseal)
 }

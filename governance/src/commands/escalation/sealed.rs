@@ -3,7 +3,6 @@
 use super::band_option;
 use super::draft::Draft;
 use super::evidence::nothing_to_ask;
-use super::open::Open;
 use crate::code::Code;
 use crate::commands::golden::{banding, find};
 use crate::exec::sampling::Producers;
@@ -21,19 +20,30 @@ use crate::text::list;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
 
-pub fn draft(flags: &Open, project: &Project) -> Result<Draft> {
-    let (records, terms, content) = (&project.records, flags.terms.to_terms(), project.content());
-    ensure!(terms.is_empty() || !flags.golden.is_empty(), "name the golden to change with --golden");
+#[derive(Default)]
+pub struct Question<'a> {
+    /// The goldens to ask about. With none, those that fail.
+    pub goldens: &'a [String],
+    pub tier: Option<&'a str>,
+    pub terms: Terms,
+    pub seeds: Option<u32>,
+    /// Whether to run more seeds, in order to offer a band.
+    pub offers_band: bool,
+}
+
+pub fn draft(question: &Question<'_>, project: &Project) -> Result<Draft> {
+    let (records, terms, content) = (&project.records, &question.terms, project.content());
+    ensure!(terms.is_empty() || !question.goldens.is_empty(), "name the golden to change with --golden");
     project.require_sound(|code| code.is_seal_fault() || code == Code::GoldenInvalid)?;
     let mut producers = Producers::new(&project.root, records);
-    // The entry has to show what the gate saw, and an accelerator run is not repeated lightly.
+    // The entry has to show what the gate saw, and an accelerator run is too costly to repeat.
     let failed: Vec<_> =
         project.local.runs.values().filter(|run| run.was_on(&content) && run.outcome == Outcome::Failed).collect();
     failed.iter().for_each(|run| producers.recall(run));
 
-    let named: Vec<&Golden> = flags.golden.iter().map(|name| find(records, name)).collect::<Result<_>>()?;
+    let named: Vec<&Golden> = question.goldens.iter().map(|name| find(records, name)).collect::<Result<_>>()?;
     let mut families: BTreeSet<&str> = named.iter().map(|golden| live_name(&golden.name)).collect();
-    let in_tier = |golden: &Golden| match &flags.tier {
+    let in_tier = |golden: &Golden| match question.tier {
         Some(tier) => golden.tier().eq_ignore_ascii_case(tier),
         None if failed.is_empty() => golden.tier() == DEFAULT_TIER,
         None => failed.iter().any(|run| run.tier == golden.tier()),
@@ -54,9 +64,9 @@ pub fn draft(flags: &Open, project: &Project) -> Result<Draft> {
         if !named.is_empty() && !is_named {
             continue;
         }
-        let retermed = golden.changed(&Metrics::new(), &terms, None).map_err(refusal)?;
-        let checked = producers.check(&retermed)?;
-        let mut moves = checked.sample.as_ref().map(|sample| read(&retermed, sample)).unwrap_or_default();
+        let with_new_terms = golden.changed(&Metrics::new(), terms, None).map_err(refusal)?;
+        let checked = producers.check(&with_new_terms)?;
+        let mut moves = checked.sample.as_ref().map(|sample| read(&with_new_terms, sample)).unwrap_or_default();
         moves.retain(Reading::moved);
         if moves.is_empty() && checked.outcome != Outcome::Failed && !is_named {
             continue;
@@ -68,18 +78,18 @@ pub fn draft(flags: &Open, project: &Project) -> Result<Draft> {
         lines.extend(faults.filter_map(|fault| fault.message.lines().next().map(str::to_owned)));
         let mut terms = terms.clone();
         let mut as_band = None;
-        if !retermed.spec.bands.is_empty() {
-            let sample = match flags.terms.seeds {
-                Some(count) => Some(banding::measure(&mut producers, &retermed, count)?),
-                None => checked.sample.and_then(|sample| gate_runs(&retermed, sample, &moves)),
+        if !with_new_terms.spec.bands.is_empty() {
+            let sample = match question.seeds {
+                Some(count) => Some(banding::measure(&mut producers, &with_new_terms, count)?),
+                None => checked.sample.and_then(|sample| gate_runs(&with_new_terms, sample, &moves)),
             };
             terms.band =
-                sample.map(|sample| banding::band_of(&retermed, &terms, &sample)).transpose().map_err(refusal)?;
-            lines.extend(terms.band.iter().flat_map(|band| band_option::evidence(&retermed, band)));
-        } else if !flags.no_band && checked.sample.is_some() && (!moves.is_empty() || flags.terms.seeds.is_some()) {
-            match band_option::offer(&mut producers, &retermed, &terms, flags.terms.seeds)? {
+                sample.map(|sample| banding::band_of(&with_new_terms, &terms, &sample)).transpose().map_err(refusal)?;
+            lines.extend(terms.band.iter().flat_map(|band| band_option::evidence(&with_new_terms, band)));
+        } else if question.offers_band && checked.sample.is_some() && (!moves.is_empty() || question.seeds.is_some()) {
+            match band_option::offer(&mut producers, &with_new_terms, &terms, question.seeds)? {
                 Ok(band) => {
-                    lines.extend(band_option::evidence(&retermed, &band));
+                    lines.extend(band_option::evidence(&with_new_terms, &band));
                     as_band = Some(change(project, golden, &moves, &Terms { band: Some(band), ..terms.clone() })?);
                 }
                 Err(cause) => lines.push(format!("no band is offered: {cause}")),
@@ -113,7 +123,7 @@ pub fn draft(flags: &Open, project: &Project) -> Result<Draft> {
     Ok(draft)
 }
 
-/// The runs that raised and confirmed an alarm, cut to the size of the band. Which one goes is fixed beforehand.
+/// The runs that raised and confirmed an alarm, cut to the size of the band. Always the last one is left out.
 fn gate_runs(golden: &Golden, mut sample: Sample, moves: &[Reading]) -> Option<Sample> {
     if moves.iter().all(Reading::is_single) || !missing(golden, &sample).is_empty() {
         return None;

@@ -2,7 +2,7 @@
 
 use super::terms::{TermFlags, number};
 use super::{ESCALATE, banding, refused, require_passing, require_plain, write};
-use crate::exec::producer::Halt;
+use crate::exec::producer::NoResult;
 use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
@@ -84,12 +84,14 @@ impl Add {
             return write(project, "Wrote", &[&parse(&spec)?]);
         }
         let mut producers = Producers::new(&project.root, records);
-        let named = |halt: Halt| if self.terms.seeds.is_some() { halt.with_seed(FIRST_SEED) } else { halt };
-        let sample =
-            producers.sample(&spec, &[FIRST_SEED])?.map_err(|halt| refusal(named(halt).finding(&spec.producer)))?;
+        let named =
+            |no_result: NoResult| if self.terms.seeds.is_some() { no_result.with_seed(FIRST_SEED) } else { no_result };
+        let sample = producers
+            .sample(&spec, &[FIRST_SEED])?
+            .map_err(|no_result| refusal(named(no_result).finding(&spec.producer)))?;
         spec.values = self
             .held(&sample.first, &terms.drop)
-            .map_err(|cause| refusal(named(Halt::Failed(cause)).finding(&spec.producer)))?;
+            .map_err(|cause| refusal(named(NoResult::Failed(cause)).finding(&spec.producer)))?;
         let mut golden = parse(&spec)?;
         match self.terms.seeds {
             Some(count) => golden = banding::remeasured(&mut producers, &golden, &terms, count, None)?,
@@ -100,12 +102,19 @@ impl Add {
 
     /// The metrics that the golden is to hold, or what the producer did wrong.
     fn held(&self, printed: &Printed, dropped: &[String]) -> Result<Metrics, String> {
-        let wanted =
-            |metric: &String| (self.metric.is_empty() || self.metric.contains(metric)) && !dropped.contains(metric);
+        // `val` stands for `val.map` and all else that is nested in it.
+        let is_under = |metric: &str, key: &str| {
+            metric.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let wanted = |metric: &String| {
+            (self.metric.is_empty() || self.metric.iter().any(|key| is_under(metric, key)))
+                && !dropped.iter().any(|key| is_under(metric, key))
+        };
         if let Some((metric, other)) = printed.others.iter().find(|(metric, _)| wanted(metric)) {
             return Err(format!("printed {other} for `{metric}`; --drop leaves a key out"));
         }
-        if let Some(metric) = self.metric.iter().find(|metric| !printed.metrics.contains_key(*metric)) {
+        if let Some(metric) = self.metric.iter().find(|key| !printed.metrics.keys().any(|metric| is_under(metric, key)))
+        {
             return Err(format!("printed no `{metric}`"));
         }
         Ok(printed.metrics.clone().into_iter().filter(|(metric, _)| wanted(metric)).collect())

@@ -17,7 +17,9 @@ pub fn run(project: &Project, name: &str, seeds: Option<u32>) -> Result<Report> 
     let (mut producers, mut banded) = (Producers::new(&project.root, records), Vec::new());
     for golden in records.all_goldens().filter(|golden| live_name(&golden.name) == live_name(&named.name)) {
         let Some(other) = golden.spec.bands.first() else { continue };
-        let here = producers.environment(&golden.spec)?.map_err(|halt| refusal(halt.finding(&golden.spec.producer)))?;
+        let here = producers
+            .environment(&golden.spec)?
+            .map_err(|no_result| refusal(no_result.finding(&golden.spec.producer)))?;
         if golden.spec.band_in(&here).is_none() {
             let sample = banding::measure(&mut producers, golden, seeds.unwrap_or(other.seeds.len() as u32))?;
             let band = banding::band_of(golden, &Terms::default(), &sample).map_err(refusal)?;

@@ -16,7 +16,7 @@ use plumbline_findings::Finding;
 /// Runs the first `count` seeds, each of which has to give every metric.
 pub fn measure(producers: &mut Producers<'_>, golden: &Golden, count: u32) -> Result<Sample> {
     let mut sample = Sample::default();
-    // Seed by seed, so that a NaN does not wait for hours of runs that cannot mend it.
+    // Seed by seed, so that a NaN is reported at once, and not after hours of further runs.
     for last in FIRST_SEED + 1..FIRST_SEED + count {
         sample = producers.require(&golden.spec, &Vec::from_iter(FIRST_SEED..=last))?;
         refuse_if(readings::missing(golden, &sample))?;
@@ -52,7 +52,7 @@ pub fn single_values(golden: &Golden, terms: &Terms, sample: &Sample) -> Metrics
 }
 
 /// The golden under `terms`, with the single values that it will have, but not yet measured.
-pub fn retermed(golden: &Golden, terms: &Terms) -> Result<Golden> {
+pub fn with_new_terms(golden: &Golden, terms: &Terms) -> Result<Golden> {
     // A tolerance takes a metric out of its band, or gives a value to one that had a floor alone.
     let placeholders = terms.tolerances.keys().filter(|metric| !golden.spec.values.contains_key(*metric));
     golden.changed(&placeholders.map(|metric| (metric.clone(), 0.0)).collect(), terms, None).map_err(refusal)
@@ -66,7 +66,7 @@ pub fn remeasured(
     count: u32,
     reason: Option<&str>,
 ) -> Result<Golden> {
-    let wanted = retermed(golden, terms)?;
+    let wanted = with_new_terms(golden, terms)?;
     let sample = measure(producers, &wanted, count)?;
     let terms = Terms { band: Some(band_of(&wanted, terms, &sample).map_err(refusal)?), ..terms.clone() };
     let new = golden.changed(&single_values(&wanted, &terms, &sample), &terms, reason).map_err(refusal)?;
@@ -84,7 +84,7 @@ pub fn edges(golden: &Golden, band: &Band) -> Vec<String> {
     band.values.keys().filter_map(line).collect()
 }
 
-/// What may surprise whoever has just measured a golden's bands.
+/// Warnings about bands that have just been measured.
 pub fn cautions(golden: &Golden) -> Vec<Finding> {
     let (spec, mut findings) = (&golden.spec, Vec::new());
     let flat = spec.bands.iter().flat_map(|band| &band.values).filter(|(_, values)| !has_spread(values));

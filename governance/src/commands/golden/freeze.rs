@@ -6,7 +6,7 @@ use crate::exec::sampling::Producers;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
 use crate::records::band::FIRST_SEED;
-use crate::records::golden::{Golden, release_of};
+use crate::records::golden::{Golden, canonical_release, release_of};
 use crate::records::policy::DEFAULT_TIER;
 use crate::text::count;
 use anyhow::Result;
@@ -16,8 +16,7 @@ pub fn run(project: &Project, release: &str) -> Result<Report> {
     require_plain(release)?;
     let records = &project.records;
     let folder = format!("{}/frozen/{release}", records.policy.paths.goldens);
-    // `release check` takes v0.7 for 0.7, so the one must not be a second chance at the other.
-    let is_this = |frozen: &str| frozen.trim_start_matches('v') == release.trim_start_matches('v');
+    let is_this = |frozen: &str| canonical_release(frozen) == canonical_release(release);
     if project.files().has(&folder)
         || records.seals.entries.iter().any(|seal| release_of(&seal.golden).is_some_and(is_this))
     {

@@ -18,6 +18,7 @@ use crate::records::Records;
 use crate::records::golden::{Golden, is_sealed, release_of};
 use crate::records::logs::{SEALS_FILE, Seal};
 use crate::records::policy::{DEFAULT_TIER, GPU_TIER};
+use crate::repo::writer::FileWrite;
 use crate::rules::readings::{self, Sample};
 use crate::rules::references;
 use crate::text::{list, pattern};
@@ -119,7 +120,7 @@ pub fn with_candidates(records: &Records, mut finding: Finding) -> Finding {
     finding
 }
 
-/// Writes goldens. Each of a sealed kind gets a first seal: its own or, if it has had that, its last band's.
+/// Writes goldens. Each sealed one gets its first seal or, if it has that already, a seal for its newest band.
 fn write(project: &Project, verb: &str, goldens: &[&Golden]) -> Result<Report> {
     let mut files: Vec<_> = goldens.iter().map(|golden| (golden.path.clone(), Some(golden.text.clone()))).collect();
     let paths: Vec<String> = files.iter().map(|(path, _)| path.clone()).collect();
@@ -134,7 +135,7 @@ fn write(project: &Project, verb: &str, goldens: &[&Golden]) -> Result<Report> {
     };
     let seals: Vec<Seal> = goldens.iter().filter(|golden| is_sealed(&golden.name)).map(seal).collect();
     if !seals.is_empty() {
-        files.push((project.records.policy.paths.ledger(SEALS_FILE), Some(project.records.seals.with(&seals)?)));
+        files.extend(seal_files(project, &seals)?);
     }
     project.write(files)?;
     let mut text = format!("{verb} {}.", if paths.is_empty() { "nothing".into() } else { list(&paths) });
@@ -151,6 +152,17 @@ fn write(project: &Project, verb: &str, goldens: &[&Golden]) -> Result<Report> {
     Ok(Report::new(text, json!({ "files": paths })).with(cautions))
 }
 
+/// The seal ledger with more seals and, if git does not know it yet, the instruction to merge it line by line.
+pub fn seal_files(project: &Project, seals: &[Seal]) -> Result<Vec<FileWrite>> {
+    let paths = &project.records.policy.paths;
+    let mut files = vec![(paths.ledger(SEALS_FILE), Some(project.records.seals.with(seals)?))];
+    let attributes = paths.ledger(".gitattributes");
+    if let Some(text) = project.files().text(&attributes).filter(|text| !text.contains(SEALS_FILE)) {
+        files.push((attributes, Some(format!("{}\n{SEALS_FILE} merge=union\n", text.trim_end()))));
+    }
+    Ok(files)
+}
+
 fn require_plain(name: &str) -> Result<()> {
     ensure!(
         pattern!(r"^[A-Za-z0-9][A-Za-z0-9._+-]{0,99}$").is_match(name),
@@ -162,7 +174,7 @@ fn require_plain(name: &str) -> Result<()> {
 /// A golden that has just taken its values can still fail: on a floor, or on a metric that was not printed.
 fn require_passing(golden: &Golden, sample: &Sample) -> Result<()> {
     refuse_if(readings::check(golden, sample).into_iter().map(|mut finding| {
-        finding.help = "mend the producer, or change the terms with --floor or --drop".into();
+        finding.help = "fix the producer, or change the terms with --floor or --drop".into();
         finding
     }))
 }

@@ -19,7 +19,7 @@ const SHOWN: usize = 20;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Fate {
+pub enum Placement {
     Imported,
     /// An earlier import brought it.
     Present,
@@ -31,7 +31,7 @@ struct Item {
     id: String,
     file: String,
     line: usize,
-    fate: Fate,
+    placement: Placement,
 }
 
 #[derive(Default)]
@@ -46,8 +46,8 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn enter(&mut self, kind: &'static str, id: String, file: String, line: usize, fate: Fate) {
-        self.items.push(Item { kind, id, file, line, fate });
+    pub fn enter(&mut self, kind: &'static str, id: String, file: String, line: usize, placement: Placement) {
+        self.items.push(Item { kind, id, file, line, placement });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -62,7 +62,7 @@ impl Account {
     }
 }
 
-/// Adds the file that keeps what is in no record, and tells the whole account.
+/// Adds the file that keeps what is in no record, and returns the summary of the import.
 pub fn close(plan: &mut Plan<'_>, is_dry_run: bool) -> Report {
     let (policy, mut account) = (&plan.project.records.policy, std::mem::take(&mut plan.account));
     let (mut findings, mut leftovers) = (Vec::new(), BTreeMap::new());
@@ -85,18 +85,18 @@ pub fn close(plan: &mut Plan<'_>, is_dry_run: bool) -> Report {
         findings.push(Finding::warning(
             Code::ImportGap,
             message,
-            "the gate does not hold them against imported records",
+            "the gate does not check the citations of imported records",
         ));
         account.kept.push(("Citations that do not resolve".into(), all.join("\n")));
     }
     let kept: String =
         account.kept.iter().map(|(name, text)| format!("\n## {}\n\n{}\n", literal(name), fenced(text))).collect();
     let kept_path = policy.paths.ledger(&format!("imports/{}.md", short(&digest(&kept))));
-    let is_news = account.items.iter().any(|item| item.fate == Fate::Imported) && !kept.is_empty();
+    let is_news = account.items.iter().any(|item| item.placement == Placement::Imported) && !kept.is_empty();
     plan.files.extend(is_news.then(|| (kept_path.clone(), Some(format!("# What an import could not place\n{kept}")))));
 
     let mut tallies: BTreeMap<&str, [usize; 2]> = BTreeMap::new();
-    account.items.iter().for_each(|item| tallies.entry(item.kind).or_default()[item.fate as usize] += 1);
+    account.items.iter().for_each(|item| tallies.entry(item.kind).or_default()[item.placement as usize] += 1);
     let rows = tallies.iter().map(|(kind, [new, old])| [kind.to_string(), new.to_string(), old.to_string()]);
     let mut lines = vec![table(["Records", "Imported", "Here already"], rows)];
     let unplaced = findings.iter().filter(|finding| finding.is_error()).count();
@@ -104,7 +104,7 @@ pub fn close(plan: &mut Plan<'_>, is_dry_run: bool) -> Report {
     for (lead, items) in [
         ("Pending", list(&account.pending)),
         ("Named but not in a roadmap, and so imported as stubs", list(&account.stubs)),
-        ("Not read, since the name promises no ledger", list(plan.sources.passed_over.iter().take(SHOWN))),
+        ("Not read, since the name is not that of a ledger", list(plan.sources.passed_over.iter().take(SHOWN))),
     ] {
         lines.extend((!items.is_empty()).then(|| format!("{lead}: {items}.")));
     }

@@ -1,6 +1,6 @@
 //! Writes imported work packages and escalations.
 
-use super::account::Fate;
+use super::account::Placement;
 use super::{Plan, Sourced};
 use crate::legacy::log::{Answer, Entry, SECTIONS};
 use crate::legacy::prose::{Block, paragraph, render};
@@ -9,7 +9,8 @@ use crate::records::document::compose;
 use crate::records::escalation::{self, Escalation};
 use crate::records::imported::Imported;
 use crate::records::markdown::{DONE, SCOPE, literal};
-use crate::records::scalars::{EntryId, Format, WpId};
+use crate::records::scalars::{EntryId, WpId};
+use crate::records::uid::Uid;
 use crate::records::work_package::{self, Status, template};
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,7 +30,7 @@ pub fn add(plan: &mut Plan<'_>, items: Vec<Sourced<Item>>, mut entries: Vec<Sour
                     let message = format!("{} is {} there, and stays {}", item.id, item.status, old.front.status);
                     plan.warn(sourced, message, "a record is imported once; go on with `wp`");
                 }
-                plan.settle(sourced, WORK_PACKAGES, item.id, Fate::Present);
+                plan.settle(sourced, WORK_PACKAGES, item.id, Placement::Present);
             }
             Some(old) => plan.reject(sourced, format!("{} is taken here by `{}`", item.id, old.front.title)),
             None => {
@@ -40,14 +41,14 @@ pub fn add(plan: &mut Plan<'_>, items: Vec<Sourced<Item>>, mut entries: Vec<Sour
     }
     entries.sort_by_key(|(_, found)| found.record.date.to_string());
     let mut present: Vec<&Escalation> = records.all_escalations().filter(|old| old.front.imported.is_some()).collect();
-    let mut next = records.next_escalation().0;
+    let mut next = plan.project.next_escalation()?;
     for mut sourced in entries {
         let entry = &sourced.1.record;
         let is_same = |old: &&Escalation| {
             (old.front.date, old.front.wp, &old.front.title) == (entry.date, entry.wp, &entry.title)
         };
         if let Some(old) = present.iter().position(is_same).map(|index| present.remove(index)) {
-            if entry.answer == Answer::Given && plan.project.standing().is_pending(old) {
+            if entry.answer == Answer::Given && plan.project.state().is_pending(old) {
                 let message = format!("{} is resolved there, and stays pending", old.id);
                 plan.warn(
                     &sourced,
@@ -55,7 +56,7 @@ pub fn add(plan: &mut Plan<'_>, items: Vec<Sourced<Item>>, mut entries: Vec<Sour
                     "a record is imported once; the principal answers with `escalation resolve`",
                 );
             }
-            plan.settle(&sourced, ENTRIES, old.id, Fate::Present);
+            plan.settle(&sourced, ENTRIES, old.id, Placement::Present);
             continue;
         }
         entry.wp.iter().for_each(|id| _ = named.entry(*id).or_insert_with(|| plan.origin(&sourced)));
@@ -77,11 +78,13 @@ fn work_package(plan: &mut Plan<'_>, sourced: &Sourced<Item>) -> Result<()> {
     let front = work_package::Front {
         dependencies: item.dependencies.clone(),
         tags: item.tags.clone(),
+        // What already names the stub has to go on naming this record.
+        uid: records.work_package(item.id).map_or(Some(Uid::new()), |stub| stub.front.uid),
         imported: Some(plan.origin(sourced)),
         ..work_package::Front::new(item.title.clone(), item.status)
     };
     plan.files.push((path, Some(compose(&front, &body)?)));
-    plan.settle(sourced, WORK_PACKAGES, item.id, Fate::Imported);
+    plan.settle(sourced, WORK_PACKAGES, item.id, Placement::Imported);
     Ok(())
 }
 
@@ -98,7 +101,7 @@ fn stub(plan: &mut Plan<'_>, id: WpId, origin: Imported) -> Result<()> {
 }
 
 fn escalation(plan: &mut Plan<'_>, sourced: &mut Sourced<Entry>, id: EntryId) -> Result<()> {
-    let path = plan.project.records.policy.paths.ledger(&format!("escalations/{id}.md"));
+    let path = plan.project.records.escalation_path(id);
     let Entry { answer, sections: [.., decision, resolution, follow_ups], .. } = &mut sourced.1.record;
     let (answer, answered) = (*answer, *answer == Answer::Given);
     if !answered {
@@ -117,22 +120,15 @@ fn escalation(plan: &mut Plan<'_>, sourced: &mut Sourced<Entry>, id: EntryId) ->
         text => format!("\n## {name}\n\n{text}\n"),
     });
     let body = plan.moved(sourced, &format!("# {}\n{}", literal(&entry.title), sections.collect::<String>()), &path);
-    let (formerly, reason, request, resolution) = Default::default();
     let front = escalation::Front {
-        format: Format,
-        title: entry.title.clone(),
         date: entry.date,
         wp: entry.wp,
-        trigger: entry.trigger,
         status: if answered { escalation::Status::Resolved } else { escalation::Status::Pending },
-        formerly,
-        reason,
         imported: Some(Imported { answered, ..plan.origin(sourced) }),
-        request,
-        resolution,
+        ..escalation::Front::new(entry.title.clone(), entry.trigger)
     };
     plan.files.push((path, Some(compose(&front, &body)?)));
-    plan.settle(sourced, ENTRIES, id, Fate::Imported);
+    plan.settle(sourced, ENTRIES, id, Placement::Imported);
     plan.account.pending.extend((!answered).then_some(id));
     if answer == Answer::Absent {
         plan.warn(sourced, format!("{id} has no resolution, and so is pending"), "have it resolved, or withdraw it");

@@ -1,7 +1,7 @@
-//! Takes in goldens as they are, and seals the frozen ones that their manifest vouches for.
+//! Takes in goldens as they are, and seals the frozen ones that match their manifest.
 
 use super::Plan;
-use super::account::Fate;
+use super::account::Placement;
 use super::sources::{read, shown, text_of};
 use crate::code::Code;
 use crate::records::golden::{Golden, is_sealed, release_of};
@@ -52,7 +52,7 @@ pub fn add(plan: &mut Plan<'_>) -> Result<()> {
             let is_settled = is_in_place && records.seals.current(name).is_some();
             let bytes = read(&file)?;
             let text = text_of(&file, &bytes)?;
-            let is_vouched = matches!(listed, Some(Some(_)));
+            let is_listed = matches!(listed, Some(Some(_)));
             let golden = match listed {
                 // Git may have changed the line ends since the digest was taken.
                 Some(Some((expected, _))) if !is_settled && ![digest(&bytes), digest(&text)].contains(&expected) => {
@@ -66,19 +66,16 @@ pub fn add(plan: &mut Plan<'_>) -> Result<()> {
             });
             let Ok(golden) = golden.map_err(|fault| plan.account.findings.push(fault)) else { continue };
             let needs_seal = is_sealed(name) && records.seals.current(name).is_none();
-            if needs_seal && release_of(name).is_some() && !is_vouched {
-                let warning = Finding::warning(
-                    Code::ImportGap,
-                    format!("no manifest vouches for {name}"),
-                    "it is sealed as it is",
-                );
+            if needs_seal && release_of(name).is_some() && !is_listed {
+                let warning =
+                    Finding::warning(Code::ImportGap, format!("no manifest lists {name}"), "it is sealed as it is");
                 plan.account.findings.push(warning.in_file(shown(&file)));
             }
             let needs_writing = records.goldens.get(name).is_none_or(|old| old.text != golden.text);
             seals.extend(needs_seal.then(|| Seal::first(&golden)));
             plan.files.extend(needs_writing.then_some((path, Some(golden.text))));
-            let fate = if needs_seal || needs_writing { Fate::Imported } else { Fate::Present };
-            plan.account.enter("goldens", name.to_owned(), shown(&file), 1, fate);
+            let placement = if needs_seal || needs_writing { Placement::Imported } else { Placement::Present };
+            plan.account.enter("goldens", name.to_owned(), shown(&file), 1, placement);
         }
         let missing = manifest.into_iter().flatten().map(|(path, (_, line))| {
             unplaced(format!("the manifest lists {path}, which is missing")).at(shown(&folder.join(MANIFEST)), line)
@@ -95,7 +92,7 @@ pub fn add(plan: &mut Plan<'_>) -> Result<()> {
 }
 
 fn unplaced(cause: String) -> Finding {
-    Finding::error(Code::ImportUnplaced, cause, "mend it there and import again, which adds only what is missing")
+    Finding::error(Code::ImportUnplaced, cause, "fix it there and import again, which adds only what is missing")
 }
 
 /// Why the golden cannot go to `path`.

@@ -13,7 +13,7 @@ use crate::project::Project;
 use crate::records::imported::Imported;
 use crate::repo::writer::FileWrite;
 use crate::text::pattern;
-use account::{Account, Fate};
+use account::{Account, Placement};
 use anyhow::Result;
 use plumbline_findings::Finding;
 use sources::Sources;
@@ -24,7 +24,7 @@ pub struct Import {
     /// A folder that holds the ledgers, or single files of any name
     #[arg(value_name = "DIR_OR_FILE", required = true)]
     paths: Vec<PathBuf>,
-    /// Give the account, and write nothing
+    /// Print the summary, and write nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -55,7 +55,7 @@ impl Import {
         documents::add(&mut plan, work_packages, entries)?;
         rows::add(&mut plan, rows)?;
         project.preview(&plan.files)?;
-        // A golden that is taken in where it lies may be one that cannot be read as it is.
+        // After the preview, because a golden that is imported in place may be unreadable until it is converted.
         goldens::add(&mut plan)?;
         if plan.account.is_empty() {
             let help = "the manual's page on importing gives the names and shapes of the files that are read";
@@ -82,9 +82,9 @@ impl Plan<'_> {
         Imported { from, answered: false, stub: false }
     }
 
-    fn settle<T>(&mut self, sourced: &Sourced<T>, kind: &'static str, id: impl ToString, fate: Fate) {
+    fn settle<T>(&mut self, sourced: &Sourced<T>, kind: &'static str, id: impl ToString, placement: Placement) {
         let (path, line) = (self.ledger(sourced).path.clone(), sourced.1.lines.start + 1);
-        self.account.enter(kind, id.to_string(), path, line, fate);
+        self.account.enter(kind, id.to_string(), path, line, placement);
     }
 
     fn reject<T>(&mut self, (index, found): &Sourced<T>, cause: String) {

@@ -1,6 +1,6 @@
 //! Writes imported sources, assumptions and decisions, as one more table in each register.
 
-use super::account::Fate;
+use super::account::Placement;
 use super::{Plan, Sourced};
 use crate::legacy::prose::cell;
 use crate::legacy::registers::Row;
@@ -26,7 +26,7 @@ pub fn add(plan: &mut Plan<'_>, rows: Vec<Sourced<Row>>) -> Result<()> {
                 for ((_, text), (_, more)) in first.record.cells.iter_mut().zip(&sourced.1.record.cells) {
                     text.extend((!more.is_empty()).then(|| format!("; {more}")));
                 }
-                plan.settle(&sourced, "decisions", list(id), Fate::Imported);
+                plan.settle(&sourced, "decisions", list(id), Placement::Imported);
             }
             Some(_) => plan.reject(&sourced, format!("{} stands in the register twice", list(id))),
             None => rows.push(sourced),
@@ -37,7 +37,7 @@ pub fn add(plan: &mut Plan<'_>, rows: Vec<Sourced<Row>>) -> Result<()> {
     for (register, rows) in Register::ALL.into_iter().zip(by_register) {
         let (path, table) = (records.table_path(register), records.table(register));
         let taken = rows.iter().filter_map(|(_, found)| found.record.id).map(|id| id.number + 1);
-        let mut free = taken.fold(table.next_id(register).number, u32::max)..;
+        let mut free = taken.fold(plan.project.next_row(register)?.number, u32::max)..;
         let (mut lines, mut placeholders) = (Vec::new(), Vec::new());
         for sourced in &rows {
             let (row, kind) = (&sourced.1.record, ["sources", "assumptions", "decisions"][register as usize]);
@@ -45,9 +45,9 @@ pub fn add(plan: &mut Plan<'_>, rows: Vec<Sourced<Row>>) -> Result<()> {
             let line = |id: RowId| format!("| {id} | {} |", list_with(&texts, " | "));
             if let Some(id) = row.id.filter(|_| row.is_placeholder) {
                 let line = format!("| {id} | {} |", list_with(&texts[..3], " | "));
-                let fate = if table.text.contains(&line) { Fate::Present } else { Fate::Imported };
-                placeholders.extend((fate == Fate::Imported).then_some(line));
-                plan.settle(sourced, "placeholders, which are no sources", id, fate);
+                let placement = if table.text.contains(&line) { Placement::Present } else { Placement::Imported };
+                placeholders.extend((placement == Placement::Imported).then_some(line));
+                plan.settle(sourced, "placeholders, which are no sources", id, placement);
                 continue;
             }
             let unnumbered = RowId { register, number: 0, revision: 1 };
@@ -56,7 +56,7 @@ pub fn add(plan: &mut Plan<'_>, rows: Vec<Sourced<Row>>) -> Result<()> {
                 row.id.is_none_or(|id| id == old.id) && read_back.rows.iter().any(|new| new.summary() == old.summary())
             };
             match (table.rows.iter().find(says_the_same), row.id) {
-                (Some(old), _) => plan.settle(sourced, kind, old.id, Fate::Present),
+                (Some(old), _) => plan.settle(sourced, kind, old.id, Placement::Present),
                 (None, Some(id)) if known.contains(&id) => {
                     plan.reject(sourced, format!("{id} is taken here by another row"))
                 }
@@ -67,7 +67,7 @@ pub fn add(plan: &mut Plan<'_>, rows: Vec<Sourced<Row>>) -> Result<()> {
                     let id = id.unwrap_or_else(|| RowId { number: free.next().unwrap_or_default(), ..unnumbered });
                     known.insert(id);
                     lines.push(line(id));
-                    plan.settle(sourced, kind, id, Fate::Imported);
+                    plan.settle(sourced, kind, id, Placement::Imported);
                 }
             }
         }

@@ -4,8 +4,8 @@ use crate::legacy::{Ledger, named};
 use crate::project::Project;
 use crate::records::document::malformed;
 use crate::repo::store::MAX_FILE_BYTES;
-use crate::text::{decode, line_at};
 use anyhow::{Context, Result, bail, ensure};
+use plumbline_findings::files::{Text, decode};
 use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
@@ -19,7 +19,7 @@ pub struct Sources {
     /// For each ledger, its path in the repository, if it is in it.
     pub in_repository: Vec<Option<String>>,
     pub golden_folders: Vec<PathBuf>,
-    /// Text files beside the ledgers whose names promise none.
+    /// Text files beside the ledgers whose names do not indicate a ledger.
     pub passed_over: Vec<String>,
 }
 
@@ -95,9 +95,9 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
-    let text = decode(bytes);
-    if let Some(offset) = text.find([char::REPLACEMENT_CHARACTER, '\0']) {
-        let mut finding = malformed("this line is not UTF-8").at(shown(path), line_at(&text, offset));
+    let Text { text, invalid_line } = decode(bytes.to_vec());
+    if let Some(line) = invalid_line {
+        let mut finding = malformed("this line is not UTF-8").at(shown(path), line);
         finding.help = "save the file as UTF-8".into();
         bail!(finding);
     }

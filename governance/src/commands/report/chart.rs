@@ -14,7 +14,7 @@ const TOP: f64 = 10.0;
 /// More labels would run into each other.
 const LABELS: usize = 10;
 
-/// What one version asks of one run.
+/// The results of one run that one version of the golden accepts.
 pub struct Held {
     /// The value, or the band's mean. A floor may stand alone.
     pub centre: Option<f64>,

@@ -15,13 +15,13 @@ const PITCH: [usize; 2] = [184, 76];
 const MARGIN: usize = 10;
 /// As many as fit a node. The whole title shows on hovering.
 const TITLE_CHARACTERS: usize = 23;
-/// A graph of up to this many nodes is easy to take in whole.
+/// A graph of up to this many nodes is small enough to show in full.
 const SMALL: usize = 60;
 
 pub fn section(project: &Project) -> Markup {
-    let standing = project.standing();
+    let state = project.state();
     let all: Vec<&WorkPackage> = project.records.all_work_packages().collect();
-    let left = all.iter().filter(|wp| ![Status::Done, Status::Dropped].contains(&standing.status(wp)));
+    let left = all.iter().filter(|wp| ![Status::Done, Status::Dropped].contains(&state.status(wp)));
     let wanted: BTreeSet<WpId> = left.flat_map(|wp| wp.front.dependencies.iter().copied().chain([wp.id])).collect();
     let current: Vec<&WorkPackage> = all.iter().copied().filter(|wp| wanted.contains(&wp.id)).collect();
     html! {
@@ -58,7 +58,7 @@ fn drawing(project: &Project, nodes: &[&WorkPackage]) -> Markup {
             svg width=(width) height=(height) role="group" aria-label="Dependency graph" {
                 @for node in order {
                     @let (wp, [x, y]) = (nodes[node], corner(places[node]));
-                    @let status = project.standing().status(wp);
+                    @let status = project.state().status(wp);
                     g.node.(status) {
                         @for from in &dependencies[node] { path d=(edge(places[*from], places[node])) {} }
                         a href={ "#" (anchor(&wp.id.to_string())) } {

@@ -46,7 +46,7 @@ impl Page {
     pub fn run(self) -> Result<Report> {
         let project = Project::open()?.read_only();
         let path = self.out.unwrap_or_else(|| project.root.join(REPORT_FILE));
-        // An override of the text's direction would turn round our own words that follow a title.
+        // A bidirectional override in a title would reverse the text that follows it.
         let is_override = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         replace(&path, &page(&project)?.into_string().replace(is_override, "\u{fffd}"))?;
         Ok(Report::new(format!("Wrote {}.", path.display()), json!({ "path": path.to_string_lossy() })))
@@ -58,8 +58,8 @@ fn page(project: &Project) -> Result<Markup> {
     let head = project.store.repo.refname_to_id("HEAD").ok().map(|id| id.to_string());
     let mut errors = project.findings()?;
     errors.retain(Finding::is_error);
-    let (chain, standing) = (chain::graph(project), project.standing());
-    let statuses: Vec<Status> = project.records.all_work_packages().map(|wp| standing.status(wp)).collect();
+    let (chain, state) = (chain::graph(project), project.state());
+    let statuses: Vec<Status> = project.records.all_work_packages().map(|wp| state.status(wp)).collect();
     Ok(html! {
         (DOCTYPE)
         html lang="en" {

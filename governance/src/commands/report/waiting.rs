@@ -12,13 +12,13 @@ use maud::{Markup, html};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn section(project: &Project) -> Markup {
-    let (records, standing) = (&project.records, project.standing());
-    let mut pending: Vec<_> = records.all_escalations().filter(|entry| standing.is_pending(entry)).collect();
+    let (records, state) = (&project.records, project.state());
+    let mut pending: Vec<_> = records.all_escalations().filter(|entry| state.is_pending(entry)).collect();
     pending.sort_by_key(|entry| -entry.front.date.days_ago());
     let theirs = records.all_work_packages().filter(|wp| wp.front.has_tag(PRINCIPAL_TAG));
     let ready: Vec<_> = theirs
-        .filter(|wp| standing.status(wp) == Status::Planned && !standing.is_authorized(wp.id))
-        .filter(|wp| lifecycle::unfinished(standing, wp, |dependency| standing.status(dependency)).is_empty())
+        .filter(|wp| state.status(wp) == Status::Planned && !state.is_authorized(wp.id))
+        .filter(|wp| lifecycle::unfinished(state, wp, |dependency| state.status(dependency)).is_empty())
         .collect();
     let mut dependants: BTreeMap<WpId, Vec<WpId>> = BTreeMap::new();
     for wp in
@@ -54,20 +54,20 @@ pub fn section(project: &Project) -> Markup {
 
 fn question(project: &Project, entry: &Escalation) -> Markup {
     let symptom = entry.outline().section(SYMPTOM).map_or("", |section| &section.text);
-    let how = resolutions::how_to_resolve(entry, &project.verdict.lineage);
+    let command = resolutions::resolve_arguments(entry.id, &project.verdict.history);
     html! {
         p.quiet { "Opened on " (entry.front.date) ", trigger " (entry.front.trigger) ", in " code { (entry.path) } }
         @for line in symptom.lines().filter(|line| !line.trim().is_empty() && !line.starts_with("<!--")) {
             p.line { (plain(line.trim_start().trim_start_matches("- "))) }
         }
         ol { @for (number, text) in entry.options() { li value=(number) { (plain(&text)) } } }
-        // The prose is the worker's. What would be signed is told from the fields.
+        // A worker wrote the prose, so what would be signed is described from the fields.
         @for option in [GRANT, AS_BAND] {
             @for effect in entry.front.request.effects(option) {
                 p.line.quiet { "Option " (option) " would " (effect) }
             }
         }
-        pre { (how.lines().last().unwrap_or_default()) }
+        pre { "plumb " (command) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod close;
 mod open;
+mod rename_test;
 
 use super::stated;
 use crate::code::Code;
@@ -22,11 +23,10 @@ pub enum Command {
     New(open::New),
     /// Start a work package, creating it if it does not exist
     Open(open::Open),
-    /// Finish a work package, on the receipts of the gate's last runs
-    Close {
-        /// Such as 200 or WP-154b
-        id: WpId,
-    },
+    /// Finish a work package, and run the gate first if it has not passed on these files
+    Close(close::Close),
+    /// Follow a renamed or moved test in the work packages that name it
+    RenameTest(rename_test::RenameTest),
     /// Mark a work package as waiting for something
     Block(SetAside),
     /// Put a work package off
@@ -63,15 +63,16 @@ impl Command {
         match self {
             Self::New(command) => command.run(&project),
             Self::Open(command) => command.run(&project),
-            Self::Close { id } => close::run(&project.with_history()?, id),
+            Self::Close(command) => command.run(project.with_history()?),
+            Self::RenameTest(command) => command.run(&project),
             Self::Block(command) => command.run(&project, Status::Blocked),
             Self::Defer(command) => command.run(&project, Status::Deferred),
             Self::Drop(command) => command.run(&project, Status::Dropped),
             Self::List { status } => {
-                let wanted = |wp: &&WorkPackage| status.is_none_or(|status| project.standing().status(wp) == status);
+                let wanted = |wp: &&WorkPackage| status.is_none_or(|status| project.state().status(wp) == status);
                 let all: Vec<_> = project.records.all_work_packages().filter(wanted).collect();
                 let rows = all.iter().map(|wp| {
-                    let status = project.standing().status(wp).to_string();
+                    let status = project.state().status(wp).to_string();
                     [
                         wp.id.to_string(),
                         status,
@@ -115,14 +116,14 @@ fn changed(id: WpId, path: &str, status: Status) -> Report {
 
 /// The planned work that a worker can start, lowest first.
 pub fn ready(project: &Project) -> impl Iterator<Item = &WorkPackage> {
-    let standing = project.standing();
+    let state = project.state();
     let planned = project
         .records
         .all_work_packages()
         .filter(|wp| wp.front.status == Status::Planned && !wp.front.has_tag(PRINCIPAL_TAG));
     planned.filter(move |wp| {
-        standing.status(wp) == Status::Planned
-            && lifecycle::unfinished(standing, wp, |dependency| standing.status(dependency)).is_empty()
+        state.status(wp) == Status::Planned
+            && lifecycle::unfinished(state, wp, |dependency| state.status(dependency)).is_empty()
     })
 }
 
@@ -130,10 +131,11 @@ pub fn summary(project: &Project, wp: &WorkPackage) -> Value {
     let front = &wp.front;
     json!({
         "id": wp.id,
-        "path": wp.path,
+        "uid": front.uid,
+    "path": wp.path,
         "title": front.title,
-        "status": project.standing().status(wp),
-        "blocked_by": project.standing().blockers(wp.id).map(|entry| entry.id).collect::<Vec<_>>(),
+        "status": project.state().status(wp),
+        "blocked_by": project.state().blockers(wp.id).map(|entry| entry.id).collect::<Vec<_>>(),
         "reason": front.reason,
         "dependencies": front.dependencies,
         "tags": front.tags,
@@ -145,14 +147,14 @@ pub fn summary(project: &Project, wp: &WorkPackage) -> Value {
 }
 
 fn show(project: &Project, wp: &WorkPackage) -> Result<Report> {
-    let standing = project.standing();
-    let budget = Budget::of(standing, wp);
+    let state = project.state();
+    let budget = Budget::of(state, wp);
     let entries: String =
-        standing.entries_of(wp.id).map(|entry| format!("\n{} is {}", entry.id, standing.describe(entry))).collect();
+        state.entries_of(wp.id).map(|entry| format!("\n{} is {}", entry.id, state.describe(entry))).collect();
     let text = format!(
         "{} is {}, and has used {} GPU-hours{entries}\n\n{}",
         wp.id,
-        standing.status(wp),
+        state.status(wp),
         budget.used,
         wp.text.trim_end()
     );

@@ -6,11 +6,13 @@ use crate::commands::escalation::{self, Signer};
 use crate::commands::stated;
 use crate::output::{Report, refusal, refuse_if};
 use crate::project::Project;
+use crate::records::Records;
 use crate::records::document::compose;
 use crate::records::markdown::{DONE, SCOPE, inline};
 use crate::records::scalars::{RowId, WpId};
+use crate::records::uid::Link;
 use crate::records::work_package::{Front, PRINCIPAL_TAG, Status, WorkPackage, template};
-use crate::rules::standing::Standing;
+use crate::rules::record_state::RecordState;
 use crate::rules::{lifecycle, references};
 use crate::text::{list, list_with, nearest};
 use anyhow::{Context, Result, ensure};
@@ -44,15 +46,16 @@ struct Fields {
 }
 
 impl Fields {
-    fn create(self, id: WpId, status: Status, started_early: Option<String>) -> Result<String> {
+    fn create(self, records: &Records, id: WpId, status: Status, started_early: Option<String>) -> Result<String> {
         let Self { title, dependencies, tags, tests, cites, scope, done } = self;
         let title = title.unwrap_or_else(|| format!("Work package {}", &id.to_string()[3..]));
         let body = template(&title, scope.as_deref(), done.as_deref());
-        compose(&Front { dependencies, tags, tests, cites, started_early, ..Front::new(title, status) }, &body)
+        let links = links(records, &dependencies);
+        compose(&Front { dependencies, links, tags, tests, cites, started_early, ..Front::new(title, status) }, &body)
     }
 
     /// The file opened, with these fields added to those that it has.
-    fn reopen(self, wp: &WorkPackage, reason: Option<String>, early: bool) -> Result<String> {
+    fn reopen(self, records: &Records, wp: &WorkPackage, reason: Option<String>, early: bool) -> Result<String> {
         let mut file = wp.text.clone();
         for (name, text) in [(SCOPE, &self.scope), (DONE, &self.done)] {
             let Some(text) = text else { continue };
@@ -68,7 +71,8 @@ impl Fields {
         let fields = json!({
             "status": Status::Open,
             "title": self.title,
-            "dependencies": extended(&front.dependencies, self.dependencies),
+            "links": extended(&front.links, links(records, &self.dependencies)),
+        "dependencies": extended(&front.dependencies, self.dependencies),
             "tags": extended(&front.tags, self.tags),
             "tests": extended(&front.tests, self.tests),
             "cites": extended(&front.cites, self.cites),
@@ -77,6 +81,34 @@ impl Fields {
         let alias = if fields["dependencies"].is_null() { "" } else { "deps" };
         wp.with_front(&fields, &["reason", "owes", "receipt", alias])
     }
+}
+
+fn links(records: &Records, dependencies: &[WpId]) -> Vec<Link> {
+    dependencies.iter().filter_map(|&id| Some(Link { id, uid: records.work_package(id)?.front.uid? })).collect()
+}
+
+/// The id that was typed or, if a title or nothing was, the next free one.
+fn chosen_id(project: &Project, first: Option<String>, fields: &mut Fields) -> Result<WpId> {
+    if let Some(first) = first {
+        match first.parse() {
+            Ok(id) => return Ok(id),
+            Err(error) if fields.title.is_some() => anyhow::bail!("{error}"),
+            Err(_) => fields.title = Some(first),
+        }
+    }
+    project.next_work_package()
+}
+
+/// A warning if a new work package takes a number that another branch has.
+fn taken_elsewhere(project: &Project, id: WpId) -> Result<Vec<Finding>> {
+    if project.records.work_package(id).is_some() {
+        return Ok(Vec::new());
+    }
+    let other = project.work_packages_in_view()?.into_iter().find(|(own, _)| *own == id);
+    let help = "merge that branch if it is the same work. Otherwise `renumber` will have to move one of the two";
+    Ok(Vec::from_iter(
+        other.map(|(_, place)| Finding::warning(Code::DuplicateId, format!("there is a {id} {place} too"), help)),
+    ))
 }
 
 #[derive(clap::Args)]
@@ -90,14 +122,7 @@ pub struct New {
 
 impl New {
     pub fn run(mut self, project: &Project) -> Result<Report> {
-        let id = match self.first.map(|first| first.parse::<WpId>().map_err(|error| (first, error))) {
-            Some(Ok(id)) => id,
-            Some(Err((_, error))) if self.fields.title.is_some() => anyhow::bail!(error),
-            other => {
-                self.fields.title = self.fields.title.or(other.and_then(Result::err).map(|(title, _)| title));
-                project.records.next_work_package().0
-            }
-        };
+        let id = chosen_id(project, self.first, &mut self.fields)?;
         if let Some(wp) = project.records.work_package(id) {
             return Err(refusal(
                 Finding::error(Code::DuplicateId, format!("{id} exists"), "leave the id out to take the next free one")
@@ -105,25 +130,28 @@ impl New {
             ));
         }
         let path = project.records.work_package_path(id);
-        let files = vec![(path.clone(), Some(self.fields.create(id, Status::Planned, None)?))];
+        let files = vec![(path.clone(), Some(self.fields.create(&project.records, id, Status::Planned, None)?))];
         let records = project.preview(&files)?;
         refuse_if(graph_faults(&records, records.work_package_at(&path).context("the work package was not written")?))?;
+        let warnings = taken_elsewhere(project, id)?;
         project.write(files)?;
-        Ok(changed(id, &path, Status::Planned))
+        Ok(changed(id, &path, Status::Planned).with(warnings))
     }
 }
 
-fn graph_faults(records: &crate::records::Records, wp: &WorkPackage) -> Vec<Finding> {
+fn graph_faults(records: &Records, wp: &WorkPackage) -> Vec<Finding> {
     let cycles = references::cycles(records)
         .into_iter()
-        .filter(|finding| crate::text::mentions(&finding.message, &wp.id.to_string()));
+        .filter(|(members, _)| members.contains(&wp.id))
+        .map(|(_, finding)| finding);
     references::of_work_package(records, wp).into_iter().chain(cycles).collect()
 }
 
 #[derive(clap::Args)]
 pub struct Open {
-    /// Such as 200 or WP-154b
-    id: WpId,
+    /// Such as 200 or WP-154b [default: the next free number, for new work with --title]
+    #[arg(required_unless_present = "title")]
+    id: Option<WpId>,
     #[command(flatten)]
     fields: Fields,
     /// Why it starts before its dependencies are finished, or opens again
@@ -140,29 +168,30 @@ pub struct Open {
 impl Open {
     pub fn run(self, project: &Project) -> Result<Report> {
         let Self { id, fields, reason, by, key } = self;
+        let id = id.map_or_else(|| project.next_work_package(), Ok)?;
         let (path, text) = match project.records.work_package(id) {
             Some(wp) if wp.front.status.is_finished() && reason.is_none() => {
                 return Err(wrong_status(wp, "to open it again, say why with --reason"));
             }
             Some(wp) => {
                 let waiting =
-                    lifecycle::unfinished(project.standing(), wp, |dependency| project.standing().status(dependency));
+                    lifecycle::unfinished(project.state(), wp, |dependency| project.state().status(dependency));
                 let early = !waiting.is_empty() || !fields.dependencies.is_empty();
-                (wp.path.clone(), fields.reopen(wp, reason, early)?)
+                (wp.path.clone(), fields.reopen(&project.records, wp, reason, early)?)
             }
-            None => (project.records.work_package_path(id), fields.create(id, Status::Open, reason)?),
+            None => (project.records.work_package_path(id), fields.create(&project.records, id, Status::Open, reason)?),
         };
         let mut files = vec![(path.clone(), Some(text))];
         let records = project.preview(&files)?;
         let wp = records.work_package_at(&path).context("the work package was not written")?;
-        let standing = Standing { records: &records, lineage: &project.verdict.lineage };
+        let state = RecordState { records: &records, history: &project.verdict.history };
         refuse_if(graph_faults(&records, wp))?;
-        let mut obstacles = lifecycle::opening(standing, wp, |dependency| standing.status(dependency));
-        obstacles.extend(lifecycle::blocked(standing, wp));
-        if let Some(by) = by.filter(|_| wp.front.has_tag(PRINCIPAL_TAG) && !standing.is_authorized(id)) {
+        let mut obstacles = lifecycle::opening(state, wp, |dependency| state.status(dependency));
+        obstacles.extend(lifecycle::blocked(state, wp));
+        if let Some(by) = by.filter(|_| wp.front.has_tag(PRINCIPAL_TAG) && !state.is_authorized(id)) {
             obstacles.retain(|finding| finding.code != Code::WpPrincipal);
             refuse_if(obstacles.drain(..))?;
-            files.push(escalation::authorization(project, id, Signer { by, key })?);
+            files.push(escalation::authorization(project, wp, Signer { by, key })?);
         }
         if let Some(finding) =
             obstacles.iter_mut().find(|finding| finding.code == Code::WpPrincipal && !project.files().has(&path))
@@ -172,14 +201,15 @@ impl Open {
             );
         }
         refuse_if(obstacles)?;
+        let warnings = taken_elsewhere(project, id)?;
         project.write(files)?;
         let mut report = changed(id, &path, Status::Open);
         report.text.extend(what_closing_needs(project, wp).iter().map(|line| format!("\n{line}")));
-        Ok(report)
+        Ok(report.with(warnings))
     }
 }
 
-/// Said at the start, so that a mistyped number or tag shows before any work rests on it.
+/// Printed on opening, so that a mistyped number or tag shows before the work begins.
 fn what_closing_needs(project: &Project, wp: &WorkPackage) -> Vec<String> {
     let policy = &project.records.policy;
     let mut lines = Vec::from_iter(project.records.work_package(wp.id).is_none().then(|| "It was created.".to_owned()));

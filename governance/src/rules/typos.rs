@@ -1,4 +1,4 @@
-//! Slips in records that were written by hand, which are cheap to mend now and dear once they have landed.
+//! Mistakes in records that were written by hand. They are easy to correct before they land, and hard afterwards.
 
 use super::Change;
 use crate::code::Code;

@@ -1,8 +1,9 @@
-//! The edits to goldens and steps that need a reason, or that a reviewer should see.
+//! The edits to goldens, steps and work packages that need a reason, or that a reviewer should see.
 
 use super::Change;
 use crate::code::Code;
 use crate::records::golden::is_sealed;
+use crate::records::markdown::{DONE, SCOPE};
 use crate::records::policy::POLICY_FILE;
 use crate::text::quote;
 use plumbline_findings::Finding;
@@ -37,7 +38,8 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
         }
         let explained = new.spec.updates.len() > old.spec.updates.len()
             && new.spec.updates.last().is_some_and(|update| !update.reason.trim().is_empty());
-        if let Some(metric) = loosened.filter(|_| !explained) {
+        let is_reverted = || new.spec.updates.len() < old.spec.updates.len() && super::reverts::restores(change, path);
+        if let Some(metric) = loosened.filter(|_| !explained && !is_reverted()) {
             let help = format!("restore it, and:\nplumb golden update {} --reason TEXT", quote(&new.name));
             let finding = Finding::error(
                 Code::GoldenUnexplained,
@@ -58,6 +60,16 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
             format!("the template of producers is now `{}`", after.policy.producers.template),
             POLICY_FILE,
         ));
+    }
+    for wp in change.touched.iter().filter_map(|path| after.work_package_at(path)) {
+        let Some(old) = before.version_of(wp).filter(|old| old.body() != wp.body()) else { continue };
+        for name in [SCOPE, DONE] {
+            let was = old.outline().words(name);
+            if !was.is_empty() && was != wp.outline().words(name) {
+                let message = format!("the {name} of {} was edited", wp.id);
+                findings.push(Finding::note(Code::Review, message, "check that it asks for no less").in_file(&wp.path));
+            }
+        }
     }
     let commands = || {
         let measuring =

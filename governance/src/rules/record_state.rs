@@ -1,33 +1,33 @@
-//! Where things stand: the records, read in the light of what history has established.
+//! The state of each record: its file, together with what history has established about it.
 
-use super::lineage::Lineage;
+use super::Landed;
+use super::history_state::HistoryState;
+use crate::code::Code;
 use crate::records::Records;
-use crate::records::escalation::{self, Escalation, GRANT, Resolution, Trigger, Waiver};
+use crate::records::escalation::{self, Escalation, GRANT, Request, Resolution, Trigger, Waiver};
 use crate::records::scalars::{Register, RowId, WpId};
 use crate::records::work_package::{Status, WorkPackage};
-use plumbline_findings::Finding;
-use std::collections::BTreeSet;
 
 #[derive(Clone, Copy)]
-pub struct Standing<'a> {
+pub struct RecordState<'a> {
     pub records: &'a Records,
-    pub lineage: &'a Lineage,
+    pub history: &'a HistoryState,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> RecordState<'a> {
     /// The entry's resolution, if it has one that held when it landed.
     pub fn resolution(self, entry: &'a Escalation) -> Option<&'a Resolution> {
-        self.lineage.resolutions.get(entry.fingerprint()?).and(entry.front.resolution.as_ref())
+        self.history.resolutions.get(entry.fingerprint()?).and(entry.front.resolution.as_ref())
     }
 
     pub fn is_signed(self, entry: &Escalation) -> bool {
-        entry.fingerprint().and_then(|fingerprint| self.lineage.resolutions.get(fingerprint)) == Some(&true)
+        entry.fingerprint().and_then(|fingerprint| self.history.resolutions.get(fingerprint)) == Some(&true)
     }
 
     /// A resolution that does not hold leaves its entry pending.
     pub fn is_pending(self, entry: &'a Escalation) -> bool {
         entry.front.status != escalation::Status::Withdrawn
-            && !entry.came_answered()
+            && !entry.was_imported_as_resolved()
             && self.resolution(entry).is_none()
     }
 
@@ -39,14 +39,17 @@ impl<'a> Standing<'a> {
     pub fn describe(self, entry: &'a Escalation) -> String {
         match self.resolution(entry) {
             Some(_) => format!("resolved ({})", if self.is_signed(entry) { "signed" } else { "unsigned" }),
-            None if entry.came_answered() => "resolved (imported, unsigned)".into(),
+            None if entry.was_imported_as_resolved() => "resolved (imported, unsigned)".into(),
             None if self.is_pending(entry) => "pending".into(),
             None => "withdrawn".into(),
         }
     }
 
     pub fn entries_of(self, wp: WpId) -> impl Iterator<Item = &'a Escalation> {
-        self.records.all_escalations().filter(move |entry| entry.front.wp == Some(wp))
+        let record = self.records.work_package(wp);
+        self.records
+            .all_escalations()
+            .filter(move |entry| record.map_or(entry.front.wp == Some(wp), |wp| entry.concerns(wp)))
     }
 
     /// The pending entries that block a work package.
@@ -65,32 +68,30 @@ impl<'a> Standing<'a> {
         self.entries_of(wp).any(|entry| entry.front.request.authorize && self.is_granted(entry))
     }
 
-    /// The waivers that were granted for one release or, given `None`, for commits.
-    pub fn waivers(self, release: Option<&str>) -> BTreeSet<&'a Waiver> {
+    /// The granted requests for waivers, in one release or, given `None`, on commits.
+    pub fn waivers(self, release: Option<&str>) -> Vec<&'a Request> {
         let asking = self.records.all_escalations().filter(|entry| !entry.front.request.waive.is_empty());
         let applying = asking.filter(|entry| entry.front.request.release.as_deref() == release);
-        applying.filter(|entry| self.is_granted(entry)).flat_map(|entry| &entry.front.request.waive).collect()
+        applying.filter(|entry| self.is_granted(entry)).map(|entry| &entry.front.request).collect()
     }
 
-    /// The findings on landed commits that nothing has answered since.
-    pub fn outstanding(self, landed: &'a [(String, Finding)]) -> impl Iterator<Item = &'a (String, Finding)> {
+    /// The findings on commits that nothing has answered since.
+    pub fn outstanding(self, landed: &'a [Landed]) -> impl Iterator<Item = &'a Landed> {
         let waivers = self.waivers(None);
-        landed.iter().filter(move |(commit, finding)| {
-            let answered = match &*finding.code {
-                // Whoever was wrongly let in could sign the waiver.
-                "principals-diverged" => return true,
-                "receipt" => self
-                    .lineage
-                    .redone_closings
-                    .iter()
-                    .any(|(wp, at)| at == commit && finding.message.starts_with(&format!("{wp} "))),
-                "policy-weakened" if self.lineage.principals.is_empty() => {
-                    let mut decisions = self.records.table(Register::Decisions).rows.iter();
-                    decisions.any(|row| row.source.contains(&commit[..7]))
-                }
-                _ => false,
-            };
-            !answered && !waivers.contains(&Waiver { code: finding.code.to_string(), subject: commit.clone() })
+        landed.iter().filter(move |Landed { commit, finding, remedy, identity }| {
+            // This cannot be waived, because a wrongly listed principal could sign the waiver.
+            if finding.code == Code::PrincipalsDiverged {
+                return true;
+            }
+            let remedied =
+                remedy.clone().is_some_and(|remedy| self.history.remedied.contains(&(commit.clone(), remedy)));
+            let decided = finding.code == Code::PolicyWeakened
+                && self.history.accepts_unsigned()
+                && self.records.table(Register::Decisions).rows.iter().any(|row| row.source.contains(&commit[..7]));
+            let waiver = Waiver { code: finding.code.to_string(), subject: commit.clone() };
+            let waived =
+                waivers.iter().any(|request| request.waive.contains(&waiver) || request.identities.contains(identity));
+            !(remedied || decided || waived)
         })
     }
 

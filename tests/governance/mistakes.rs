@@ -48,7 +48,7 @@ fn a_committed_rewrite_is_not_told_to_restore_in_another_commit() {
     repo.edit(SOURCES, "Smiht", "Smith");
     repo.red("ledger-rewritten").says("help: restore it");
     repo.commit();
-    repo.red("ledger-rewritten").says("help: amend or drop that commit").says("then add a row that corrects it");
+    repo.red("ledger-rewritten").says("help: amend or drop that commit").says("add a row that corrects it");
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_name_that_is_not_found_comes_with_those_that_are() {
     repo.ok("plumb assume add 'The gain' --choice 0.25 && plumb why A1").says("The gain: 0.25");
     repo.ok("plumb wp new One && plumb wp new Two && plumb status | grep -c 'ready to open'").says("2");
     repo.append(SOURCES, "\n| R1 | Smith | | | |\n");
-    repo.refused("plumb why R1", "unknown-id").says("outside the table").says("mend that first");
+    repo.refused("plumb why R1", "unknown-id").says("outside the table").says("fix that first");
 }
 
 #[test]
