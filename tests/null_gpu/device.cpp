@@ -143,6 +143,7 @@ cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attribute, int ind
       {cudaDevAttrMaxGridDimX, device.maxGridSize[0]},
       {cudaDevAttrMaxSharedMemoryPerBlock, device.sharedMemPerBlock},
       {cudaDevAttrMaxThreadsPerBlock, device.maxThreadsPerBlock},
+      {cudaDevAttrMaxThreadsPerMultiProcessor, device.maxThreadsPerMultiProcessor},
       {cudaDevAttrMultiProcessorCount, device.multiProcessorCount},
       {cudaDevAttrWarpSize, device.warpSize},
   };

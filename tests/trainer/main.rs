@@ -10,6 +10,8 @@ mod inference;
 mod library;
 mod manual;
 mod masks_and_keypoints;
+#[cfg(null_gpu)]
+mod null_gpu;
 mod pictures;
 mod ranks;
 mod repeatability;

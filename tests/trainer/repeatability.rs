@@ -102,3 +102,35 @@ fn where_the_sources_live_changes_nothing() {
     assert_eq!(digest("on-disk", "--data.cache_mib 0"), resident);
     assert_ne!(digest("plain", "--model.kernels plain"), resident);
 }
+
+#[test]
+fn the_first_lines_say_what_the_cpu_has_proved_and_the_run_records_it() {
+    let sandbox = Sandbox::new();
+    let fit = |flags: &str| {
+        let mut command = sandbox.command(&format!("{FIT} --epochs 1 {flags}"));
+        Ran::from(command.env("XDG_CACHE_HOME", sandbox.path("cache")).output().unwrap()).stderr
+    };
+    let said = fit("--out checked");
+    assert!(said.contains("proved   on this CPU: the kernels render+norm+loss+update match"), "{said}");
+    assert!(sandbox.text("checked/config.toml").contains("kernels = \"fused\""));
+
+    // As if the loss kernel had failed.
+    let verdicts = sandbox.files("cache/plumbline/checks");
+    let (name, json) = verdicts.iter().find(|(_, json)| String::from_utf8_lossy(json).contains("\"loss\"")).unwrap();
+    let file = format!("cache/plumbline/checks/{name}");
+    sandbox.write(&file, String::from_utf8_lossy(json).replace("\"passed\"", "{\"wrong\": \"planted\"}"));
+    let said = fit("--out partly");
+    assert!(
+        said.contains("warning[kernels]: the loss kernel failed") && said.contains("failed, and off: loss"),
+        "{said}"
+    );
+    assert!(sandbox.text("partly/config.toml").contains("kernels = \"render+norm+update\""));
+    fit("--out named --model.kernels render+norm+update");
+    let digest = |run: &str| sandbox.json(&format!("{run}/summary.json"))["state_sha256"].clone();
+    assert!(digest("partly") == digest("named") && digest("partly") != digest("checked"));
+
+    // A damaged verdict is made again, and the resumed run still keeps the kernels that it began with.
+    sandbox.write(&file, "{");
+    assert!(fit("--out again").contains("kernels render+norm+loss+update\n"));
+    assert!(sandbox.succeed("fit --resume partly").stderr.contains("kernels render+norm+update\n"));
+}

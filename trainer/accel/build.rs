@@ -18,7 +18,7 @@ fn main() {
     shim.files(["shim/cpu_kernels.cpp", "shim/openmp.cpp"]);
     match cuda_headers(torch) {
         Some(headers) => {
-            shim.include(headers).files(["shim/cuda.cpp", "shim/nvrtc.cpp"]);
+            shim.include(headers).files(["shim/cuda.cpp", "shim/graph.cpp", "shim/nvrtc.cpp"]);
             println!("cargo::rustc-link-lib=c10_cuda");
             println!("cargo::rustc-cfg=cuda");
         }

@@ -1,6 +1,7 @@
 //! Measures this repository's goldens on generated scenes, and prints them as one JSON object.
 //!
-//! `measure_goldens NAME`: each task and `tensors` train on the CPU, and `replay` needs a GPU.
+//! `measure_goldens NAME`: each task and `tensors` train on the CPU, `nodes` needs the null GPU, and
+//! `replay` needs a real one.
 
 use plumbline_trainer::{Config, Event, Fit, Summary};
 use plumbline_vision::dataset::Kind;
@@ -13,6 +14,8 @@ use std::process::ExitCode;
 
 /// The status with which a producer tells the gate that it cannot run here.
 const SKIPPED: u8 = 77;
+const TASKS: [(&str, Kind); 4] =
+    [("detect", Kind::Boxes), ("obb", Kind::Oriented), ("segment", Kind::Masks), ("pose", Kind::Keypoints)];
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     let scratch = tempfile::tempdir()?;
@@ -23,9 +26,10 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         Some("segment") => first_epoch_on(Kind::Masks, scratch.path(), "segment")?,
         Some("pose") => first_epoch_on(Kind::Keypoints, scratch.path(), "pose")?,
         Some("tensors") => tensors(scratch.path())?,
+        Some("nodes") => nodes(scratch.path())?,
         Some("replay") if !tch::Cuda::is_available() => return Ok(SKIPPED.into()),
         Some("replay") => replay(scratch.path())?,
-        _ => return Err("name one of detect, obb, segment, pose, tensors and replay".into()),
+        _ => return Err("name one of detect, obb, segment, pose, tensors, nodes and replay".into()),
     };
     println!("{values}");
     Ok(ExitCode::SUCCESS)
@@ -66,8 +70,7 @@ fn first_epoch_on(kind: Kind, scratch: &Path, task: &str) -> Result<Value, Box<d
 /// and shapes. While these stand, stored checkpoints fit the network. No arithmetic enters them.
 fn tensors(scratch: &Path) -> Result<Value, Box<dyn Error>> {
     let mut values = json!({});
-    let kinds = [("detect", Kind::Boxes), ("obb", Kind::Oriented), ("segment", Kind::Masks), ("pose", Kind::Keypoints)];
-    for (task, kind) in kinds {
+    for (task, kind) in TASKS {
         let folder = scratch.join(task);
         plumbline_vision::scenes::write_as(&folder.join("scenes"), kind, 0, 64, 2, 1)
             .map_err(|cause| cause.to_string())?;
@@ -82,6 +85,24 @@ fn tensors(scratch: &Path) -> Result<Value, Box<dyn Error>> {
             values[format!("{task}_{heads}_numbers")] = numbers.into();
             values[format!("{task}_{heads}_crc32c")] = crc32c::crc32c(json!(shapes).to_string().as_bytes()).into();
         }
+    }
+    Ok(values)
+}
+
+/// For each task, the nodes of a step's graph under the null GPU: scale n, 1024 px, batch 16, with our kernels.
+fn nodes(scratch: &Path) -> Result<Value, Box<dyn Error>> {
+    let report = std::env::var("NULL_GPU_REPORT").map_err(|_| "run `sh goldens/measure.sh nodes`")?;
+    let mut values = json!({});
+    for (task, kind) in TASKS {
+        let folder = scratch.join(task);
+        plumbline_vision::scenes::write_as(&folder.join("scenes"), kind, 0, 128, 16, 1)
+            .map_err(|cause| cause.to_string())?;
+        std::fs::write(&report, "")?;
+        let work = [("task", task), ("device", "cuda"), ("epochs", "1"), ("size", "1024"), ("batch", "16")];
+        fit(&folder, "run", &[&work[..], &[("model.kernels", "fused"), ("model.capture", "step")]].concat())?.run()?;
+        let lines = std::fs::read_to_string(&report)?;
+        let first: Value = serde_json::from_str(lines.lines().next().ok_or("nothing was captured")?)?;
+        values[format!("{task}_null_gpu_nodes")] = first["nodes"].as_u64().ok_or_else(|| first.to_string())?.into();
     }
     Ok(values)
 }

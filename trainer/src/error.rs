@@ -53,17 +53,15 @@ impl Error {
         .into()
     }
 
-    /// A failure inside libtorch, cut off before its C++ stack.
+    /// A failure inside libtorch.
     fn libtorch(message: &str) -> Self {
-        // tch unwraps a `TchError::Torch`, so its panics hold the message in debug form.
-        let message = message.split_once("Torch(\"").map_or(message, |(_, quoted)| quoted.trim_end_matches("\")"));
-        let first_line = message.split("\\n").flat_map(str::lines).next().unwrap_or_default();
+        let cause = cause_in(message);
         let exhausted = ["out of memory", "can't allocate memory", "ALLOC_FAILED", "bad_alloc"];
-        if exhausted.iter().any(|sign| first_line.contains(sign)) {
-            return Finding::error(Code::OutOfMemory, first_line, "").into();
+        if exhausted.iter().any(|sign| cause.contains(sign)) {
+            return Finding::error(Code::OutOfMemory, cause, "").into();
         }
         let help = "run `plumb-train doctor`; if it finds nothing, this is a bug in the trainer or in your objective";
-        Finding::error(Code::Internal, first_line, help).into()
+        Finding::error(Code::Internal, cause, help).into()
     }
 
     /// Raises this error as a panic, the way tch operators fail. [`catching`] turns it back into this error.
@@ -97,6 +95,28 @@ impl Error {
             _ => self,
         }
     }
+}
+
+/// The cause in a message of libtorch, as one line: without the C++ stack, general advice, or the source of a kernel.
+fn cause_in(message: &str) -> String {
+    const STACK: [&str; 2] = ["Exception raised from", "frame #"];
+    const ADVICE: [&str; 4] =
+        ["Search for `cuda", "CUDA kernel errors might", "For debugging consider", "Compile with `TORCH"];
+    const MOST_LINES: usize = 4;
+    // tch unwraps a `TchError::Torch`, so its panics hold the message in debug form.
+    let message = match message.split_once("Torch(\"") {
+        Some((_, quoted)) => quoted.trim_end_matches("\")").replace("\\n", "\n").replace("\\\"", "\""),
+        None => message.to_owned(),
+    };
+    let starts_with = |line: &str, starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
+    let lines = message.lines().map(str::trim).take_while(|line| !starts_with(line, &STACK));
+    let mut lines: Vec<_> = lines.filter(|line| !line.is_empty() && !starts_with(line, &ADVICE)).collect();
+    // When a kernel does not compile, libtorch gives its whole source first, and the compiler's errors after it.
+    if lines.len() > MOST_LINES && lines.iter().any(|line| line.contains("error:")) {
+        lines.retain(|line| line.contains("error:"));
+    }
+    lines.truncate(MOST_LINES);
+    lines.join(" ")
 }
 
 impl From<Finding> for Error {
@@ -150,7 +170,7 @@ pub fn silence_caught_panics() {
 
 #[cfg(test)]
 mod tests {
-    use super::catching;
+    use super::{catching, cause_in};
     use tch::{Tensor, kind::FLOAT_CPU};
 
     #[test]
@@ -158,6 +178,24 @@ mod tests {
         let error = catching(|| Ok(Tensor::empty([1 << 56], FLOAT_CPU))).unwrap_err().at_batch(16).to_string();
         assert!(error.starts_with("error[out-of-memory]") && error.contains("try --batch 8"), "{error}");
         assert_eq!(error.lines().count(), 2, "{error}");
+    }
+
+    #[test]
+    fn the_cause_is_found_wherever_libtorch_puts_it() {
+        let source = "#ifdef __HIPCC__\n  #define ERROR_UNSUPPORTED_CAST ;\n".repeat(50);
+        let failure = "nvrtc: error: failed to open libnvrtc-builtins.so.13.0.";
+        let crash = "CUDA error: an illegal memory access was encountered";
+        for (message, cause) in [
+            (format!("\n{source}\n{failure}\n  Make sure that it is installed."), failure),
+            (
+                format!("{crash}\nFor debugging consider passing CUDA_LAUNCH_BLOCKING=1\n\nException raised from f"),
+                crash,
+            ),
+            ("NCCL failed\nLast error:\nno \"eth0\"\nframe #0: f".to_owned(), "NCCL failed Last error: no \"eth0\""),
+        ] {
+            assert_eq!(cause_in(&message), cause);
+            assert_eq!(cause_in(&format!("called `Result::unwrap()` on an `Err` value: Torch({message:?})")), cause);
+        }
     }
 
     #[test]

@@ -1,10 +1,10 @@
-// Task-aligned assignment. The work follows each object's candidates, not objects times anchors.
+// Task-aligned assignment. Its cost grows with the objects' candidate anchors, and not with objects times anchors.
 
 #define MOST_PICKS 10
 #define MOST_PICKERS 64
 
-// A float that is not negative orders like its bits, so one integer ranks by alignment and then by the lowest index.
-// Zero is no entry.
+// Packs an alignment and an index into one integer, which is larger for a better alignment and then for a lower index.
+// This works because non-negative floats are ordered like their bits. Zero means no entry.
 INLINE u64 ranked(float alignment, unsigned index) { return (u64)(bits_of(alignment) + 1) << 32 | ~index; }
 INLINE unsigned index_in(u64 entry) { return ~(unsigned)entry; }
 
@@ -16,7 +16,7 @@ INLINE float alignment_at(const float *logits, i64 classes, i64 cell, float fit,
 }
 
 // A block for each object: writes its `count` best candidates to picks (objects, count), best first, and claims them
-// in claims (batch, anchors), which starts as zero. A maximum of integers does not depend on who comes first.
+// in claims (batch, anchors), which starts as zero. An integer maximum does not depend on the blocks' order.
 KERNEL(assign_pick, const float *logits, const float *distances, const float *angles, const float *labels, u64 *picks,
        u64 *claims, i64 capacity, i64 side, i64 classes, i64 angle_channels, i64 count, i64 power, i64 thin_side) {
   const Object object = ((const Object *)labels)[BLOCK];
@@ -80,7 +80,7 @@ KERNEL(assign_keep, const float *logits, const float *distances, const float *an
       anchor_of[index * most_kept + kept] = anchor, slot_of[cell] = index % capacity * most_kept + kept;
       cells[kept] = cell, alignments[kept++] = alignment_at(logits, classes, cell, fit, power, object);
     }
-    // Early alignments are far below 1e-9, so an added epsilon would wipe the targets out.
+    // Early in training, alignments are far below 1e-9. Adding an epsilon here would make the targets nearly zero.
     for (int n = 0; n < kept; n++) quality[cells[n]] = alignments[n] / larger(alignments[0], 1.17549435e-38f) * top_overlap;
   }
 }

@@ -1,4 +1,4 @@
-// What lets one source be both a CUDA kernel and a C++ function that runs one block.
+// Macros that let one source be both a CUDA kernel and a C++ function that runs one block.
 //
 // A kernel is a sequence of EACH_THREAD phases, with a barrier before each. On the CPU a phase is a loop over the
 // block's threads, so only SHARED arrays and PER_THREAD variables carry values from one phase to the next.

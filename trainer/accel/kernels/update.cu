@@ -20,7 +20,7 @@ KERNEL(update_squares, const float *gradient, i64 count, const float *statistics
 // What `update_decide` leaves for the other kernels. From MOVING on there is a flag for each group of parameters.
 enum { FINITE, CLIP, FRESH_SHARE, MOVING };
 
-// One block. `feeds` is (groups, outputs): a group moves if the loss has reached an output that it feeds.
+// One block. `feeds` is (groups, outputs): a group is updated if the loss depended on an output that it feeds.
 KERNEL(update_decide, const double *partial, i64 blocks, const bool *feeds, i64 groups, bool *reached, i64 outputs,
        i64 *updates, i64 *skipped, i64 *skipped_in_a_row, float *decision, double clip_norm, double decay, double ramp) {
   SHARED double sums[MOST_THREADS];

@@ -1,4 +1,4 @@
-// What needs no CUDA: global switches, gradients, asynchronous copies and the life of a recording.
+// The parts that compile without CUDA's headers: global switches, gradients, uploads, and calls on a recording.
 #include "shim.h"
 
 #include <ATen/Context.h>
@@ -76,9 +76,9 @@ Failure plumbline_set_deterministic(bool on) {
     context.setDeterministicCuDNN(on);
     // Timing cuDNN's algorithms may pick another one in every run.
     context.setBenchmarkCuDNN(!on);
-    // Would cost one fill per allocation.
+    // Filling new tensors would cost a launch for each allocation.
     context.setDeterministicFillUninitializedMemory(false);
-    // fp32 means fp32.
+    // TF32 would round the inputs of fp32 convolutions to 10 bits.
     context.setAllowTF32CuDNN(false);
   });
 }
@@ -92,7 +92,7 @@ void plumbline_keep_freed_memory() {
 #endif
 }
 
-Failure plumbline_gradients(const at::Tensor *const *outputs, const at::Tensor *const *seeds, size_t output_count,
+Failure plumbline_gradients(const at::Tensor *const *outputs, const at::Tensor *const *output_grads, size_t output_count,
                             const at::Tensor *const *inputs, size_t input_count, at::Tensor **gradients) {
   return guarded([&] {
     auto list = [](const at::Tensor *const *tensors, size_t count) {
@@ -100,7 +100,7 @@ Failure plumbline_gradients(const at::Tensor *const *outputs, const at::Tensor *
       for (size_t i = 0; i < count; i++) all.push_back(*tensors[i]);
       return all;
     };
-    auto found = torch::autograd::grad(list(outputs, output_count), list(inputs, input_count), list(seeds, output_count),
+    auto found = torch::autograd::grad(list(outputs, output_count), list(inputs, input_count), list(output_grads, output_count),
                                        /*retain_graph=*/false, /*create_graph=*/false, /*allow_unused=*/true);
     for (size_t i = 0; i < input_count; i++) gradients[i] = found[i].defined() ? new at::Tensor(found[i]) : nullptr;
   });

@@ -1,46 +1,33 @@
-// Devices, streams and graphs. Using libtorch_cuda's symbols here is also what stops the linker from
-// dropping that library, which would leave CUDA silently absent.
-#include "shim.h"
+// Finding and entering GPUs. This file also uses a symbol of libtorch_cuda, without which the linker would drop that
+// library and CUDA would be missing without any message.
+#include "cuda_libraries.h"
 
-#include <ATen/cuda/CUDAContextLight.h>
-#include <ATen/cuda/CUDAGraph.h>
 #include <ATen/Context.h>
+#include <ATen/cuda/CUDAContextLight.h>
+#include <c10/core/AutogradState.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 
 using namespace plumbline;
 
-namespace {
-
-struct Graph final : Recording {
-  at::cuda::CUDAGraph graph;
-  c10::MempoolId_t pool;
-
-  explicit Graph(c10::MempoolId_t pool) : pool(pool) {}
-
-  void begin() override {
-    c10::cuda::device_synchronize();
-    // The warm-up's blocks are of no use to the graph's pool, and would double the reservation.
-    c10::cuda::CUDACachingAllocator::emptyCache();
-    // Thread-local, so that other threads may go on calling CUDA.
-    graph.capture_begin(pool, cudaStreamCaptureModeThreadLocal);
-  }
-  void end() override { graph.capture_end(); }
-  void abandon() noexcept override {
-    guarded([&] { graph.capture_end(); });
-    // An invalidated capture makes capture_end throw before it releases the allocator.
-    guarded([&] { c10::cuda::CUDACachingAllocator::endAllocateToPool(c10::cuda::current_device(), pool); });
-  }
-  void replay() override { graph.replay(); }
-};
-
-} // namespace
-
 extern "C" {
 
-Failure plumbline_cuda_count(int *count) {
-  return guarded([&] { *count = c10::cuda::device_count_ensure_non_zero(); });
+// `driver_version` is the newest CUDA that the driver supports, as 1000 major + 10 minor, or 0 without a driver.
+// `has_fault` tells a GPU that cannot be used from a machine that has none.
+Failure plumbline_cuda_count(int *count, int *driver_version, bool *has_fault) {
+  return guarded([&] {
+    FROM(runtime, cudaDriverGetVersion)(driver_version);
+    cudaError_t error = FROM(runtime, cudaGetDeviceCount)(count);
+    FROM(runtime, cudaGetLastError)();
+    TORCH_CHECK(*driver_version > 0 && error != cudaErrorStubLibrary, "no NVIDIA driver is installed");
+    TORCH_CHECK(error != cudaErrorNoDevice && (error != cudaSuccess || *count > 0), "the NVIDIA driver sees no GPU");
+    *has_fault = error != cudaSuccess;
+    TORCH_CHECK(error != cudaErrorInsufficientDriver, "the NVIDIA driver is too old: it supports CUDA ",
+                *driver_version / 1000, ".", *driver_version % 1000 / 10, ", and libtorch needs CUDA ",
+                CUDART_VERSION / 1000, CUDART_VERSION / 1000 == 13 ? " (driver 580 or later)" : "");
+    TORCH_CHECK(error == cudaSuccess, "CUDA cannot start: ", FROM(runtime, cudaGetErrorString)(error));
+  });
 }
 
 Failure plumbline_cuda_describe(int index, const char **name, int *major, int *minor, uint64_t *bytes) {
@@ -54,26 +41,29 @@ Failure plumbline_cuda_describe(int index, const char **name, int *major, int *m
 }
 
 Failure plumbline_cuda_enter(int index) {
+  // libtorch and cuDNN also compile kernels at run time, and find NVRTC only if it is loaded already. If it is not in
+  // the usual place, they may still find it on the loader's path, so a failure here is not final.
+  guarded(compiler);
   return guarded([&] {
     at::globalContext().lazyInitDevice(c10::DeviceType::CUDA);
     c10::cuda::set_device(index);
     c10::cuda::device_synchronize();
-    c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, index));
+    // A thread that enters again keeps its stream, to which its graphs' memory is bound.
+    if (c10::cuda::getCurrentCUDAStream(index) == c10::cuda::getDefaultCUDAStream(index)) {
+      c10::cuda::setCurrentCUDAStream(c10::cuda::getStreamFromPool(/*isHighPriority=*/false, index));
+    }
+    // Backward passes then run on this thread too. They need no second set of cuBLAS and cuDNN handles, and a capture
+    // checks their calls as it checks the forward pass's.
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
   });
 }
+
+Failure plumbline_cuda_release_cache() { return guarded([] { c10::cuda::CUDACachingAllocator::emptyCache(); }); }
 
 Failure plumbline_cuda_peak_reserved(int index, uint64_t *bytes) {
   return guarded([&] {
     constexpr auto all = static_cast<size_t>(c10::CachingAllocator::StatType::AGGREGATE);
     *bytes = c10::cuda::CUDACachingAllocator::getDeviceStats(index).reserved_bytes[all].peak;
   });
-}
-
-Failure plumbline_graph_pool(uint64_t pool[2]) {
-  return guarded([&] { std::tie(pool[0], pool[1]) = at::cuda::graph_pool_handle(); });
-}
-
-Failure plumbline_graph_new(const uint64_t pool[2], Recording **graph) {
-  return guarded([&] { *graph = new Graph({pool[0], pool[1]}); });
 }
 }

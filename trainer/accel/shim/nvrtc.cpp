@@ -1,10 +1,10 @@
 // Compiling, loading and launching kernels for a GPU. NVRTC and the driver are opened when first needed, so the
 // binary starts without either.
+#include "cuda_libraries.h"
 #include "kernels.h"
 
 #include <c10/cuda/CUDAStream.h>
 #include <cuda.h>
-#include <dlfcn.h>
 #include <nvrtc.h>
 
 #include <filesystem>
@@ -22,34 +22,6 @@ void *open_library(const std::string &path) {
   return library;
 }
 
-// NVRTC lies beside the CUDA runtime that libtorch loaded, which is on no search path. It opens its built-ins by
-// their bare name, and finds them only if they are loaded already.
-void *compiler() {
-  static void *library = [] {
-    Dl_info runtime;
-    TORCH_CHECK(dladdr(dlsym(RTLD_DEFAULT, "cudaRuntimeGetVersion"), &runtime), "the CUDA runtime is not loaded");
-    auto folder = std::filesystem::path(runtime.dli_fname).parent_path();
-    auto major = std::to_string(CUDA_VERSION / 1000), minor = std::to_string(CUDA_VERSION % 1000 / 10);
-    open_library(folder / ("libnvrtc-builtins.so." + major + "." + minor));
-    return open_library(folder / ("libnvrtc.so." + major));
-  }();
-  return library;
-}
-
-void *driver() {
-  static void *library = open_library("libcuda.so.1");
-  return library;
-}
-
-template <class Function> Function *find(void *library, const char *name) {
-  void *symbol = dlsym(library, name);
-  TORCH_CHECK(symbol, dlerror());
-  return reinterpret_cast<Function *>(symbol);
-}
-
-// None of the functions used has a `_v2` twin behind a macro.
-#define FROM(library, function) find<decltype(function)>(library(), #function)
-
 void check(nvrtcResult result) { TORCH_CHECK(result == NVRTC_SUCCESS, FROM(compiler, nvrtcGetErrorString)(result)); }
 
 void check(CUresult result, const std::string &doing) {
@@ -62,6 +34,25 @@ std::mutex modules_lock;
 std::map<std::pair<int, std::string>, CUmodule> modules;
 
 } // namespace
+
+// NVRTC lies beside the CUDA runtime that libtorch loaded, and that folder is on no search path. NVRTC opens its
+// built-ins by their bare name, so they must be loaded first.
+void *plumbline::compiler() {
+  static void *library = [] {
+    Dl_info loaded;
+    TORCH_CHECK(dladdr(dlsym(runtime(), "cudaRuntimeGetVersion"), &loaded), "the CUDA runtime is not loaded");
+    auto folder = std::filesystem::path(loaded.dli_fname).parent_path();
+    auto major = std::to_string(CUDA_VERSION / 1000), minor = std::to_string(CUDA_VERSION % 1000 / 10);
+    open_library(folder / ("libnvrtc-builtins.so." + major + "." + minor));
+    return open_library(folder / ("libnvrtc.so." + major));
+  }();
+  return library;
+}
+
+void *plumbline::driver() {
+  static void *library = open_library("libcuda.so.1");
+  return library;
+}
 
 void plumbline::launch_on_gpu(const std::string &module, const std::string &name, int device, int64_t blocks,
                               int64_t threads, void **arguments) {

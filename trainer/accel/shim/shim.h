@@ -15,7 +15,7 @@ namespace plumbline {
 
 using Failure = const char *;
 
-// Parks text where Rust can read it after the call returns.
+// Keeps text alive, so that Rust can read it after the call returns.
 inline const char *lend(std::string text) {
   thread_local std::string lent;
   lent = std::move(text);

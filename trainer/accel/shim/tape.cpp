@@ -23,7 +23,7 @@ struct Call {
   torch::jit::Stack arguments, results;
 };
 
-// The same memory under a header of its own, which later in-place reshapes cannot reach.
+// A new tensor on the same memory, so that a later in-place reshape of the original does not change it.
 c10::IValue pinned(const c10::IValue &value) {
   if (value.isTensor()) {
     const auto &tensor = value.toTensor();
@@ -94,7 +94,7 @@ struct Tape final : Recording {
 };
 
 void intercept(const c10::OperatorHandle &op, torch::jit::Stack *stack) {
-  // What a kernel calls in turn differs from device to device, and is not the caller's doing.
+  // Operators that this one calls are not recorded: they differ from device to device.
   c10::impl::ExcludeDispatchKeyGuard inner_calls(kTapeKey);
   auto arguments = pinned_tail(*stack, op.schema().arguments().size());
   op.callBoxed(stack);
@@ -121,7 +121,7 @@ Failure plumbline_tape_new(Recording **tape) {
   });
 }
 
-// A line a call: the operator, then its tensors' types and shapes and every host value.
+// One line for each call: the operator, then its tensors' types and shapes and every host value.
 Failure plumbline_tape_listing(Recording *tape, const char **listing) {
   return guarded([&] {
     std::ostringstream out;

@@ -17,7 +17,7 @@ unsafe extern "C" {
     pub fn plumbline_cpu_widest_lanes() -> c_int;
     pub fn plumbline_gradients(
         outputs: *const *const C_tensor,
-        seeds: *const *const C_tensor,
+        output_grads: *const *const C_tensor,
         output_count: usize,
         inputs: *const *const C_tensor,
         input_count: usize,
@@ -96,7 +96,7 @@ unsafe extern "C" {
     pub fn plumbline_group_gather(group: *mut c_void, part: *const C_tensor, rows: *const C_tensor) -> Failure;
     pub fn plumbline_exit_now(status: c_int) -> !;
 
-    pub fn plumbline_cuda_count(count: *mut c_int) -> Failure;
+    pub fn plumbline_cuda_count(count: *mut c_int, driver_version: *mut c_int, has_fault: *mut bool) -> Failure;
     pub fn plumbline_cuda_describe(
         index: c_int,
         name: *mut *const c_char,
@@ -106,8 +106,12 @@ unsafe extern "C" {
     ) -> Failure;
     pub fn plumbline_cuda_enter(index: c_int) -> Failure;
     pub fn plumbline_cuda_peak_reserved(index: c_int, bytes: *mut u64) -> Failure;
-    pub fn plumbline_graph_pool(pool: *mut [u64; 2]) -> Failure;
-    pub fn plumbline_graph_new(pool: *const [u64; 2], graph: *mut *mut c_void) -> Failure;
+    pub fn plumbline_cuda_release_cache() -> Failure;
+    pub fn plumbline_pool_new(pool: *mut *mut c_void) -> Failure;
+    pub fn plumbline_pool_begin_warm_up(pool: *mut c_void) -> Failure;
+    pub fn plumbline_pool_end_warm_up(pool: *mut c_void);
+    pub fn plumbline_pool_free(pool: *mut c_void);
+    pub fn plumbline_graph_new(pool: *mut c_void, graph: *mut *mut c_void) -> Failure;
 }
 
 /// Must be given a call's result before the thread calls the shim again.

@@ -2,19 +2,19 @@ use crate::{Error, ffi};
 use std::ptr;
 use tch::Tensor;
 
-/// Backpropagates `seeds`, one for each of `outputs`, to `inputs`, and leaves every `.grad` alone.
+/// Backpropagates `output_grads`, one for each of `outputs`, to `inputs`, and leaves every `.grad` alone.
 ///
 /// An input that no output depends on gets `None`, which is not the same as a gradient of zero.
-pub fn gradients(outputs: &[Tensor], seeds: &[Tensor], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>, Error> {
-    assert_eq!(outputs.len(), seeds.len(), "one seed for each output");
-    let [outputs, seeds, inputs] =
-        [outputs, seeds, inputs].map(|all| all.iter().map(Tensor::as_ptr).collect::<Vec<_>>());
+pub fn gradients(outputs: &[Tensor], output_grads: &[Tensor], inputs: &[Tensor]) -> Result<Vec<Option<Tensor>>, Error> {
+    assert_eq!(outputs.len(), output_grads.len(), "one gradient for each output");
+    let [outputs, output_grads, inputs] =
+        [outputs, output_grads, inputs].map(|all| all.iter().map(Tensor::as_ptr).collect::<Vec<_>>());
     let mut found = vec![ptr::null_mut(); inputs.len()];
     // SAFETY: the arrays have the lengths given, and their tensors are borrowed for the whole call.
     ffi::check(unsafe {
         ffi::plumbline_gradients(
             outputs.as_ptr(),
-            seeds.as_ptr(),
+            output_grads.as_ptr(),
             outputs.len(),
             inputs.as_ptr(),
             inputs.len(),

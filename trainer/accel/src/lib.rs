@@ -14,9 +14,10 @@ pub use gradients::gradients;
 pub use recording::{Recorder, Recording, Trace};
 pub use staging::Staging;
 
-use std::fmt;
+use std::path::PathBuf;
+use std::{env, fmt};
 
-/// libtorch's account of a failure, without its C++ stack.
+/// libtorch's error message, without its C++ stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
@@ -32,6 +33,12 @@ impl std::error::Error for Error {}
 pub fn libtorch_version() -> String {
     // SAFETY: the shim returns a string literal.
     unsafe { ffi::text(ffi::plumbline_libtorch_version()) }
+}
+
+/// The user's folder for compiled kernels and for the verdicts of checks. Anything in it can be made again.
+pub fn cache_folder() -> Option<PathBuf> {
+    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    Some(named.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("plumbline"))
 }
 
 /// Restricts the whole process to algorithms that repeat bit for bit, or lets cuDNN pick the fastest.

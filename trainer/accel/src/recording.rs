@@ -3,24 +3,45 @@
 use crate::{Error, ffi};
 use std::ffi::c_void;
 use std::ptr;
+use std::rc::Rc;
 
-/// Makes recordings.
-#[derive(Clone, Copy, Debug)]
+/// Makes recordings. Its clones share one memory pool.
+#[derive(Clone)]
 pub struct Recorder {
-    /// The memory pool that the graphs share; `None` for tapes.
-    pool: Option<[u64; 2]>,
+    /// `None` for tapes.
+    pool: Option<Rc<Pool>>,
+}
+
+/// GPU memory for graphs. It is released when its recorders and their recordings have all been dropped.
+struct Pool(*mut c_void);
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        // SAFETY: made by the shim, and freed only here. Each graph holds a reference, so none is left.
+        unsafe { ffi::plumbline_pool_free(self.0) }
+    }
+}
+
+/// Ends a warm-up when it is dropped, so also after a panic.
+struct WarmUp<'a>(&'a Pool);
+
+impl Drop for WarmUp<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the pool is borrowed, and so is live.
+        unsafe { ffi::plumbline_pool_end_warm_up(self.0.0) }
+    }
 }
 
 impl Recorder {
     /// Records CUDA graphs on this thread's stream: see [`crate::cuda::enter`].
     ///
-    /// The graphs share one memory pool, so a replay may overwrite any tensor that was made while
-    /// recording another. Results must be written into tensors that existed before.
+    /// The graphs share one memory pool, so a replay may overwrite any tensor that was made while warming up or
+    /// recording another. Results that must last go into tensors that existed before.
     pub fn cuda() -> Result<Self, Error> {
-        let mut pool = [0; 2];
+        let mut pool = ptr::null_mut();
         // SAFETY: `pool` outlives the call.
-        ffi::check(unsafe { ffi::plumbline_graph_pool(&mut pool) })?;
-        Ok(Self { pool: Some(pool) })
+        ffi::check(unsafe { ffi::plumbline_pool_new(&mut pool) })?;
+        Ok(Self { pool: Some(Rc::new(Pool(pool))) })
     }
 
     /// Records CPU operators under a graph's rules: addresses, shapes and host numbers are frozen, and
@@ -29,20 +50,30 @@ impl Recorder {
         Self { pool: None }
     }
 
+    /// Runs `work` eagerly, in the memory that the graphs already hold, so that it needs none of its own.
+    ///
+    /// A graph needs the same work to have run like this once, so that cuDNN and cuBLAS have made their plans.
+    pub fn warm_up<T>(&self, work: impl FnOnce() -> T) -> Result<T, Error> {
+        let Some(pool) = &self.pool else { return Ok(work()) };
+        // SAFETY: the pool is live.
+        ffi::check(unsafe { ffi::plumbline_pool_begin_warm_up(pool.0) })?;
+        let _warm_up = WarmUp(pool);
+        Ok(work())
+    }
+
     /// Records the tensor operations of `work`. A tape also carries them out; a graph does not.
     ///
-    /// The tensors that `work` touches must outlive the recording, and a graph needs the same work to
-    /// have run eagerly once, so that cuDNN and cuBLAS have made their plans and workspaces.
+    /// The tensors that `work` touches must outlive the recording.
     pub fn record<T>(&self, work: impl FnOnce() -> T) -> Result<(Recording, T), Error> {
         let mut raw = ptr::null_mut();
-        // SAFETY: both pointers outlive the call.
+        // SAFETY: `raw` outlives the call, and the recording keeps the pool alive.
         ffi::check(unsafe {
             match &self.pool {
-                Some(pool) => ffi::plumbline_graph_new(pool, &mut raw),
+                Some(pool) => ffi::plumbline_graph_new(pool.0, &mut raw),
                 None => ffi::plumbline_tape_new(&mut raw),
             }
         })?;
-        let mut recording = Recording { raw, unfinished: false };
+        let mut recording = Recording { raw, unfinished: false, _pool: self.pool.clone() };
         // SAFETY: `raw` is live until `recording` is dropped.
         ffi::check(unsafe { ffi::plumbline_recording_begin(raw) })?;
         recording.unfinished = true;
@@ -59,6 +90,7 @@ pub struct Recording {
     raw: *mut c_void,
     /// Set while the thread is capturing, so that a panic in the work ends the capture.
     unfinished: bool,
+    _pool: Option<Rc<Pool>>,
 }
 
 impl Recording {

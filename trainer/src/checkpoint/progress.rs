@@ -1,5 +1,6 @@
 //! How far a run has come: the part of a checkpoint that is not tensors.
 
+use crate::config::Config;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -24,6 +25,22 @@ pub struct Progress {
     /// Set if the scores are of test or training images. They may then choose nothing, and the last epoch is the best.
     #[serde(default)]
     pub scores_only_reported: bool,
+    #[serde(default)]
+    pub automatic: Automatic,
+}
+
+/// Which of two settings the trainer chose, because the user had left them `auto`. The stored settings hold only
+/// the outcome.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Automatic {
+    pub kernels: bool,
+    pub capture: bool,
+}
+
+impl Automatic {
+    pub fn of(config: &Config) -> Self {
+        Self { kernels: config.model.kernels.0.is_none(), capture: config.model.capture.0.is_none() }
+    }
 }
 
 fn one() -> usize {

@@ -52,6 +52,11 @@ enum Command {
     Bench(bench::Arguments),
     Demo(demo::Arguments),
     GpuCheck(gpu_check::Arguments),
+    /// The child process in which a GPU's start-up check runs
+    #[command(hide = true)]
+    SelfCheck {
+        request: String,
+    },
 }
 
 /// Runs `plumb-train` on this process's arguments.
@@ -61,6 +66,7 @@ pub fn main() -> ExitCode {
     let command = Arguments::parse_from(&arguments).command;
     silence_caught_panics();
     plumbline_accel::keep_freed_memory();
+    crate::diagnose::isolate_checks();
     let run = || match command {
         Command::Fit(arguments) => fit::run(arguments, settings),
         Command::Val(arguments) => val::run(&arguments),
@@ -73,6 +79,7 @@ pub fn main() -> ExitCode {
             print(if schema { Config::json_schema() } else { Config::default().to_toml(true) }.trim_end());
             Ok(())
         }
+        Command::SelfCheck { request } => crate::diagnose::serve_checks(&request, &print),
         Command::Bench(arguments) => bench::run(&arguments, settings),
         Command::Demo(arguments) => demo::run(&arguments),
         Command::GpuCheck(arguments) => gpu_check::run(arguments),

@@ -4,6 +4,7 @@ mod auto;
 mod class_weights;
 mod devices;
 mod file;
+mod kernels;
 mod keys;
 mod preset;
 mod resolve;
@@ -12,10 +13,10 @@ mod settings;
 
 pub use auto::Auto;
 pub use devices::{DeviceName, Devices, MAX_RANKS};
+pub use kernels::{Kernel, KernelChoice};
 pub use resolve::RunConfig;
 pub use settings::{
-    Capture, DataSettings, KernelChoice, LossSettings, Method, ModelSettings, MosaicView, OptimSettings, Precision,
-    Scale, TaskName,
+    Capture, DataSettings, LossSettings, Method, ModelSettings, MosaicView, OptimSettings, Precision, Scale, TaskName,
 };
 
 use auto::Requested;

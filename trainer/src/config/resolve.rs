@@ -2,8 +2,8 @@
 
 use super::settings::TrainerSettings;
 use super::{
-    Config, DataSettings, DeviceName, Devices, LossSettings, Method, ModelSettings, MosaicView, OptimSettings,
-    Precision, Scale, TaskName,
+    Capture, Config, DataSettings, DeviceName, Devices, KernelChoice, LossSettings, Method, ModelSettings, MosaicView,
+    OptimSettings, Precision, Scale, TaskName,
 };
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +29,10 @@ impl Config {
         config.data.size.or_choose(640);
         config.data.workers.or_choose(0);
         config.data.cache_mib.or_choose(0);
-        config.trainer.device.or_choose(Devices::one(DeviceName::Cpu));
+        let on_gpu = config.trainer.device.or_choose(Devices::one(DeviceName::Cpu)).kind() == Devices::OwnGpu;
+        // Checkpoints of release 0.1 have `auto` for these two, and this is what it meant there.
+        config.model.kernels.or_choose(if on_gpu { KernelChoice::PLAIN } else { KernelChoice::FUSED });
+        config.model.capture.or_choose(if on_gpu { Capture::Step } else { Capture::Off });
         config.trainer.precision.or_choose(Precision::Fp32);
         config.trainer.threads.or_choose(1);
 

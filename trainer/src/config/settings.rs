@@ -1,5 +1,6 @@
 //! Every setting, once: its type, default, range and description. The JSON schema is derived from these.
 
+use super::KernelChoice;
 use super::auto::{Auto, Requested, Resolved, Stage};
 use super::class_weights::ClassWeights;
 use super::devices::Devices;
@@ -70,15 +71,6 @@ pub enum Method {
 pub enum Precision {
     Bf16,
     Fp32,
-}
-
-/// All of our kernels, or none.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, Display, EnumString, VariantArray)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum KernelChoice {
-    Fused,
-    Plain,
 }
 
 /// The data set, its loading and its augmentation.
@@ -229,11 +221,11 @@ pub struct ModelSettings<S: Stage = Resolved> {
     /// Keypoints: also predict whether each point is visible.
     pub visibility: bool,
     /// What is replayed as a CUDA graph: `step`, `network` or `off`. It never changes the result.
-    /// Auto: as much as possible.
-    pub capture: Auto<Capture>,
-    /// `fused` uses all of our own kernels, and `plain` none. They change the last bits.
-    /// Auto: those that are proven on the device.
-    pub kernels: Auto<KernelChoice>,
+    /// Auto: as much as passes the start-up check.
+    pub capture: S::Auto<Capture>,
+    /// Our own kernels: `fused` for all, `plain` for none, or some of `render+norm+loss+update`. They change the last bits.
+    /// Auto: those that pass the start-up check.
+    pub kernels: S::Auto<KernelChoice>,
 }
 
 impl Default for ModelSettings<Requested> {

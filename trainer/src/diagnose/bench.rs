@@ -1,5 +1,6 @@
 //! Timing the parts of a fit, each by itself.
 
+use crate::checkpoint::Automatic;
 use crate::config::{Capture, Config};
 use crate::data::{self, LabelSchema, Position, Sample};
 use crate::error::catching;
@@ -7,7 +8,8 @@ use crate::fit::Fit;
 use crate::infer::{Batching, Detector, Selection, evaluate};
 use crate::runtime::{Hardware, Ranks, Shard};
 use crate::tasks::task_of;
-use crate::train::step::{Step, StepParams, Work, choose_capture};
+use crate::train::self_check::Proof;
+use crate::train::step::{Step, StepParams, Work};
 use crate::train::{Summary, median, prepare};
 use crate::{Result, files};
 use plumbline_accel::Recorder;
@@ -67,8 +69,8 @@ pub fn bench(config: Config, repeats: usize, mut on_stage: impl FnMut(&str)) -> 
 
 /// `scratch` is where a fit would write. Nothing is written.
 fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Timings> {
-    let hardware = prepare::machine(&mut config, &Ranks::default())?;
-    let capture = choose_capture(config.model.capture.0, hardware.gpu.is_some(), false)?;
+    let automatic = Automatic::of(&config);
+    let (hardware, Proof { capture, .. }) = prepare::machine(&mut config, &Ranks::default(), automatic, false)?;
     let mut clock = Clock::start(&hardware);
     prepare::weights(&mut config)?;
     let (mut config, data) = prepare::data(config, &hardware, scratch, prepare::Origin::Random, &mut |_| {})?;

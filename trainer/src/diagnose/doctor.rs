@@ -1,63 +1,53 @@
 //! Whether this machine can train, shown by doing it.
 
-use super::references;
-use crate::checkpoint::Snapshot;
-use crate::config::{Capture, Config, DeviceName, TaskName};
-use crate::data::{LabelSchema, Sample};
+use crate::config::{Capture, DeviceName, KernelChoice};
 use crate::error::catching;
-use crate::runtime::{Hardware, Kernels, host_memory};
-use crate::train::step::{Step, StepParams, Work};
+use crate::runtime::self_check::{self, Cached, Check};
+use crate::runtime::{Hardware, host_memory, visible_gpus};
+use crate::train::self_check::{references, run_check, trains};
 use crate::{Code, Error, Result};
+use plumbline_accel::cuda;
 use plumbline_accel::kernels::Grid;
-use plumbline_accel::{Recorder, cuda};
 use plumbline_findings::Finding;
 
 /// What tch 0.24 binds.
 const WANTED_LIBTORCH: &str = "2.11.";
-const SIDE: usize = 64;
 
 /// Checks libtorch and each device, and passes each line of the result to `print`. Returns the warnings.
+///
+/// It replaces the cached verdicts of the start-up check.
 pub fn doctor(print: &dyn Fn(String)) -> Result<Vec<Finding>> {
     let mut problems = Vec::new();
     let version = plumbline_accel::libtorch_version();
+    let source = loaded_from().map(|path| format!(", loaded from {path}")).unwrap_or_default();
     print(format!("plumb-train  {}", env!("CARGO_PKG_VERSION")));
-    print(format!(
-        "libtorch     {version}, wanted {WANTED_LIBTORCH}x{}",
-        loaded_from().map(|path| format!(", loaded from {path}")).unwrap_or_default()
-    ));
+    print(format!("libtorch     {version}, wanted {WANTED_LIBTORCH}x{source}"));
     if !version.starts_with(WANTED_LIBTORCH) {
-        problems.push(Finding::error(
-            Code::Libtorch,
-            format!("built with libtorch {version}"),
-            "unset LIBTORCH and run `cargo xtask setup`",
-        ));
+        let help = "unset LIBTORCH and run `cargo xtask setup`";
+        problems.push(Finding::error(Code::Libtorch, format!("built with libtorch {version}"), help));
     }
-    plumbline_accel::set_deterministic(true)?;
 
-    let mut check = |name: DeviceName, about: String| match catching(|| exercise(name)) {
-        Ok((hardware, verdict)) => {
-            print(format!("{:<12} {about}: {verdict}", name.to_string()));
-            problems.extend(compare_kernels(&hardware, print));
-        }
-        Err(error) => {
-            print(format!("{:<12} {about}: FAILED", name.to_string()));
+    let mut examine = |name: DeviceName, about: String| {
+        print(format!("{:<12} {about}", name.to_string()));
+        if let Err(error) = catching(|| examine_device(name, print, &mut problems)) {
+            print("  FAILED".to_owned());
             problems.extend(error.findings().iter().cloned());
         }
     };
-    check(DeviceName::Cpu, format!("{} threads, {} GiB", tch::get_num_threads(), host_memory().unwrap_or(0) >> 30));
+    examine(DeviceName::Cpu, format!("{} threads, {} GiB", tch::get_num_threads(), host_memory().unwrap_or(0) >> 30));
     match cuda::gpus() {
-        Err(cause) => print(format!(
-            "cuda         none, so training will use the CPU: {}",
-            cause.to_string().lines().next().unwrap_or_default()
-        )),
         Ok(gpus) => {
-            for (index, cuda::Gpu { name, capability: (major, minor), memory_bytes }) in gpus.into_iter().enumerate() {
-                check(
-                    DeviceName::Cuda(index),
-                    format!("{name}, capability {major}.{minor}, {} GiB", memory_bytes >> 30),
-                );
+            for (index, gpu) in gpus.into_iter().enumerate() {
+                let cuda::Gpu { name, capability: (major, minor), memory_bytes, driver } = gpu;
+                let about =
+                    format!("{name}, capability {major}.{minor}, {} GiB, driver for {driver}", memory_bytes >> 30);
+                examine(DeviceName::Cuda(index), about);
             }
         }
+        Err(none) => match visible_gpus() {
+            Ok(_) => print(format!("cuda         none, so training will use the CPU: {}", none.cause)),
+            Err(error) => problems.extend(error.findings().iter().cloned()),
+        },
     }
     Error::check(problems)
 }
@@ -68,70 +58,62 @@ fn loaded_from() -> Option<String> {
     maps.lines().find_map(|line| Some(line[line.find('/')?..].strip_suffix("/libtorch_cpu.so")?.to_owned()))
 }
 
-/// A disagreement is an error if a run would use the kernels by default, and else a warning.
-fn compare_kernels(hardware: &Hardware, print: &dyn Fn(String)) -> Option<Finding> {
-    let grid = if hardware.gpu.is_some() { Grid::Gpu } else { Grid::Cpu };
-    let trouble = match catching(|| references::compare(hardware, grid)) {
-        Ok(agreements) => {
-            for agreement @ references::Agreement { kernel, difference, tolerance } in &agreements {
-                let verdict = if agreement.holds() { "agrees" } else { "DISAGREES" };
-                print(format!(
-                    "  kernel {kernel:<20} {verdict} with its reference: {difference:.1e}, at most {tolerance:.0e}"
-                ));
+/// Runs the start-up check for both capture modes. On a GPU it then compares the kernels with their plain references too.
+fn examine_device(name: DeviceName, print: &dyn Fn(String), problems: &mut Vec<Finding>) -> Result<()> {
+    let hardware = Hardware::find(Some(name), None)?;
+    let reference = if hardware.gpu.is_some() { "agrees with its CPU build" } else { "agrees with its reference" };
+    let mut run = |checks: &[Check], claim: &str| -> Result<Vec<bool>> {
+        let verdicts = self_check::verdicts(&hardware, checks, run_check, Cached::Replace)?;
+        for verdict in &verdicts {
+            let (code, help) = match verdict.check {
+                Check::Kernel(_) => (Code::Kernels, "`--model.kernels auto` leaves it off; please report this"),
+                Check::Replay(..) => (Code::Capture, "`--model.capture auto` does without it; please report this"),
+            };
+            print(format!("  {} {}", verdict.check, if verdict.passed() { claim } else { "FAILED" }));
+            if let Some(cause) = verdict.failure() {
+                problems.push(Finding::error(code, format!("{} failed on {name}: {cause}", verdict.check), help));
             }
-            agreements.iter().find(|agreement| !agreement.holds())?.kernel.clone() + " disagrees with its reference"
         }
-        Err(error) => error.findings()[0].message.clone(),
+        Ok(verdicts.iter().map(|verdict| verdict.passed()).collect())
     };
-    let (message, help) = (format!("on {}: {trouble}", hardware.name), "use --model.kernels plain, and report this");
-    if hardware.kernels != Kernels::default() {
-        return Some(Finding::error(Code::Kernels, message, help));
-    }
-    Some(Finding::warning(Code::Kernels, message, help))
-}
-
-fn exercise(name: DeviceName) -> Result<(Hardware, String)> {
-    let hardware = Hardware::open(Some(name), None)?;
+    let passed = run(&Vec::from_iter(KernelChoice::FUSED.iter().map(Check::Kernel)), reference)?;
+    let kernels =
+        KernelChoice::FUSED.iter().zip(passed).filter_map(|(kernel, passed)| passed.then_some(kernel)).collect();
     if hardware.gpu.is_none() {
-        train_briefly(&hardware, TaskName::Obb, Capture::Off)?;
-        return Ok((hardware.clone(), format!("trains in {}", hardware.precision)));
+        if !trains(&hardware.clone().with_kernels(kernels))? {
+            let message = format!("{hardware} gives gradients that are not finite");
+            return Err(Finding::error(Code::Diverged, message, "please report this").into());
+        }
+        print(format!("  trains in {}", hardware.precision));
+        return Ok(());
     }
-    for task in TaskName::all() {
-        let eager = train_briefly(&hardware, task, Capture::Off)?;
-        for capture in [Capture::Network, Capture::Step] {
-            if train_briefly(&hardware, task, capture)? != eager {
-                let message = format!("on {name}, replaying the {capture} does not give the eager result for {task}");
-                return Err(
-                    Finding::error(Code::Capture, message, "train with --model.capture off, and report this").into()
-                );
-            }
+    let claim = format!("equals eager steps, in {}", hardware.precision);
+    run(&[Capture::Step, Capture::Network].map(|capture| Check::Replay(capture, kernels)), &claim)?;
+
+    hardware.enter()?;
+    plumbline_accel::set_deterministic(true)?;
+    for agreement in references::compare(&hardware, Grid::Gpu)? {
+        let references::Agreement { kernel, difference, tolerance } = &agreement;
+        let verdict = if agreement.holds() { "agrees" } else { "DISAGREES" };
+        print(format!("  kernel {kernel:<20} {verdict} with its reference: {difference:.1e}, at most {tolerance:.0e}"));
+        if !agreement.holds() {
+            let message = format!("on {name}, `{kernel}` disagrees with its reference");
+            problems.push(Finding::error(Code::Kernels, message, "use --model.kernels plain, and report this"));
         }
     }
-    Ok((hardware.clone(), format!("trains in {}, and replay equals eager", hardware.precision)))
+    Ok(())
 }
 
-/// The state's digest after a few steps, an empty batch and a short one among them.
-fn train_briefly(hardware: &Hardware, task: TaskName, capture: Capture) -> Result<String> {
-    let mut config = Config::default();
-    config.set("size", &SIDE.to_string())?;
-    (config.trainer.batch, config.model.task.0, config.model.capture.0) = (2, Some(task), Some(capture));
-    let config = config.resolve();
-    let work = Work::new(&config, &LabelSchema::synthetic(), hardware, true);
-    let task = work.task().clone();
-    let mut step = Step::new(&config, work, None, hardware.gpu.as_ref().map(|_| Recorder::cuda()).transpose()?, None)?;
-    let batches = [(2, 2), (2, 0), (1, 3), (2, 1)];
-    for (index, (images, objects)) in batches.into_iter().enumerate() {
-        let sample = |image| Sample::synthetic(&*task, (2 * index + image) as u64, SIDE, objects, 32.0);
-        let fall = 1.0 / (index + 2) as f64;
-        step.run(&(0..images).map(sample).collect::<Vec<_>>(), StepParams::single(0.01 * fall, fall))?;
+/// Only for `plumb-train`: from now on, the start-up check of a GPU runs in a child of this program.
+#[doc(hidden)]
+pub fn isolate_checks() {
+    if let Ok(program) = std::env::current_exe() {
+        self_check::isolate_checks(program);
     }
-    if step.work.state.updates.int64_value(&[]) != batches.len() as i64 {
-        return Err(Finding::error(
-            Code::Diverged,
-            format!("{hardware} gives gradients that are not finite"),
-            "report this",
-        )
-        .into());
-    }
-    Ok(Snapshot::of(&step.work.engine.network, &step.work.state).tensors().sha256())
+}
+
+/// Only for `plumb-train`: the work of that child.
+#[doc(hidden)]
+pub fn serve_checks(request: &str, print: &dyn Fn(String)) -> Result<()> {
+    self_check::serve(request, run_check, print)
 }

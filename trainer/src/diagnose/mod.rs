@@ -4,9 +4,8 @@ mod bench;
 mod data_check;
 mod doctor;
 mod gpu_check;
-mod references;
 
 pub use bench::{Bench, Timings, bench};
 pub use data_check::{DataCheck, check_data};
-pub use doctor::doctor;
+pub use doctor::{doctor, isolate_checks, serve_checks};
 pub use gpu_check::{GpuCheck, Verdict};

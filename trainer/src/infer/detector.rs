@@ -41,7 +41,7 @@ impl Detector {
         let network =
             task.head().for_prediction(network, if selection.nms { Branch::OneToMany } else { Branch::OneToOne });
         let engine = Engine::new(network, buffers, hardware.precision.kind(), Phase::Inference, hardware.kernels.norm);
-        let replays = hardware.gpu.is_some() && config.model.capture.0 != Some(Capture::Off);
+        let replays = hardware.gpu.is_some() && config.model.capture != Capture::Off;
         Ok(Self {
             task: task.clone(),
             side: config.data.size,
@@ -51,6 +51,11 @@ impl Detector {
             forward: Forward::new(engine, config.data.size, hardware.device, replays.then(Recorder::cuda).transpose()?),
             anchors: values(&model::anchors(config.data.size, Device::Cpu)),
         })
+    }
+
+    /// With a training step's recorder, its graphs share that step's memory. With `None` it runs eagerly.
+    pub fn set_recorder(&mut self, recorder: Option<Recorder>) {
+        self.forward.set_recorder(recorder);
     }
 
     pub fn load(checkpoint: &Checkpoint, hardware: &Hardware, selection: Selection) -> Result<Self> {

@@ -11,6 +11,7 @@ pub struct Forward {
     /// First, so that the graphs are dropped before the buffers that they point into.
     sizes: HashMap<usize, BatchSize>,
     recorder: Option<Recorder>,
+    capture_failed: bool,
     engine: Engine,
     staging: Staging,
     side: i64,
@@ -36,11 +37,19 @@ impl Forward {
             staging: Staging::default(),
             side: side as i64,
             device,
+            capture_failed: false,
             capture_failure: None,
         }
     }
 
-    /// The outputs for images of (side, side, 3) bytes. They are valid until the next call.
+    /// Drops the graphs, and makes any later ones with `recorder`.
+    pub fn set_recorder(&mut self, recorder: Option<Recorder>) {
+        self.sizes.clear();
+        self.recorder = recorder;
+    }
+
+    /// The outputs for images of (side, side, 3) bytes. They are valid until the next call, or the next step of a
+    /// run that shares the recorder.
     pub fn run(&mut self, images: &[&[u8]]) -> Result<Vec<Tensor>> {
         let size = self.sizes.entry(images.len()).or_insert_with(|| BatchSize {
             graph: None,
@@ -49,16 +58,17 @@ impl Forward {
         });
         self.staging.upload(images, &size.images)?;
         let pass = || self.engine.forward(&size.images).outputs;
-        if let (Some(recorder), true, None) = (self.recorder, size.warm, &size.graph) {
+        let Some(recorder) = &self.recorder else { return Ok(pass()) };
+        if size.warm && size.graph.is_none() && !self.capture_failed {
             match catching(|| Ok(recorder.record(pass)?)) {
                 Ok(graph) => size.graph = Some(graph),
+                // The eager pass gives the same detections, and reports whatever is really wrong.
                 Err(error) => self.capture_failure = Some(error.findings()[0].message.clone()),
             }
-            // The eager pass gives the same detections, and reports whatever is really wrong.
-            self.recorder = size.graph.as_ref().map(|_| recorder);
+            self.capture_failed = size.graph.is_none();
         }
         size.warm = true;
-        let Some((graph, outputs)) = &size.graph else { return Ok(pass()) };
+        let Some((graph, outputs)) = &size.graph else { return Ok(recorder.warm_up(pass)?) };
         graph.replay()?;
         Ok(outputs.iter().map(Tensor::shallow_clone).collect())
     }

@@ -1,11 +1,11 @@
 //! A checkpoint, ready for use.
 
 use crate::checkpoint::Checkpoint;
-use crate::config::{DeviceName, KernelChoice, Precision, TaskName};
+use crate::config::{DeviceName, Precision, TaskName};
 use crate::data::tiling;
 use crate::error::catching;
 use crate::infer::{Batching, Detector, Selection};
-use crate::runtime::Hardware;
+use crate::runtime::{Hardware, self_check};
 use crate::{Code, Result};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
@@ -158,8 +158,8 @@ impl Model {
         // bf16 and our kernels are used only if the run allowed them, so that validating repeats the run's own figures.
         let config = &self.checkpoint.config;
         let precision = (config.trainer.precision == Precision::Fp32).then_some(Precision::Fp32);
-        let kernels = config.model.kernels.0.filter(|&kernels| kernels == KernelChoice::Plain);
-        let hardware = Hardware::open(device, precision)?.with_kernels(kernels);
+        let hardware = self_check::for_inference(Hardware::find(device, precision)?, config.model.kernels)?;
+        hardware.enter()?;
         plumbline_accel::set_deterministic(true)?;
         let detector = Detector::load(&self.checkpoint, &hardware, Selection::for_scoring(nms, 0))?;
         Ok((detector, Batching { batch, workers: hardware.default_workers(), tiling: None }))

@@ -115,7 +115,7 @@ impl Assigner<'_> {
                 overlap.gather(2, &top_pick, false)
             }
         };
-        // Early alignments are far below 1e-9, so an added epsilon would wipe the targets out.
+        // Early in training, alignments are far below 1e-9. Adding an epsilon here would make the targets nearly zero.
         let relative = best / of_owner(top_alignment).clamp_min(f64::from(f32::MIN_POSITIVE));
         let quality = (relative * of_owner(top_overlap)).masked_fill(&positive.logical_not(), 0.0);
         Assignment { positive, object: owner, quality, anchor_of }

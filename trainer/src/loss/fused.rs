@@ -20,7 +20,7 @@ impl Batch<'_> {
                 angles: criterion.task.angles(outputs),
                 labels: &self.targets.rows,
                 side: side as i64,
-                picks: top_k,
+                top_k,
                 power,
                 thin_side,
                 most_kept: if branch == Branch::OneToMany { top_k } else { 1 },
@@ -28,7 +28,7 @@ impl Batch<'_> {
                 nearest_sides: criterion.settings.nearest_sides,
                 gains: &(&criterion.gains * self.share(branch)),
                 class_weights: criterion.class_weights.as_ref(),
-                seed: loss_scale,
+                scale: loss_scale,
                 total: &|sum| criterion.reducer.total(sum),
             };
             branch_loss(&loss, grid)
@@ -39,11 +39,12 @@ impl Batch<'_> {
             slot_of: result.slot_of.shallow_clone(),
         };
         if let Some(extra) = self.extra_loss(|| [&many, &one].map(positives), Some(grid)) {
-            let mut grads = extra.grads.iter().map(|grad| (grad * loss_scale).contiguous());
-            many.slopes.extend(grads.next());
-            one.slopes.extend(grads.next());
+            // In place, because each is as large as its output.
+            let mut grads = extra.grads.into_iter().map(|mut grad| grad.g_mul_(loss_scale));
+            many.grads.extend(grads.next());
+            one.grads.extend(grads.next());
             (shared_grads, terms) = (grads.collect(), Tensor::cat(&[terms, extra.terms], 0));
         }
-        (terms, [many.slopes, one.slopes, shared_grads].into_iter().flatten().collect())
+        (terms, [many.grads, one.grads, shared_grads].into_iter().flatten().collect())
     }
 }

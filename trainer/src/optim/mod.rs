@@ -1,4 +1,4 @@
-//! One update: clipping, MuSGD or a baseline, and the moving average, over flat buffers and without a host read.
+//! One update: clipping, the optimizer, and the moving average. It works on flat buffers and never waits for the device.
 
 mod orthogonal;
 pub mod schedule;
@@ -17,8 +17,8 @@ use tch::{Device, Kind, Tensor};
 
 const ADAM_SQUARE_DECAY: f64 = 0.999;
 
-/// MuSGD: Nesterov momentum, then for kernels a mix of the orthogonalised and the plain direction.
-/// SGD is the plain direction alone. With every method the decay is decoupled, and on kernels only.
+/// MuSGD uses Nesterov momentum. For convolution kernels, it adds the orthogonalised direction to the plain one.
+/// SGD uses the plain direction alone. In every method, weight decay is decoupled and applies only to those kernels.
 pub struct Optimizer {
     settings: OptimSettings,
     orthogonaliser: Option<Orthogonaliser>,
@@ -63,7 +63,8 @@ impl Optimizer {
         }
     }
 
-    /// Applies the accumulated gradient and clears it. If it is not finite, all that it touched is undone.
+    /// Applies the accumulated gradient and clears it. If it is not finite, the update is skipped, and the norms'
+    /// statistics return to their values after the last update.
     pub fn update(&self, state: &State, learning_rate: &Tensor) {
         let Some(fused) = &self.fused else { return self.update_plainly(state, learning_rate) };
         let buffers = UpdateBuffers {
@@ -80,7 +81,7 @@ impl Optimizer {
         self.orthogonaliser.as_ref().map_or_else(|| kernels.zeros_like(), |muon| muon.apply(kernels))
     }
 
-    /// The next momentum and the direction. AdamW's mean square advances where `moving`.
+    /// The next momentum and the direction. Also updates AdamW's mean square, where `moving` is true.
     fn direction(&self, state: &State, gradient: Tensor, moving: &Tensor) -> (Tensor, Tensor) {
         let keep = self.settings.momentum;
         if self.settings.method != Method::AdamW {
@@ -91,7 +92,7 @@ impl Optimizer {
         let momentum = state.momentum.lerp(&gradient, 1.0 - keep);
         let mean_square = state.mean_square.lerp(&gradient.square(), 1.0 - ADAM_SQUARE_DECAY);
         store_where(moving, &state.mean_square, &mean_square);
-        // Both averages start at zero, and this is how far they have filled.
+        // Adam's bias correction.
         let count = (&state.updates + 1).to_kind(Kind::Double);
         let [first, second] =
             [keep, ADAM_SQUARE_DECAY].map(|decay| (-(&count * decay.ln()).expm1()).to_kind(Kind::Float));
@@ -100,13 +101,13 @@ impl Optimizer {
     }
 
     fn update_plainly(&self, state: &State, learning_rate: &Tensor) {
-        // An fp32 sum of millions of squares drifts in the third digit on the CPU.
+        // In f64: on the CPU, an fp32 sum of millions of squares is wrong in the third digit.
         let norm = state.gradient.linalg_norm(2, None::<&[i64]>, false, Kind::Double);
         let finite = norm.isfinite().logical_and(&state.statistics.isfinite().all());
         let clip = ((norm + 1e-6).reciprocal() * self.settings.clip_norm).clamp_max(1.0).to_kind(Kind::Float);
         let gradient = &state.gradient * clip;
 
-        // A gradient of zero is not an absent one: under it the momentum would go on moving the weights.
+        // Weights without a gradient are masked out. With a gradient of zero, their momentum would still move them.
         let moving = self.group_feeds.logical_and(&state.reached).any_dim(1, false).logical_and(&finite);
         let moving = moving.index_select(0, &self.group_of);
 

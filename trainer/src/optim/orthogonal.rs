@@ -1,7 +1,7 @@
-//! Muon's orthogonalisation of every kernel at once.
+//! Muon's orthogonalisation of all convolution kernels at once. In this file a kernel is a layer's weight tensor.
 
 use crate::graph::{Layout, Role, Slot, stored_channels};
-use plumbline_accel::kernels::{Grid, HostOrthogonaliser, Matrix};
+use plumbline_accel::kernels::{Grid, HostOrthogonaliser, Matrix, TiledOrthogonaliser};
 use std::collections::BTreeMap;
 use tch::{Device, Kind, Tensor};
 
@@ -25,38 +25,44 @@ fn scale(kernel: &Slot, weight: f64) -> f64 {
 }
 
 pub enum Orthogonaliser {
+    /// The plain reference, on libtorch's batched products.
     Stacked(Stacked),
+    /// Our CPU kernel.
     OneByOne(HostOrthogonaliser),
+    /// Our GPU kernels.
+    Tiled(TiledOrthogonaliser),
 }
 
 impl Orthogonaliser {
     pub fn new(layout: &Layout, weight: f64, device: Device, kernels: Option<Grid>) -> Self {
-        if kernels != Some(Grid::Cpu) {
-            return Self::Stacked(Stacked::new(layout, weight, device));
-        }
-        // Within a role, the buffer's order is the network's.
-        let kernels = layout.slots.iter().filter(|slot| slot.role == Role::Kernel);
-        Self::OneByOne(HostOrthogonaliser::new(kernels.map(|kernel| {
+        // The kernels lie in the buffer in the order of the network's layers.
+        let matrices = layout.slots.iter().filter(|slot| slot.role == Role::Kernel).map(|kernel| {
             let rows = stored_channels(kernel.shape[0]) as usize;
             Matrix { sides: [rows, kernel.stored_len() / rows], scale: scale(kernel, weight) as f32 }
-        })))
+        });
+        match kernels {
+            None => Self::Stacked(Stacked::new(layout, weight, device)),
+            Some(Grid::Cpu) => Self::OneByOne(HostOrthogonaliser::new(matrices)),
+            Some(Grid::Gpu) => Self::Tiled(TiledOrthogonaliser::new(matrices, device)),
+        }
     }
 
-    /// From the kernels' range of a flat buffer to its scaled, orthogonalised twin.
+    /// Takes the part of a flat buffer that holds the kernels, and returns them orthogonalised and scaled.
     pub fn apply(&self, kernels: &Tensor) -> Tensor {
         match self {
             Self::Stacked(stacked) => stacked.apply(kernels),
             Self::OneByOne(each) => each.apply(kernels),
+            Self::Tiled(tiled) => tiled.apply(kernels),
         }
     }
 }
 
-/// Gathers a flat buffer's kernels into a few zero-padded stacks of wide matrices, and back.
+/// Gathers the kernels into a few stacks of zero-padded wide matrices, orthogonalises each stack, and scatters them back.
 pub struct Stacked {
     stacks: Vec<Stack>,
-    /// For each element of the stacks laid end to end, its place in the kernels' range; one past it for padding.
+    /// For each element of the stacks, its index in the flat kernels. Padding points at a zero that is appended to them.
     sources: Tensor,
-    /// The inverse, for each element of the kernels' range.
+    /// For each element of the flat kernels, its index in the stacks.
     returns: Tensor,
 }
 
@@ -80,8 +86,8 @@ fn wide_sides(kernel: &Slot) -> (usize, usize) {
 
 impl Stacked {
     fn new(layout: &Layout, weight: f64, device: Device) -> Self {
-        // Each stack costs 20 launches, and padding costs arithmetic: short sides within a factor of 2
-        // and long sides within a factor of 4 share a stack.
+        // More stacks need more launches, and fewer need more padding. Matrices share a stack if their short sides are
+        // within a factor of 2, and their long sides within a factor of 4.
         let mut groups: BTreeMap<_, Vec<&Slot>> = BTreeMap::new();
         for kernel in layout.slots.iter().filter(|slot| slot.role == Role::Kernel) {
             let (short, long) = wide_sides(kernel);

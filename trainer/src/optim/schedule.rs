@@ -1,4 +1,4 @@
-//! What changes over a run, as functions of the position in it.
+//! The learning rate and the branches' shares of the loss, as functions of the progress of a run.
 
 use crate::config::OptimSettings;
 

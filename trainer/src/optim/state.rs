@@ -22,11 +22,11 @@ pub struct State {
     pub skipped: Tensor,
     pub skipped_in_a_row: Tensor,
 
-    /// The sum over the steps since the last update.
+    /// The sum of the gradients of the steps since the last update.
     pub gradient: Tensor,
     /// For each output, whether a loss has depended on it since the last update.
     pub reached: Tensor,
-    /// The statistics as of the last update, to which a skipped one returns.
+    /// The statistics after the last update. A skipped update restores them.
     pub kept_statistics: Tensor,
 }
 

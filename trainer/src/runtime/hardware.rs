@@ -2,7 +2,7 @@
 
 use crate::config::{DeviceName, Devices, KernelChoice, Precision};
 use crate::runtime::{Kernels, Ranks};
-use crate::{Code, Result};
+use crate::{Code, Error, Result};
 use plumbline_accel::cuda;
 use plumbline_findings::Finding;
 use std::fmt;
@@ -29,48 +29,58 @@ pub struct Hardware {
     pub ranks: Ranks,
 }
 
+/// The oldest GPUs for which libtorch's wheel has code.
+const OLDEST_CAPABILITY: (i32, i32) = (7, 5);
+
+fn unusable(name: DeviceName, cause: impl fmt::Display) -> Error {
+    let help =
+        "use --device cpu to work without it; a GPU needs capability 7.5 or later, and NVIDIA driver 580 or later";
+    Finding::error(Code::NoCuda, format!("{name} cannot be used: {cause}"), help).into()
+}
+
+/// Every visible GPU. A driver that does not work is an error: the CPU would be far slower than its owner expects.
+pub fn visible_gpus() -> Result<Vec<cuda::Gpu>> {
+    match cuda::gpus() {
+        Ok(gpus) => Ok(gpus),
+        Err(none) if none.is_fault => Err(unusable(DeviceName::Cuda(0), none.cause)),
+        Err(_) => Ok(Vec::new()),
+    }
+}
+
 impl Hardware {
-    /// Opens the device asked for, or the best one. A GPU that was asked for is never replaced by the CPU.
-    pub fn open(name: Option<DeviceName>, precision: Option<Precision>) -> Result<Self> {
-        let name = name.unwrap_or_else(|| if cuda::gpus().is_ok() { DeviceName::Cuda(0) } else { DeviceName::Cpu });
+    /// The device asked for, or else the best one, with none of our kernels. A GPU that was asked for, or that is there
+    /// and cannot be used, is never replaced by the CPU.
+    pub fn find(name: Option<DeviceName>, precision: Option<Precision>) -> Result<Self> {
+        let name = match name {
+            Some(name) => name,
+            None if visible_gpus()?.is_empty() => DeviceName::Cpu,
+            None => DeviceName::Cuda(0),
+        };
+        let (kernels, ranks) = (Kernels::default(), Ranks::default());
         let DeviceName::Cuda(index) = name else {
             // Most processors emulate bf16, at a tenth of the speed.
-            let (device, precision) = (Device::Cpu, precision.unwrap_or(Precision::Fp32));
-            return Ok(Self {
-                name,
-                device,
-                precision,
-                gpu: None,
-                kernels: Kernels::choose(None, device),
-                ranks: Ranks::default(),
-            });
+            let precision = precision.unwrap_or(Precision::Fp32);
+            return Ok(Self { name, device: Device::Cpu, precision, gpu: None, kernels, ranks });
         };
-        let unavailable = |cause: String| {
-            let help = "run `plumb-train doctor`, or use --device cpu";
-            Finding::error(Code::NoCuda, format!("{name} is not available: {cause}"), help)
-        };
-        let gpus = cuda::gpus().map_err(|cause| unavailable(cause.to_string()))?;
-        let gpu = gpus.get(index).ok_or_else(|| unavailable(format!("the last GPU is cuda:{}", gpus.len() - 1)))?;
-        let has_bf16 = gpu.capability.0 >= 8;
-        if precision == Some(Precision::Bf16) && !has_bf16 {
-            return Err(Finding::error(
-                Code::NoBf16,
-                format!("{} has no bf16", gpu.name),
-                "use --trainer.precision fp32",
-            )
-            .into());
+        let gpus = cuda::gpus().map_err(|none| unusable(name, none.cause))?;
+        let gpu = gpus.get(index).ok_or_else(|| unusable(name, format!("the last GPU is cuda:{}", gpus.len() - 1)))?;
+        let (major, minor) = gpu.capability;
+        if gpu.capability < OLDEST_CAPABILITY {
+            return Err(unusable(name, format!("{} is too old, with compute capability {major}.{minor}", gpu.name)));
         }
-        cuda::enter(index).map_err(|cause| unavailable(cause.to_string()))?;
+        let has_bf16 = major >= 8;
+        if precision == Some(Precision::Bf16) && !has_bf16 {
+            let message = format!("{} has no bf16", gpu.name);
+            return Err(Finding::error(Code::NoBf16, message, "use --trainer.precision fp32").into());
+        }
         let precision = precision.unwrap_or(if has_bf16 { Precision::Bf16 } else { Precision::Fp32 });
-        let device = Device::Cuda(index);
-        Ok(Self {
-            name,
-            device,
-            precision,
-            gpu: Some(gpu.clone()),
-            kernels: Kernels::choose(None, device),
-            ranks: Ranks::default(),
-        })
+        Ok(Self { name, device: Device::Cuda(index), precision, gpu: Some(gpu.clone()), kernels, ranks })
+    }
+
+    /// Makes this thread's tensor work go to the device. The CPU does not need it.
+    pub fn enter(&self) -> Result<()> {
+        let DeviceName::Cuda(index) = self.name else { return Ok(()) };
+        cuda::enter(index).map_err(|cause| unusable(self.name, &Error::from(cause).findings()[0].message))
     }
 
     /// This rank's device. `None` asks for GPUs if there are any.
@@ -87,14 +97,14 @@ impl Hardware {
                 let help = "only `plumb-train fit` starts a rank for each; under a launcher, use --device cuda or cpu";
                 Err(Finding::error(Code::Launch, message, help).into())
             }
-            None if gpus() == 0 => Ok(DeviceName::Cpu),
+            None if visible_gpus()?.is_empty() => Ok(DeviceName::Cpu),
             // A scheduler may show each rank only its own GPU.
             _ => Ok(DeviceName::Cuda(if gpus() == 1 { 0 } else { here.index })),
         }
     }
 
-    pub fn with_kernels(self, choice: Option<KernelChoice>) -> Self {
-        Self { kernels: Kernels::choose(choice, self.device), ..self }
+    pub fn with_kernels(self, choice: KernelChoice) -> Self {
+        Self { kernels: Kernels::of(choice, self.device), ..self }
     }
 
     /// Waits until the device has done everything that was queued.

@@ -1,6 +1,6 @@
 //! Which of our own kernels a run uses.
 
-use crate::config::KernelChoice;
+use crate::config::{Kernel, KernelChoice};
 use plumbline_accel::kernels::Grid;
 use std::fmt;
 use tch::Device;
@@ -15,18 +15,13 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn all(grid: Grid) -> Self {
-        Self { render: Some(grid), norm: Some(grid), loss: Some(grid), update: Some(grid) }
-    }
-
-    pub fn choose(choice: Option<KernelChoice>, device: Device) -> Self {
-        match (choice, device.is_cuda()) {
-            (Some(KernelChoice::Plain), _) => Self::default(),
-            (Some(KernelChoice::Fused), true) => Self::all(Grid::Gpu),
-            // A kernel is listed here once `gpu-check` has seen it agree with its reference. None has run on a GPU.
-            (None, true) => Self::default(),
-            // The tests prove the CPU builds.
-            (_, false) => Self::all(Grid::Cpu),
+    pub fn of(choice: KernelChoice, device: Device) -> Self {
+        let grid = |kernel| choice.has(kernel).then_some(if device.is_cuda() { Grid::Gpu } else { Grid::Cpu });
+        Self {
+            render: grid(Kernel::Render),
+            norm: grid(Kernel::Norm),
+            loss: grid(Kernel::Loss),
+            update: grid(Kernel::Update),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A run in words, for its first lines and its summary.
 
 use super::run::Run;
+use super::self_check::Proof;
 use crate::data::Role;
 use crate::model::Branch;
 use crate::runtime::Hardware;
@@ -8,7 +9,7 @@ use crate::text::counted;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
+pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, proof: &Proof, out: &Path) -> String {
     let (config, data, network) = (run.config, run.data, &run.step.work.engine.network);
     let objects: usize = data.train.items.iter().map(|item| item.objects.len()).sum();
     let (train, validation, classes) = (
@@ -37,6 +38,7 @@ pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, out: &Path) -> String {
             config.model.scale, config.data.size
         ),
         format!("device   {hardware}, capture {}, kernels {}{ranks}", run.step.capture(), hardware.kernels),
+        format!("proved   {}", proof.describe(hardware)),
         format!(
             "run      {}: {} of {}",
             out.display(),

@@ -3,11 +3,11 @@
 use super::describe::{describe, environment};
 use super::folder::{self, RunFolder};
 use super::prepare::Origin;
-use super::resume::resumable;
+use super::resume::{keep_choices, resumable};
 use super::run::Run;
-use super::step::choose_capture;
+use super::self_check::Proof;
 use super::{agreement, prepare, transfer};
-use crate::checkpoint::{Checkpoint, Progress};
+use crate::checkpoint::{Automatic, Checkpoint, Progress};
 use crate::config::{Capture, Config};
 use crate::data::{Role, objects_in};
 use crate::infer::{Detector, ReportData, Selection};
@@ -53,13 +53,18 @@ impl Job<'_> {
         if start == Start::Fresh && ranks.is_leader() {
             folder::refuse_existing_run(&out)?;
         }
-        let hardware = prepare::machine(&mut config, ranks)?;
-        let capture = choose_capture(config.model.capture.0, hardware.gpu.is_some(), objective.is_some())?;
-        ranks.agree("hardware", || agreement::on_hardware(&hardware, capture))?;
-        ranks.connect(hardware.device)?;
         // A run that was killed in its first epoch has no checkpoint, and starts again.
         let last = out.join(folder::LAST);
         let continues = start == Start::Resuming && last.exists();
+        let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
+        let automatic = match &checkpoint {
+            Some(checkpoint) => keep_choices(checkpoint, &mut config),
+            None => Automatic::of(&config),
+        };
+        let (hardware, proof) = prepare::machine(&mut config, ranks, automatic, objective.is_some())?;
+        proof.warnings(&hardware).iter().for_each(&mut say);
+        ranks.agree("hardware", || agreement::on_hardware(&hardware, proof.capture))?;
+        ranks.connect(hardware.device)?;
         let source = if continues { None } else { prepare::weights(&mut config)? };
         if start == Start::Replacing && config.model.weights.parent() == Some(&files::resolved(&out)) {
             let message = "this would replace the checkpoint that it starts from";
@@ -67,7 +72,6 @@ impl Job<'_> {
                 .in_file(&config.model.weights)
                 .into());
         }
-        let checkpoint = continues.then(|| Checkpoint::read(&last)).transpose()?;
         let origin = checkpoint.as_ref().map(Origin::Resumed).or(source.as_ref().map(Origin::Weights));
         let (config, data) = prepare::data(config, &hardware, &out, origin.unwrap_or(Origin::Random), &mut say)?;
         let folder = ranks.is_leader().then(|| RunFolder::lock(&out, &config, &data.header, reporter)).transpose()?;
@@ -77,6 +81,7 @@ impl Job<'_> {
             own_objective: objective.is_some(),
             world_size: ranks.shard().count,
             scores_only_reported: data.role != Role::Validation,
+            automatic,
             ..Progress::default()
         };
         if let Some(checkpoint) = &checkpoint {
@@ -90,7 +95,7 @@ impl Job<'_> {
         }
         let averages = [&work.state.average_weights, &work.state.average_statistics];
         let objects = data.validation.items.iter().map(objects_in).max().unwrap_or(0);
-        let detector = Detector::new(
+        let mut detector = Detector::new(
             &config,
             work.task(),
             &work.engine.network,
@@ -98,8 +103,12 @@ impl Job<'_> {
             &hardware,
             Selection::for_scoring(false, objects),
         )?;
-        let recorder = (hardware.gpu.is_some() && capture != Capture::Off).then(Recorder::cuda).transpose()?;
-        let step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
+        let recorder = (hardware.gpu.is_some() && proof.capture != Capture::Off).then(Recorder::cuda).transpose()?;
+        detector.set_recorder(recorder.clone());
+        let mut step = Step::new(&config, work, data.resident.as_ref(), recorder, objective)?;
+        if automatic.capture {
+            step.allow_fallback();
+        }
         let mut run = Run {
             config: &config,
             data: &data,
@@ -121,13 +130,19 @@ impl Job<'_> {
         if scores_initial_weights {
             run.score_initial_weights()?;
         }
-        complete(run, &hardware, &out, reporter)
+        complete(run, &hardware, &proof, &out, reporter)
     }
 }
 
 /// Trains the remaining epochs, and writes the summary and the report.
-fn complete(mut run: Run<'_, '_>, hardware: &Hardware, out: &Path, reporter: &dyn Reporter) -> Result<Summary> {
-    let (description, steps_done) = (describe(&run, hardware, out), run.steps_done());
+fn complete(
+    mut run: Run<'_, '_>,
+    hardware: &Hardware,
+    proof: &Proof,
+    out: &Path,
+    reporter: &dyn Reporter,
+) -> Result<Summary> {
+    let (description, steps_done) = (describe(&run, hardware, proof, out), run.steps_done());
     let steps = run.steps_per_epoch() * run.config.trainer.epochs;
     (run.listener)(Event::Started { description: &description, steps, steps_done });
 

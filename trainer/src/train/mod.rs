@@ -11,6 +11,7 @@ pub mod prepare;
 mod resume;
 mod run;
 mod scoring;
+pub mod self_check;
 mod statistics;
 pub mod step;
 mod summary;

@@ -1,6 +1,7 @@
 //! Everything that can be checked before the first step. Nothing here writes.
 
-use crate::checkpoint::{Checkpoint, Header, TrainedOn};
+use super::self_check::{self, Proof};
+use crate::checkpoint::{Automatic, Checkpoint, Header, TrainedOn};
 use crate::config::{Config, Devices, RunConfig, TaskName};
 use crate::data::{
     self, Budget, Datasets, DeviceCache, Format1Splits, LabelSchema, Manifest, Preprocessing, Role, Sources, Splits,
@@ -9,6 +10,7 @@ use crate::data::{
 use crate::files::{refuse_writing_into, resolved};
 use crate::graph::Network;
 use crate::infer::{Batching, refuse_nothing_to_score};
+use crate::runtime::self_check::Cached;
 use crate::runtime::{Hardware, Ranks, host_memory};
 use crate::tasks::task_of;
 use crate::{Code, Error, Result, model};
@@ -69,8 +71,13 @@ impl<'a> Origin<'a> {
     }
 }
 
-/// Opens the device, and replaces the `auto`s that depend on the machine.
-pub fn machine(config: &mut Config, ranks: &Ranks) -> Result<Hardware> {
+/// Checks and opens the device, and replaces the `auto`s that depend on the machine.
+pub fn machine(
+    config: &mut Config,
+    ranks: &Ranks,
+    automatic: Automatic,
+    own_objective: bool,
+) -> Result<(Hardware, Proof)> {
     let (batch, count) = (config.trainer.batch, ranks.shard().count);
     if batch < count {
         let message = format!("a batch of {batch} cannot be shared among {count} ranks");
@@ -79,7 +86,7 @@ pub fn machine(config: &mut Config, ranks: &Ranks) -> Result<Hardware> {
         );
     }
     let name = Hardware::device_of_rank(config.trainer.device.0.as_ref(), ranks)?;
-    let hardware = Hardware::open(Some(name), config.trainer.precision.0)?.with_kernels(config.model.kernels.0);
+    let hardware = Hardware::find(Some(name), config.trainer.precision.0)?;
     let hardware = Hardware { ranks: ranks.clone(), ..hardware };
     // A list stays, so that resuming starts the same ranks.
     if config.device_count() == 1 {
@@ -91,8 +98,10 @@ pub fn machine(config: &mut Config, ranks: &Ranks) -> Result<Hardware> {
     let most_threads = if ranks.on_machine().count > 1 { hardware.cores() } else { usize::MAX };
     let threads = config.trainer.threads.or_choose(most_threads.min(tch::get_num_threads() as usize));
     tch::set_num_threads(threads as i32);
+    let proof = self_check::choose(config, &hardware, automatic, own_objective, Cached::Use)?;
+    hardware.enter()?;
     plumbline_accel::set_deterministic(config.trainer.deterministic)?;
-    Ok(hardware)
+    Ok((hardware.with_kernels(proof.kernels), proof))
 }
 
 /// Reads the checkpoint that a run starts from, if there is one, and takes its scale and input size.

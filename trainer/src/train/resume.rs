@@ -1,10 +1,23 @@
 //! Whether a run may continue from its checkpoint.
 
-use crate::checkpoint::{Checkpoint, Progress};
-use crate::config::RunConfig;
+use crate::checkpoint::{Automatic, Checkpoint, Progress};
+use crate::config::{Config, RunConfig};
 use crate::data::Manifest;
 use crate::{Code, Result};
 use plumbline_findings::Finding;
+
+/// Gives a resumed run the kernels that it began with, unless the user names others now. Returns which choices are the
+/// trainer's: those are checked again, since the machine may be another.
+pub fn keep_choices(checkpoint: &Checkpoint, config: &mut Config) -> Automatic {
+    let (then, now) = (&checkpoint.config.model, &mut config.model);
+    let was = checkpoint.header.progress.as_ref().map(|progress| progress.automatic).unwrap_or_default();
+    let automatic = Automatic {
+        kernels: now.kernels.0.is_none_or(|kernels| was.kernels && kernels == then.kernels),
+        capture: now.capture.0.is_none_or(|capture| was.capture && capture == then.capture),
+    };
+    now.kernels.or_choose(then.kernels);
+    automatic
+}
 
 /// The checkpoint's progress, if it is of the same experiment as `config` and `fresh`.
 pub fn resumable(
@@ -53,5 +66,5 @@ pub fn resumable(
         true => fresh.scores_only_reported,
         false => stored.scores_only_reported,
     };
-    Ok(Progress { world_size: fresh.world_size, scores_only_reported, ..stored.clone() })
+    Ok(Progress { world_size: fresh.world_size, scores_only_reported, automatic: fresh.automatic, ..stored.clone() })
 }

@@ -103,8 +103,8 @@ impl Run<'_, '_> {
             if stopped {
                 break;
             }
-            let outcome =
-                self.step.run(&samples, StepParams { batch_counts: Some(batch_counts), ..self.params(index) })?;
+            let params = StepParams { batch_counts: Some(batch_counts), ..self.params(index) };
+            let outcome = self.step.run_sharing_memory(&samples, params, || self.detector.set_recorder(None))?;
             self.progress.current.steps += 1;
             if outcome.replayed {
                 self.progress.steps.replayed += 1;

@@ -21,7 +21,7 @@ impl Run<'_, '_> {
             evaluate_among(self.ranks, &mut self.detector, &self.data.validation, classes, batching)?;
         if let Some(warning) = self.detector.take_capture_failure() {
             // A mode that the user has named is never given up.
-            if self.config.model.capture.0.is_some() {
+            if !self.progress.automatic.capture {
                 return Err(Finding::error(Code::Capture, warning.message, "use --model.capture off").into());
             }
             (self.listener)(Event::Finding(&warning));

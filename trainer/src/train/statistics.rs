@@ -49,7 +49,7 @@ impl Run<'_, '_> {
                 let images = self.step.load(&samples, StepParams::single(0.0, 0.0))?.images;
                 // From zero, a pass leaves the batch's statistics times the momentum.
                 let _ = of_batch.zero_();
-                tch::no_grad(|| engine.forward(&images));
+                self.step.in_graph_memory(|| drop(tch::no_grad(|| engine.forward(&images))))?;
                 sum += &of_batch * (samples.len() as f64 / count as f64 / NORM_MOMENTUM);
             }
             Ok(())

@@ -28,7 +28,7 @@ pub struct KeypointLoss<'a> {
     pub slot_of: &'a Tensor,
     /// For the likelihood, the OKS and the visibility. The last is applied to a sum over an object's points.
     pub gains: &'a Tensor,
-    /// From sums over these images to sums over the whole batch, of which they may be a part.
+    /// Adds sums over these images to the same sums on the other ranks, if there are any.
     pub total: &'a dyn Fn(Tensor) -> Tensor,
 }
 

@@ -17,7 +17,7 @@ mod update;
 pub use cpu::{HostOrthogonaliser, Matrix};
 pub use keypoints::{FLOW_WEIGHTS, KeypointLoss, keypoint_loss};
 pub use loss::{BranchLoss, BranchResult, branch_loss};
-pub use mask::{MaskLoss, mask_loss};
+pub use mask::{MaskLoss, mask_loss, semantic_loss};
 pub use module::Module;
 pub use newton_schulz::TiledOrthogonaliser;
 pub use norm::{Activation, Destination, Norm, Piece};

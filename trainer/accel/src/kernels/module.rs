@@ -1,11 +1,11 @@
-//! From source to a module on a GPU, by way of a cache on disk.
+//! Compiling kernels with NVRTC, caching the result on disk, and loading it onto a GPU.
 
 use crate::{Error, cuda, ffi};
 use sha2::{Digest, Sha256};
 use std::ffi::{CStr, CString, c_int};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::{env, fs, ptr, slice};
+use std::{fs, ptr, slice};
 
 /// Kernels that are compiled together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,11 +59,11 @@ impl Module {
     /// Machine code for a compute capability, from `cache` if it is there and whole. Needs no GPU.
     pub fn binary(self, (major, minor): (i32, i32), cache: Option<&Path>) -> Result<Vec<u8>, Error> {
         let (source, architecture) = (self.source(), format!("sm_{major}{minor}"));
-        // Pixels must be the CPU's to the bit, since either may draw a sample.
+        // No fused multiply-adds in `render`: the GPU and the CPU must draw exactly the same pixels.
         let fused = self != Self::Render;
         let key = Sha256::digest(format!("{} {architecture} {fused} {source}", crate::libtorch_version()));
         let file = cache.map(|folder| folder.join(hex::encode(key)));
-        // The driver trusts what it is given, so an entry ends with its digest. That also catches a half-written one.
+        // The driver does not validate machine code, so each entry ends with a digest that shows it to be complete.
         if let Some(entry) = file.as_ref().and_then(|file| fs::read(file).ok())
             && let Some((binary, digest)) = entry.split_last_chunk::<32>()
             && Sha256::digest(binary)[..] == digest[..]
@@ -72,30 +72,27 @@ impl Module {
         }
         let binary = compile(&source, &architecture, fused)?;
         if let (Some(folder), Some(file)) = (cache, file) {
-            // Without a cache the next run compiles again, and no more.
+            // If this fails, the only cost is that the next run compiles again.
             let _ = fs::create_dir_all(folder)
                 .and_then(|()| fs::write(file, [&binary, &Sha256::digest(&binary)[..]].concat()));
         }
         Ok(binary)
     }
 
-    /// Once for each GPU. The first launch must not be inside a capture, and a warm-up sees to that.
+    /// Loads the module, once for each GPU. That must not happen during a capture, so a warm-up comes first.
     pub(super) fn load(self, gpu: usize) -> Result<(), Error> {
         static LOADED: Mutex<Vec<(Module, usize)>> = Mutex::new(Vec::new());
         let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
         if !loaded.contains(&(self, gpu)) {
-            let binary = self.binary(cuda::gpus()?[gpu].capability, cache_folder().as_deref())?;
+            let gpus = cuda::gpus().map_err(|none| none.cause)?;
+            let cache = crate::cache_folder().map(|folder| folder.join("kernels"));
+            let binary = self.binary(gpus[gpu].capability, cache.as_deref())?;
             // SAFETY: `binary` is a whole cubin, which the driver copies.
             ffi::check(unsafe { ffi::plumbline_kernel_load(self.name().as_ptr(), gpu as c_int, binary.as_ptr()) })?;
             loaded.push((self, gpu));
         }
         Ok(())
     }
-}
-
-fn cache_folder() -> Option<PathBuf> {
-    let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    Some(named.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("plumbline/kernels"))
 }
 
 fn compile(source: &str, architecture: &str, fuse_multiply_adds: bool) -> Result<Vec<u8>, Error> {

@@ -3,6 +3,7 @@
 use super::{
     BranchLoss, Destination, FLOW_WEIGHTS, Grid, KeypointLoss, MaskLoss, Matrix, Norm, Paste, Piece, Recipe, Source,
     Tile, TiledOrthogonaliser, Update, UpdateBuffers, UpdateRule, branch_loss, keypoint_loss, mask_loss, render,
+    semantic_loss,
 };
 use crate::Staging;
 use tch::{Device, Kind, Tensor};
@@ -18,7 +19,7 @@ pub enum Trial {
     LargeNorm(Kind),
     /// Assignment and the box terms, for upright boxes and both forms of the angle.
     BoxLoss,
-    /// The mask term.
+    /// The mask and semantic terms.
     MaskLoss,
     /// The keypoint terms and their flow.
     KeypointLoss,
@@ -170,7 +171,7 @@ fn box_trial(inputs: &mut Inputs, angle_channels: i64) -> Vec<Tensor> {
         angles: angles.as_ref(),
         labels: &inputs.labels(IMAGES, 4),
         side: 64,
-        picks: 7,
+        top_k: 7,
         power: 6,
         thin_side: 8,
         most_kept: 5,
@@ -178,32 +179,47 @@ fn box_trial(inputs: &mut Inputs, angle_channels: i64) -> Vec<Tensor> {
         nearest_sides: true,
         gains: &inputs.uniform(&[if angles.is_some() { 4 } else { 3 }], 1.0, 2.0),
         class_weights: Some(&inputs.uniform(&[3], 1.0, 2.0)),
-        seed: &inputs.uniform(&[], 0.5, 1.0),
+        scale: &inputs.uniform(&[], 0.5, 1.0),
         total: &|sum| sum,
     };
     let result = branch_loss(&loss, Grid::Gpu);
-    [result.terms, result.anchor_of, result.slot_of].into_iter().chain(result.slopes).collect()
+    [result.terms, result.anchor_of, result.slot_of].into_iter().chain(result.grads).collect()
 }
+
+/// From (2 images, objects, slots) of anchors to (2, anchors) of slots.
+fn slots_of(anchor_of: &[i64]) -> Vec<i64> {
+    let (mut slot_of, slots_in_image) = (vec![-1; 2 * ANCHORS as usize], anchor_of.len() / 2);
+    for (slot, &anchor) in anchor_of.iter().enumerate().filter(|(_, anchor)| **anchor >= 0) {
+        slot_of[slot / slots_in_image * ANCHORS as usize + anchor as usize] = (slot % slots_in_image) as i64;
+    }
+    slot_of
+}
+
+/// Two images with two objects each, and three slots for each object.
+const ANCHOR_OF: [i64; 12] = [27, 70, -1, 36, 81, 5, -1, -1, -1, 44, 45, 69];
 
 fn mask_trial(inputs: &mut Inputs) -> Vec<Tensor> {
+    let one_to_one = [27, 81, -1, 45];
     let loss = MaskLoss {
-        mixes: &inputs.uniform(&[2, 2, 3, 32], -1.0, 1.0),
-        weights: &inputs.given(&[0.5f32, 0.0, 1.0, 2.0, 0.7, 0.0, 0.0, 0.0, 0.0, 1.0, 0.3, 0.2], &[2, 2, 3]),
+        coefficients: [&inputs.uniform(&[2, ANCHORS, 32], -1.0, 1.0), &inputs.uniform(&[2, ANCHORS, 32], -1.0, 1.0)],
+        anchor_of: [&inputs.given(&ANCHOR_OF, &[2, 2, 3]), &inputs.given(&one_to_one, &[2, 2, 1])],
+        slot_of: [
+            &inputs.given(&slots_of(&ANCHOR_OF), &[2, ANCHORS]),
+            &inputs.given(&slots_of(&one_to_one), &[2, ANCHORS]),
+        ],
+        branch_weights: &inputs.uniform(&[2], 1.0, 2.0),
         prototypes: &inputs.uniform(&[2, 256, 32], -1.0, 1.0),
-        windows: &inputs.given(&[1i64, 2, 15, 14, -3, 5, 9, 20, 0, 0, 0, 0, 7, 7, 8, 16], &[2, 2, 4]),
+        labels: &inputs.labels(2, 2),
         masks: &inputs.bytes(&[2, 2, 32]),
     };
-    mask_loss(&loss, Grid::Gpu).into()
+    let (logits, unions) = (inputs.uniform(&[2, 320, 3], -4.0, 2.0), inputs.bytes(&[2, 3, 40]));
+    let semantic = semantic_loss(&logits, &unions, &inputs.uniform(&[], 1.0, 2.0), Grid::Gpu);
+    mask_loss(&loss, Grid::Gpu).into_iter().chain(semantic).collect()
 }
 
-/// Two images with two objects each, of three points and three slots.
+/// Each object has three points.
 fn keypoint_trial(inputs: &mut Inputs) -> Vec<Tensor> {
     const ROWS: usize = 20;
-    let anchor_of = [27i64, 70, -1, 36, 81, 5, -1, -1, -1, 44, 45, 69];
-    let mut slot_of = [-1i64; 2 * ANCHORS as usize];
-    for (slot, &anchor) in anchor_of.iter().enumerate().filter(|(_, anchor)| **anchor >= 0) {
-        slot_of[slot / 6 * ANCHORS as usize + anchor as usize] = slot as i64 % 6;
-    }
     // Each object's middle point has no label.
     let (mut list, mut row_of) = (Vec::new(), [-1i64; 12]);
     for (object, point) in (0..4u8).flat_map(|object| [(object, 0u8), (object, 2)]) {
@@ -218,8 +234,8 @@ fn keypoint_trial(inputs: &mut Inputs) -> Vec<Tensor> {
         labels: &inputs.labels(2, 2),
         list: &inputs.given(list.as_flattened(), &[ROWS as i64, 6]),
         row_of: &inputs.given(&row_of, &[2, 2, 3]),
-        anchor_of: &inputs.given(&anchor_of, &[2, 2, 3]),
-        slot_of: &inputs.given(&slot_of, &[2, ANCHORS]),
+        anchor_of: &inputs.given(&ANCHOR_OF, &[2, 2, 3]),
+        slot_of: &inputs.given(&slots_of(&ANCHOR_OF), &[2, ANCHORS]),
         gains: &inputs.uniform(&[3], 1.0, 2.0),
         total: &|sum| sum,
     };

@@ -48,7 +48,8 @@ impl Update {
         Self { rule, feeds, group_of, grid }
     }
 
-    /// `orthogonalise` maps the flat direction to the orthogonal part of the step of the kernels, which come first.
+    /// `orthogonalise` takes the flat direction. It returns Muon's part of the step for the weight matrices, which
+    /// come first in the buffer.
     pub fn run(&self, buffers: &UpdateBuffers<'_>, orthogonalise: impl FnOnce(&Tensor) -> Tensor) {
         let &UpdateBuffers { parameters, statistics, counts, reached, learning_rate } = buffers;
         let (count, statistic_count) = (self.group_of.size()[0], statistics[0].size()[0]);

@@ -1,17 +1,20 @@
-//! The claims about replay, kernels and speed, checked on real fits by one prebuilt command.
+//! `gpu-check`: tests replay, the kernels and the speed targets on real fits.
 
 mod fits;
 mod speed;
 mod verdicts;
 
-use super::references;
+use crate::checkpoint::Automatic;
+use crate::config::Config;
 use crate::config::DeviceName;
 use crate::data::read_dataset;
 use crate::error::catching;
 use crate::runtime::Hardware;
+use crate::runtime::self_check::Cached;
+use crate::runtime::visible_gpus;
+use crate::train::self_check::{self, references};
 use crate::{Code, Error, Result, files};
 use fits::{Runner, Workload};
-use plumbline_accel::cuda;
 use plumbline_accel::kernels::Grid;
 use plumbline_findings::Finding;
 use serde_json::{Value, json};
@@ -54,7 +57,7 @@ impl GpuCheck {
 }
 
 fn run(arguments: &GpuCheck, tell: &dyn Fn(String), on_verdicts: impl FnOnce(&[Verdict])) -> Result<()> {
-    let hardware = Hardware::open(arguments.device, None)?;
+    let hardware = Hardware::find(arguments.device, None)?;
     if hardware.gpu.is_none() {
         return Err(
             Finding::error(Code::NoCuda, "these checks need a GPU", "run them on a machine that has one").into()
@@ -106,7 +109,13 @@ fn check(
 ) -> Result<()> {
     let &GpuCheck { train_images: images, val_images, epochs, batch, size, .. } = arguments;
     let work = Workload { images, val_images, epochs, batch, size };
+    // Without this, a GPU that had failed the start-up check would pass everything below on the plain path.
+    let mut defaults = Config::default();
+    let automatic = Automatic::of(&defaults);
+    let proof = self_check::choose(&mut defaults, hardware, automatic, false, Cached::Replace)?;
+    verdicts.extend(proof.verdicts.iter().map(verdicts::start_up));
     if arguments.speed {
+        hardware.enter()?;
         plumbline_accel::set_deterministic(true)?;
         verdicts.extend(references::compare(hardware, Grid::Gpu)?.iter().map(verdicts::kernel));
     }
@@ -127,7 +136,7 @@ fn check(
     verdicts.push(verdicts::replayed("NCCL on one rank", Some([&eager, &runner.fit_as_rank("nccl", work)?])));
     let on_two = Runner { program: runner.program.clone(), device: "cuda:0,1".to_owned(), ..*runner };
     let fit = |mode| on_two.fit(&format!("two-gpus-{mode}"), Workload { images: images - 1, ..work }, mode);
-    let two = if cuda::gpus()?.len() > 1 && batch > 1 { Some([fit("off")?, fit("step")?]) } else { None };
+    let two = if visible_gpus()?.len() > 1 && batch > 1 { Some([fit("off")?, fit("step")?]) } else { None };
     verdicts.push(verdicts::replayed("NCCL on two GPUs", two.as_ref().map(<[_; 2]>::each_ref)));
     if arguments.speed {
         let mut pairs = |name: &str, work| -> Result<speed::Pairs> {

@@ -1,7 +1,8 @@
 //! From measurements to verdicts.
 
 use crate::checkpoint::Steps;
-use crate::diagnose::references::Agreement;
+use crate::runtime::self_check;
+use crate::train::self_check::references::Agreement;
 use serde::{Deserialize, Serialize};
 
 /// The part of `summary.json` that is judged.
@@ -55,7 +56,7 @@ pub fn modes(Fits { images, off, network, step }: &Fits) -> [Verdict; 3] {
         evidence,
     };
     let [eager, split, replayed] = [off, network, step].map(|fit| &fit.state_sha256);
-    // Runs that skip every update would agree too.
+    // Runs that skipped every update would also agree, so no update may be skipped.
     let clean = |Steps { replayed, eager, skipped }| replayed == off.steps.eager && eager + skipped == 0;
     let [off_ms, network_ms, step_ms] = [off, network, step].map(|fit| fit.cost.step_ms);
     [
@@ -105,6 +106,14 @@ pub fn replayed(setting: &str, fits: Option<[&Measured; 2]>) -> Verdict {
         check: format!("{setting}: every step is replayed, and equals the eager one"),
         holds: fits.map(holds),
         evidence: fits.map_or("there is one GPU, or one image a batch".to_owned(), digests),
+    }
+}
+
+pub fn start_up(verdict: &self_check::Verdict) -> Verdict {
+    Verdict {
+        check: format!("{} passes the start-up check", verdict.check),
+        holds: Some(verdict.passed()),
+        evidence: verdict.failure().unwrap_or_default().to_owned(),
     }
 }
 

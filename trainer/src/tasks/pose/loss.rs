@@ -1,16 +1,16 @@
-//! Keypoints by residual log-likelihood (Li et al., arXiv 2107.11291) and by OKS, and whether a point is to be seen.
+//! Keypoints by residual log-likelihood (Li et al., arXiv 2107.11291) and by OKS, and whether each point is visible.
 //!
 //! The flow costs 26,000 multiply-adds a point, so it runs on a list of the batch's labelled points and not on padding.
 
 use super::flow::log_density;
 use crate::data::Label;
 use crate::loss::{BatchCounts, ExtraInputs, ExtraLoss, ExtraTerms, Packed, Positives};
-
+use plumbline_accel::kernels::{self, Grid};
 use std::f64::consts::LN_2;
 use tch::{Kind, Reduction, Tensor};
 
-/// Of the list of points: the object's index in the batch, the point's in the skeleton, its x and y, its sigma, and
-/// one over the object's labelled points. That last is zero for padding.
+/// The columns of the list of points: the object's index in the batch, the point's index in the skeleton, its x and y,
+/// its sigma, and one over the number of the object's labelled points. The last is zero for padding.
 const COLUMNS: usize = 6;
 const SHORTEST_LIST: usize = 256;
 
@@ -49,10 +49,45 @@ impl ExtraTerms for KeypointLoss {
     }
 
     fn loss(&self, inputs: &ExtraInputs<'_>) -> ExtraLoss {
+        match inputs.grid {
+            Some(grid) => self.with_kernels(inputs, grid),
+            None => self.plainly(inputs),
+        }
+    }
+}
+
+impl KeypointLoss {
+    fn with_kernels(&self, inputs: &ExtraInputs<'_>, grid: Grid) -> ExtraLoss {
+        let ExtraInputs { outputs, shared, positives, shares, targets, reducer, .. } = inputs;
+        // Made on the device, because a graph cannot hold a copy from the host.
+        let gains = [self.rle_gain, self.oks_gain, self.visibility_gain.unwrap_or(0.0) / self.sigmas.len() as f64];
+        let gains = Tensor::stack(&gains.map(|gain| shares[0].full_like(gain)), 0);
+        let [[many_terms, many_grad, many_flow_grad], [one_terms, one_grad, one_flow_grad]] = [0, 1].map(|branch| {
+            let loss = kernels::KeypointLoss {
+                predictions: outputs[branch],
+                flow: &shared[0],
+                labels: &targets.rows,
+                list: &targets.own[0],
+                row_of: &targets.own[1],
+                anchor_of: &positives[branch].anchor_of,
+                slot_of: &positives[branch].slot_of,
+                gains: &(&gains * &shares[branch]),
+                total: &|sums| reducer.total(sums),
+            };
+            kernels::keypoint_loss(&loss, grid)
+        });
+        ExtraLoss {
+            terms: (many_terms + one_terms).narrow(0, 0, self.term_names().len() as i64),
+            grads: vec![many_grad, one_grad, many_flow_grad + one_flow_grad],
+        }
+    }
+
+    /// The reference, on libtorch's operators.
+    fn plainly(&self, inputs: &ExtraInputs<'_>) -> ExtraLoss {
         let ExtraInputs { outputs, shared, positives, shares, targets, anchors, reducer, .. } = inputs;
         let (list, kind) = (&targets.own[0], anchors.kind());
         let [object, point] = [0, 1].map(|column| list.select(1, column).to_kind(Kind::Int64));
-        let [wanted, sigma, point_share] =
+        let [target, sigma, point_share] =
             [(2, 2), (4, 1), (5, 1)].map(|(from, n)| list.narrow(1, from, n).to_kind(kind));
         // (batch, anchors, points, channels)
         let outputs = outputs.map(|output| output.unflatten(2, [self.sigmas.len() as i64, -1]));
@@ -75,26 +110,26 @@ impl ExtraTerms for KeypointLoss {
             Tensor::cat(&weights, 1)
         };
 
-        // An empty slot is made harmless before the division and the flow, or its gradient would be 0 × NaN.
+        // An empty slot is set to zero before the division and the flow, or its gradient would be 0 × NaN.
         let raw = leaves[0].masked_fill(&empty, 0.0);
-        let miss = (wanted.unsqueeze(1) - at.narrow(2, 0, 2) - raw.narrow(2, 0, 2) * at.narrow(2, 2, 1))
+        let offset = (target.unsqueeze(1) - at.narrow(2, 0, 2) - raw.narrow(2, 0, 2) * at.narrow(2, 2, 1))
             .masked_fill(&empty, 0.0);
         let boxes = targets.boxes().flatten(0, 1).index_select(0, &object);
         let sides = boxes.narrow(1, 2, 2) - boxes.narrow(1, 0, 2);
         let scale = raw.narrow(2, 2, 2).sigmoid().clamp_min(1e-6);
-        // In sides of the box. In pixels the loss overflows within two steps.
-        let residual = &miss / sides.clamp_min(1.0).unsqueeze(1) / &scale;
+        // The error is measured in sides of the box. Measured in pixels, it makes the loss overflow within two steps.
+        let residual = &offset / sides.clamp_min(1.0).unsqueeze(1) / &scale;
         let likelihood =
             (residual.abs() + LN_2 + scale.log()).sum_dim_intlist(2, false, None) - log_density(&leaves[1], &residual);
-        let spread = sides.prod_dim_int(1, true, None).clamp_min(1.0) * sigma.square() * 8.0;
-        let unlike = -(-miss.square().sum_dim_intlist(2, false, None) / spread).expm1();
+        let spread = (sides.narrow(1, 0, 1) * sides.narrow(1, 1, 1)).clamp_min(1.0) * sigma.square() * 8.0;
+        let oks_loss = -(-offset.square().sum_dim_intlist(2, false, None) / spread).expm1();
         let mut terms = vec![
             (likelihood * mean_over(&point_share.ones_like(), self.rle_gain)).sum(None),
-            (unlike * mean_over(&point_share, self.oks_gain)).sum(None),
+            (oks_loss * mean_over(&point_share, self.oks_gain)).sum(None),
         ];
-        let mut by_leaves = Tensor::run_backward(&[&terms[0] + &terms[1]], &leaves, false, false);
+        let mut leaf_grads = Tensor::run_backward(&[&terms[0] + &terms[1]], &leaves, false, false);
 
-        let by_slots = by_leaves[0].split_with_sizes(positives.each_ref().map(Positives::slots), 1);
+        let slot_grads = leaf_grads[0].split_with_sizes(positives.each_ref().map(Positives::slots), 1);
         let (mut grads, mut visibility) = (Vec::new(), Vec::new());
         for branch in 0..2 {
             let (slot_of, slots) = (positives[branch].slot_of.unsqueeze(2), positives[branch].slots());
@@ -102,7 +137,7 @@ impl ExtraTerms for KeypointLoss {
             // (batch, anchors, points)
             let row =
                 targets.own[1].gather(1, &slot_of.floor_divide_scalar(slots).expand([-1, -1, size[2]], false), false);
-            let grad = rows(&by_slots[branch].flatten(0, 1), &(row.clamp_min(0) * slots + slot_of.remainder(slots)))
+            let grad = rows(&slot_grads[branch].flatten(0, 1), &(row.clamp_min(0) * slots + slot_of.remainder(slots)))
                 .masked_fill(&row.lt(0).logical_or(&background).unsqueeze(3), 0.0);
             if let Some(gain) = self.visibility_gain {
                 let (logits, seen) =
@@ -115,7 +150,7 @@ impl ExtraTerms for KeypointLoss {
             }
             grads.push(grad.flatten(2, 3));
         }
-        grads.extend(by_leaves.pop());
+        grads.extend(leaf_grads.pop());
         terms.extend(visibility.into_iter().reduce(|many, one| many + one));
         ExtraLoss { terms: Tensor::stack(&terms, 0).detach(), grads }
     }

@@ -12,9 +12,9 @@ use tch::Tensor;
 
 /// The whole step as graphs.
 pub struct StepGraphs {
-    recorder: Recorder,
+    pub recorder: Recorder,
     steps: HashMap<BatchShape, Recording>,
-    /// With accumulation the update is a graph of its own; else it ends each step's.
+    /// With accumulation, the update is a graph of its own. Without, it is the end of each step's graph.
     accumulating: bool,
     update: Option<Recording>,
 }
@@ -24,7 +24,7 @@ impl StepGraphs {
         Self { recorder, steps: HashMap::new(), accumulating, update: None }
     }
 
-    /// Records what `batch` needs and is missing. Leaves the state as it was, also on failure.
+    /// Records the graphs that `batch` needs, unless they exist. Leaves the state as it was, also on failure.
     pub fn prepare(&mut self, work: &Work, batch: &Loaded) -> Result<()> {
         if !self.steps.contains_key(&batch.shape) {
             let graph = self.record(work, || {
@@ -55,7 +55,7 @@ impl StepGraphs {
 
     fn record(&self, work: &Work, run: impl Fn() -> Result<()>) -> Result<Recording> {
         with_state_restored(work, || {
-            run()?;
+            self.recorder.warm_up(&run)??;
             let (graph, outcome) = self.recorder.record(&run)?;
             outcome.map(|()| graph)
         })
@@ -64,7 +64,7 @@ impl StepGraphs {
 
 /// The network's two passes as graphs, for each batch size, with an eager objective between them.
 pub struct NetworkGraphs {
-    recorder: Recorder,
+    pub recorder: Recorder,
     passes: HashMap<usize, Passes>,
 }
 
@@ -81,18 +81,17 @@ impl NetworkGraphs {
         Self { recorder, passes: HashMap::new() }
     }
 
-    /// Records what `batch` needs and is missing, without calling the objective, which may have a state.
+    /// Records the graphs that `batch` needs, unless they exist. It does not call the objective, which may have a state.
     pub fn prepare(&mut self, work: &Work, batch: &Loaded) -> Result<()> {
         if self.passes.contains_key(&batch.shape.images) {
             return Ok(());
         }
         let passes = with_state_restored(work, || {
-            let output_grads = {
+            let output_grads = self.recorder.warm_up(|| {
                 let pass = work.engine.forward(&batch.images);
                 let output_grads: Vec<_> = pass.outputs.iter().map(|output| output.zeros_like().contiguous()).collect();
-                work.backward(pass, &output_grads)?;
-                output_grads
-            };
+                work.backward(pass, &output_grads).map(|()| output_grads)
+            })??;
             // Back to back, so that the pool keeps the activations for the backward pass.
             let (forward, pass) = self.recorder.record(|| work.engine.forward(&batch.images))?;
             let outputs = pass.outputs.iter().map(Tensor::data).collect();

@@ -13,7 +13,7 @@ use tch::{Device, Kind, Tensor};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BatchShape {
     pub images: usize,
-    /// On all ranks, so that a shape is new to all of them at the same step.
+    /// The images of all ranks. It is part of the shape so that all ranks record a new graph at the same step.
     all_images: usize,
     /// The size of each tensor of labels.
     labels: Vec<Vec<i64>>,
@@ -32,7 +32,7 @@ pub struct Inputs {
     task: SharedTask,
     targets: HashMap<BatchShape, Vec<Tensor>>,
     image_staging: Staging,
-    /// One for each tensor, since an upload waits for the last one through the same staging.
+    /// One for each tensor, because an upload waits for the previous upload of the same `Staging`.
     target_staging: Vec<Staging>,
     renderer: Option<DeviceRenderer>,
 }
@@ -70,7 +70,7 @@ impl Inputs {
     }
 
     pub fn load(&mut self, samples: &[Sample], batch_counts: BatchCounts) -> Result<Loaded> {
-        // A rank that a short batch leaves without images still has to make the step's collectives.
+        // A short batch may leave a rank without images. It runs on a blank one, so that it takes part in the collectives.
         if samples.is_empty() {
             let blank = Pixels::Drawn(vec![0; self.images.get(0).numel()]);
             return self.load(&[Sample { pixels: blank, labels: Vec::new() }], batch_counts);

@@ -7,7 +7,7 @@ use tch::{Device, Kind, Tensor};
 pub struct LossMeter {
     /// The total, then the terms.
     names: Vec<&'static str>,
-    /// (3, names) in f64: the sum of the finite values, their number, and the number of the others.
+    /// (3, names) in f64: the sum of the finite values, their count, and the count of non-finite values.
     pub sums: Tensor,
 }
 

@@ -19,7 +19,7 @@ use crate::loss::{BatchCounts, Objective};
 use crate::runtime::Ranks;
 use crate::{Code, Error, Result};
 use graphs::{NetworkGraphs, StepGraphs};
-use plumbline_accel::Recorder;
+use plumbline_accel::{Recorder, cuda};
 use plumbline_findings::Finding;
 
 /// The values that the schedules give for one step.
@@ -41,7 +41,8 @@ impl StepParams {
     }
 }
 
-/// Exchanges the batch's counts among the ranks. Returns the combined counts, and whether any rank has been asked to stop. It does not wait for the device.
+/// Exchanges the batch's counts among the ranks. Returns the combined counts, and whether any rank has been asked to
+/// stop. It does not wait for the device.
 pub fn sync_batch_counts(ranks: &Ranks, samples: &[Sample], asked_to_stop: bool) -> Result<(BatchCounts, bool)> {
     let BatchCounts { images, objects, points } = counts_of(samples);
     let all = ranks.all_gather([images, objects, points, asked_to_stop.into()])?;
@@ -100,7 +101,7 @@ impl<'a> Step<'a> {
         recorder: Option<Recorder>,
         objective: Option<Box<dyn Objective + 'a>>,
     ) -> Result<Self> {
-        let capture = choose_capture(config.model.capture.0, recorder.is_some(), objective.is_some())?;
+        let capture = choose_capture(Some(config.model.capture), recorder.is_some(), objective.is_some())?;
         let mode = match (capture, recorder) {
             (Capture::Step, Some(recorder)) => Mode::Step(StepGraphs::new(recorder, config.trainer.accumulate > 1)),
             (Capture::Network, Some(recorder)) => Mode::Network(NetworkGraphs::new(recorder)),
@@ -110,9 +111,13 @@ impl<'a> Step<'a> {
         let shard = work.reducer().ranks.shard();
         let (batch, device) = (shard.longest(config.trainer.batch), work.state.weights.device());
         let inputs = Inputs::new(work.task().clone(), batch, config.data.size, device, renderer);
+        Ok(Self { mode, may_fall_back: false, work, inputs, objective })
+    }
+
+    /// Makes a failed capture lead to eager steps, and not to an error.
+    pub fn allow_fallback(&mut self) {
         // Several ranks never fall back: after a failed warm-up, this rank's collectives would not match the others'.
-        let may_fall_back = config.model.capture.0.is_none() && shard.count == 1;
-        Ok(Self { mode, may_fall_back, work, inputs, objective })
+        self.may_fall_back = self.work.reducer().ranks.shard().count == 1;
     }
 
     /// What is being replayed now.
@@ -126,8 +131,23 @@ impl<'a> Step<'a> {
 
     /// Queues the step. On a GPU it returns before the work is done.
     pub fn run(&mut self, samples: &[Sample], params: StepParams) -> Result<Outcome> {
+        self.run_sharing_memory(samples, params, || {})
+    }
+
+    /// [`Step::run`], where other graphs use this step's recorder. If capture is given up, `drop_other_graphs` must drop
+    /// them and their recorder, so that the eager steps can have the memory.
+    pub fn run_sharing_memory(
+        &mut self,
+        samples: &[Sample],
+        params: StepParams,
+        drop_other_graphs: impl FnOnce(),
+    ) -> Result<Outcome> {
         let batch = self.load(samples, params)?;
         let fallback = self.prepare(&batch)?;
+        if fallback.is_some() && batch.images.device().is_cuda() {
+            drop_other_graphs();
+            cuda::release_cached_memory()?;
+        }
         let objective = self.objective.as_deref_mut().map(|objective| objective as &mut dyn Objective);
         match &self.mode {
             Mode::Step(graphs) => graphs.replay(&batch, params.ends_update)?,
@@ -138,6 +158,17 @@ impl<'a> Step<'a> {
             self.work.update();
         }
         Ok(Outcome { replayed: self.capture() != Capture::Off, fallback })
+    }
+
+    /// Runs other eager work between two steps, in the memory that the graphs hold. It must keep no tensor that it makes.
+    pub fn in_graph_memory(&self, work: impl FnOnce()) -> Result<()> {
+        match &self.mode {
+            Mode::Step(StepGraphs { recorder, .. }) | Mode::Network(NetworkGraphs { recorder, .. }) => {
+                recorder.warm_up(work)?;
+            }
+            Mode::Eager => work(),
+        }
+        Ok(())
     }
 
     /// Fills the step's fixed buffers.

@@ -44,7 +44,7 @@ fn settings(task: TaskName, others: &[(&str, &str)]) -> RunConfig {
 }
 
 fn step(config: &RunConfig, ranks: &Ranks) -> Step<'static> {
-    let hardware = Hardware::open(Some(DeviceName::Cpu), None).unwrap().with_kernels(config.model.kernels.0);
+    let hardware = Hardware::find(Some(DeviceName::Cpu), None).unwrap().with_kernels(config.model.kernels);
     let work = Work::new(config, &LabelSchema::synthetic(), &Hardware { ranks: ranks.clone(), ..hardware }, true);
     Step::new(config, work, None, Some(Recorder::tape()), None).unwrap()
 }

@@ -25,10 +25,12 @@ impl Objective for Own {
 
 fn step(task: TaskName, settings: &[(&str, &str)], objective: Option<Own>) -> Step<'static> {
     let task = task.to_string();
-    let config = crate::testing::config(&[&[("size", "64"), ("batch", "2"), ("task", &task)], settings].concat());
-    let hardware = Hardware::open(Some(DeviceName::Cpu), Some(config.trainer.precision))
+    let capture = if objective.is_some() { "network" } else { "step" };
+    let defaults = [("size", "64"), ("batch", "2"), ("task", &task), ("model.capture", capture)];
+    let config = crate::testing::config(&[&defaults, settings].concat());
+    let hardware = Hardware::find(Some(DeviceName::Cpu), Some(config.trainer.precision))
         .unwrap()
-        .with_kernels(config.model.kernels.0);
+        .with_kernels(config.model.kernels);
     let work = Work::new(&config, &LabelSchema::synthetic(), &hardware, objective.is_none());
     let objective = objective.map(|own| Box::new(own) as Box<dyn Objective>);
     Step::new(&config, work, None, Some(Recorder::tape()), objective).unwrap()
@@ -287,16 +289,21 @@ fn a_replayed_step_with_a_non_finite_gradient_is_skipped_and_named() {
 #[test]
 fn a_failed_capture_falls_back_only_if_it_was_not_asked_for() {
     let task = TaskName::Detect;
-    let attempt = |mode| {
+    let attempt = |mode, is_automatic| {
         let mut step = step(task, &[("model.capture", mode)], None);
+        if is_automatic {
+            step.allow_fallback();
+        }
         // A thread that is recording already cannot start another recording.
         let (_, outcome) = Recorder::tape().record(|| step.run(&samples(task, 0, &[2, 2]), params(0, 1))).unwrap();
         outcome.map(|outcome| (outcome, step.work.state.weights.copy()))
     };
-    let (outcome, weights) = attempt("auto").unwrap();
+    let (outcome, weights) = attempt("step", true).unwrap();
     assert!(!outcome.replayed && outcome.fallback.unwrap().message.contains("recording already"));
-    assert!(weights == attempt("off").unwrap().1);
-    assert!(attempt("step").is_err_and(|error| error.to_string().starts_with("error[capture]: the step could not")));
+    assert!(weights == attempt("off", false).unwrap().1);
+    assert!(
+        attempt("step", false).is_err_and(|error| error.to_string().starts_with("error[capture]: the step could not"))
+    );
 }
 
 #[test]

@@ -1,12 +1,13 @@
-//! Each kernel beside its plain reference, on the same inputs and the same device.
+//! Comparing each kernel with its plain reference, on the same inputs and the same device.
 
-use crate::config::{Config, Precision, RunConfig, TaskName};
+use crate::config::{Config, Kernel, KernelChoice, Precision, RunConfig, TaskName};
 use crate::data::{self, Budget, DeviceCache, LabelSchema, Position, Sample, Sources};
+use crate::runtime::self_check::Outcome;
 use crate::runtime::{Hardware, Kernels, Shard, store};
 use crate::tasks::task_of;
 use crate::train::step::{DeviceRenderer, Inputs, Loaded, Step, StepParams, Work, counts_of};
 use crate::{Result, files};
-use plumbline_accel::kernels::{Destination, Grid, Norm, Piece};
+use plumbline_accel::kernels::{Destination, Grid, Norm, Piece, difference};
 use plumbline_vision::dataset::{Item, Object};
 use plumbline_vision::geometry::{Outline, Rect, Shape};
 use plumbline_vision::image::Image;
@@ -21,20 +22,14 @@ const SIDE: usize = 128;
 #[derive(Debug, Serialize)]
 pub struct Agreement {
     pub kernel: String,
-    /// Of the results, the largest relative difference in the Euclidean norm.
+    /// The largest relative difference of a result, in the Euclidean norm.
     pub difference: f64,
     pub tolerance: f64,
 }
 
 impl Agreement {
     fn new(kernel: impl Into<String>, found: &[Tensor], expected: &[Tensor], tolerance: f64) -> Self {
-        assert_eq!(found.len(), expected.len());
-        let differences = found.iter().zip(expected).map(|(found, expected)| {
-            let [found, expected] = [found, expected].map(|tensor| tensor.to_kind(Kind::Double));
-            // Not a number where the reference gave only zeros, which would prove nothing.
-            ((found - &expected).norm() / expected.norm()).double_value(&[]).abs()
-        });
-        Self { kernel: kernel.into(), difference: differences.max_by(f64::total_cmp).unwrap_or(f64::NAN), tolerance }
+        Self { kernel: kernel.into(), difference: difference(found, expected), tolerance }
     }
 
     pub fn holds(&self) -> bool {
@@ -42,17 +37,40 @@ impl Agreement {
     }
 }
 
+/// Compares every kernel, in each precision that the device has.
 pub fn compare(hardware: &Hardware, grid: Grid) -> Result<Vec<Agreement>> {
-    let mut all = vec![render(hardware, grid)?, norm(hardware, grid, Precision::Fp32)?];
-    if hardware.gpu.as_ref().is_none_or(|gpu| gpu.capability.0 >= 8) {
-        all.push(norm(hardware, grid, Precision::Bf16)?);
+    let mut all = Vec::new();
+    for kernel in KernelChoice::FUSED.iter() {
+        all.extend(compare_one(hardware, grid, kernel)?);
     }
-    all.push(network(hardware, grid)?);
-    for task in TaskName::all() {
-        all.push(loss(hardware, grid, task)?);
-    }
-    all.push(update(hardware, grid)?);
     Ok(all)
+}
+
+fn compare_one(hardware: &Hardware, grid: Grid, kernel: Kernel) -> Result<Vec<Agreement>> {
+    match kernel {
+        Kernel::Render => Ok(vec![render(hardware, grid)?]),
+        Kernel::Norm => {
+            let mut all = vec![norm(hardware, grid, Precision::Fp32)?];
+            if hardware.gpu.as_ref().is_none_or(|gpu| gpu.capability.0 >= 8) {
+                all.push(norm(hardware, grid, Precision::Bf16)?);
+            }
+            all.push(network(hardware, grid)?);
+            Ok(all)
+        }
+        Kernel::Loss => TaskName::all().map(|task| loss(hardware, grid, task)).collect(),
+        Kernel::Update => Ok(vec![update(hardware, grid)?]),
+    }
+}
+
+/// The start-up check of one kernel on the CPU.
+pub fn check(hardware: &Hardware, kernel: Kernel) -> Result<Outcome> {
+    let agreements = compare_one(hardware, Grid::Cpu, kernel)?;
+    Ok(match agreements.iter().find(|agreement| !agreement.holds()) {
+        Some(Agreement { kernel, difference, .. }) => {
+            Outcome::Wrong(format!("the results of `{kernel}` differ from its reference's by {difference:.1e}"))
+        }
+        None => Outcome::Passed,
+    })
 }
 
 /// fp32 values within ± 1.
@@ -228,7 +246,7 @@ mod tests {
     use crate::config::DeviceName;
 
     fn check(grid: Grid) {
-        let all = compare(&Hardware::open(Some(DeviceName::Cpu), None).unwrap(), grid).unwrap();
+        let all = compare(&Hardware::find(Some(DeviceName::Cpu), None).unwrap(), grid).unwrap();
         assert!(all.len() == 9 && all.iter().all(Agreement::holds), "{all:#?}");
     }
 
