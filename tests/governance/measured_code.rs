@@ -51,6 +51,21 @@ fn an_editable_install_does_not_hide_a_fall() {
 }
 
 #[test]
+fn a_project_in_a_subfolder_is_measured_with_the_rest_of_its_commit() {
+    let (repo, setup) = (Repo::ungoverned(), format!("{USE_VENV}; {}; cd ml", EDITABLE_INSTALLS[0]));
+    repo.write("ml/train.py", TRAIN);
+    repo.write("src/net/__init__.py", "BASE = 0.9\n");
+    repo.ok(&format!(
+        "python3 -m venv --without-pip ~/venv; {setup}; plumb init; plumb golden add fit --producer 'python3 train.py'"
+    ));
+    repo.commit();
+    repo.write("src/net/__init__.py", "BASE = 0.1\n");
+    repo.commit();
+    let comparison = &repo.json(&format!("{setup}; {COMPARE}"))["comparisons"][0];
+    assert!((comparison["mean"].as_f64().unwrap() + 0.8).abs() < 1e-9, "{comparison}");
+}
+
+#[test]
 fn a_copy_that_was_installed_from_the_working_tree_is_refused() {
     let install = r#"mkdir -p $site/net-1.dist-info && cp -r src/net $site && echo net/__init__.py,, > $site/net-1.dist-info/RECORD
         echo "{\"url\": \"file://$PWD\", \"dir_info\": {}}" > $site/net-1.dist-info/direct_url.json"#;

@@ -28,15 +28,20 @@ pub fn run(line: &str, folder: &Path, root: &Path, variables: &[(&str, &OsStr)],
     let scratch = location.is_none().then(tempfile::tempdir).transpose()?;
     let home = location.as_ref().map(|location| &*location.private).or(scratch.as_ref().map(|scratch| scratch.path()));
     let hook = write_hook(home.unwrap_or(root))?;
-    let mut own: Vec<(&str, OsString)> = vec![("PLUMB_CHECKOUT", folder.into())];
-    own.push((
-        "PLUMB_SIBLINGS",
-        join_paths(location.iter().flat_map(siblings).filter(|other| other != folder)).unwrap_or_default(),
-    ));
+    let prefix = location.as_ref().map_or("", |location| &location.prefix);
+    let (top, policy) =
+        (folder.ancestors().nth(prefix.matches('/').count()).unwrap_or(folder), format!("{prefix}{POLICY_FILE}"));
+    let siblings =
+        location.iter().flat_map(|location| branches::working_trees(&location.repo)).filter(|other| other != top);
+    let mut own: Vec<(&str, OsString)> = vec![
+        ("PLUMB_CHECKOUT", top.into()),
+        ("PLUMB_POLICY", policy.clone().into()),
+        ("PLUMB_SIBLINGS", join_paths(siblings).unwrap_or_default()),
+    ];
     for name in SEARCH_PATHS {
         let mut entries = Vec::from_iter((name == "PYTHONPATH").then(|| hook.clone()));
         for entry in var_os(name).iter().filter(|value| !value.is_empty()).flat_map(split_paths) {
-            entries.extend(counterpart(&entry, folder));
+            entries.extend(counterpart(&entry, top, &policy));
             entries.push(entry);
         }
         own.extend(join_paths(&entries).ok().filter(|_| !entries.is_empty()).map(|value| (name, value)));
@@ -55,13 +60,8 @@ fn write_hook(home: &Path) -> Result<PathBuf> {
     written.or_else(|error| if file.exists() { Ok(()) } else { Err(error) }).map(|()| folder)
 }
 
-/// The project's folder in each working tree of the repository.
-fn siblings(Location { repo, prefix, .. }: &Location) -> Vec<PathBuf> {
-    branches::working_trees(repo).iter().map(|top| top.join(prefix).components().collect()).collect()
-}
-
-/// If `path` lies in another checkout, the same path in `folder`, provided that it exists.
-fn counterpart(path: &Path, folder: &Path) -> Option<PathBuf> {
-    let other = path.ancestors().find(|above| above.is_absolute() && above.join(POLICY_FILE).exists())?;
-    Some(folder.join(path.strip_prefix(other).ok()?)).filter(|ours| other != folder && ours.exists())
+/// If `path` lies in another checkout, which is known by its `policy`, the same path in ours, provided that it exists.
+fn counterpart(path: &Path, top: &Path, policy: &str) -> Option<PathBuf> {
+    let other = path.ancestors().find(|above| above.is_absolute() && above.join(policy).exists())?;
+    Some(top.join(path.strip_prefix(other).ok()?)).filter(|ours| other != top && ours.exists())
 }

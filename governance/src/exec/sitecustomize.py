@@ -16,6 +16,8 @@ from collections.abc import Sequence
 from types import ModuleType
 
 HERE = os.path.realpath(os.environ.get("PLUMB_CHECKOUT", ""))
+# The path of plumb.toml in a checkout, by which another clone is recognised.
+POLICY = os.environ.get("PLUMB_POLICY", "plumb.toml")
 # The other working trees of the same repository.
 SIBLINGS = {os.path.realpath(path) for path in os.environ.get("PLUMB_SIBLINGS", "").split(os.pathsep) if path}
 
@@ -28,7 +30,7 @@ def locate(path: str) -> tuple[str, str] | None:
     """If `path` is in another checkout: that checkout, and the same path in ours."""
     folder = path = os.path.realpath(path)
     while folder != HERE and folder != os.path.dirname(folder) and not is_installed(path):
-        if folder in SIBLINGS or os.path.exists(os.path.join(folder, "plumb.toml")):
+        if folder in SIBLINGS or os.path.exists(os.path.join(folder, POLICY)):
             is_fixture = folder.startswith(HERE + os.sep) and folder not in SIBLINGS
             return None if is_fixture else (folder, os.path.join(HERE, os.path.relpath(path, folder)))
         folder = os.path.dirname(folder)

@@ -67,9 +67,10 @@ impl Project {
         let mut commits = visited.take(SEARCHED_COMMITS).chain(ancestors.take(SEARCHED_COMMITS));
         // A work package that was renumbered since had another path then.
         let is_closing = |files| has_content(files) && (has_receipt(files) || wp.front.formerly.is_some());
-        Some(if has_receipt(self.head()) && commits.any(is_closing) {
+        let is_unchanged = has_content(self.files());
+        Some(if (!is_unchanged || has_receipt(self.head())) && commits.any(is_closing) {
             Closing::Committed
-        } else if has_content(self.files()) {
+        } else if is_unchanged {
             Closing::Waiting
         } else {
             Closing::Edited

@@ -2,19 +2,21 @@
 
 use crate::code::Code;
 use crate::exec::signature;
-use crate::records::policy::POLICY_FILE;
+use crate::records::Records;
+use crate::records::policy::{POLICY_FILE, Policy};
 use crate::repo::branches;
 use crate::repo::checkpoints::Checkpoints;
 use crate::repo::history::{Today, Walker, authorship_of, identity};
 use crate::repo::store::Store;
 use crate::rules::history_state::HistoryState;
 use crate::rules::record_state::RecordState;
-use crate::rules::{Authorship, Landed, Lookups, UNCOMMITTED, citations};
+use crate::rules::test_names::Finder;
+use crate::rules::{Authorship, Landed, Lookups, UNCOMMITTED, citations, is_code};
 use crate::text::{count, list, short};
 use anyhow::{Result, bail};
 use git2::{Oid, Repository};
 use plumbline_findings::{Finding, Severity};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 #[derive(Default)]
@@ -61,22 +63,36 @@ impl Review {
         let is_worth_it =
             |target: &Oid| self.commits.len() + heads.len() > 2 && store.of_commit(Some(*target)).has(POLICY_FILE);
         let Some(target) = self.target.filter(is_worth_it) else { return Ok(Vec::new()) };
-        let policy =
-            store.at(tree).text(POLICY_FILE).and_then(|text| crate::records::policy::Policy::parse(&text).ok());
-        let records = crate::records::Records::new(policy.unwrap_or_default().into());
-        let mut authorship = Authorship::default();
+        let policy = store.at(tree).text(POLICY_FILE).and_then(|text| Policy::parse(&text).ok());
+        let records = Records::new(policy.unwrap_or_default().into());
+        let (mut authorship, mut tests) = (Authorship::default(), BTreeMap::new());
         for id in &self.commits {
             let commit = store.repo.find_commit(*id)?;
             let edits = store.at(commit.tree_id()).edits_since(store.of_commit(commit.parent_ids().next()).tree);
-            if commit.parent_count() == 1 && edits.iter().any(|edit| crate::rules::is_code(&records, &edit.path)) {
-                authorship.work.extend(authorship_of(&commit).work);
+            let Authorship { message: Some(message), work, .. } = authorship_of(&commit) else { continue };
+            if commit.parent_count() == 1 && edits.iter().any(|edit| is_code(&records, &edit.path)) {
+                authorship.work.extend(work);
             }
+            tests.extend(message.trailers.items("Gate").map(|test| (test.to_owned(), commit.parent_ids().next())));
         }
         authorship.work.sort();
         authorship.work.dedup();
         let Today { records, verdict, .. } = walk(store, private, &[target], tree, authorship, &HashSet::new())?;
         let (state, files) = (RecordState { records: &records, history: &verdict.history }, store.at(tree));
-        let all = verdict.findings.iter().cloned().chain(citations::examine(state, files));
+        let finder = Finder::default();
+        let exists = |test: &str, files| finder.exists(test, &records, files, &[]);
+        // The pull request did not write these tests, and the main branch has renamed or removed them since it began.
+        tests.retain(|test, parent| {
+            !exists(test, files)
+                && !exists(test, store.of_commit(Some(target)))
+                && parent
+                    .is_some_and(|parent| exists(test, store.of_commit(store.repo.merge_base(parent, target).ok())))
+        });
+        let gone = tests.keys().map(|test| {
+            let message = format!("`Gate: {test}` names a test that the main branch no longer has");
+            Finding::error(Code::TrailerUnknown, message, "rebase, and reword that commit")
+        });
+        let all = verdict.findings.iter().cloned().chain(citations::examine(state, files)).chain(gone);
         let errors = all.enumerate().filter(|(_, finding)| finding.is_error() && verdict.history.strict);
         let landed = |(index, finding): (usize, Finding)| {
             let (identity, remedy) = (identity(&finding, files, None), verdict.remedy_of(index).cloned());

@@ -41,6 +41,11 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
             }
         }
     }
+    if change.authorship.message.as_ref().is_some_and(|message| message.claims_revert()) {
+        findings
+            .iter_mut()
+            .for_each(|finding| finding.help = "this reverts the code alone:\nplumb revert COMMIT".into());
+    }
     findings
 }
 
@@ -168,7 +173,7 @@ fn of_work_package(change: &Change<'_, '_>, parent: &Parent<'_>, old: &WorkPacka
         let help = format!("restore it, and say why it is not wanted:\nplumb wp drop {} --reason TEXT", old.id);
         Some(Finding::error(Code::LedgerRewritten, format!("{} was {what}", old.id), help).at(&old.path, 1))
     };
-    let is_reverted = || old.front.status.is_finished() && reverts::undoes_addition(change, parent, &old.path);
+    let is_reverted = || reverts::undoes_addition(change, parent, &old.path);
     let Some(new) = change.after.work_package(old.id) else {
         return if is_reverted() { None } else { removed("removed") };
     };

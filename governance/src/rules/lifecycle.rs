@@ -4,6 +4,7 @@ use super::history_state::Remedy;
 use super::record_state::RecordState;
 use super::{Change, Verdict, reverts};
 use crate::code::Code;
+use crate::records::escalation::Escalation;
 use crate::records::markdown::{DONE, SCOPE};
 use crate::records::scalars::WpId;
 use crate::records::with_id;
@@ -76,7 +77,16 @@ fn earlier_versions<'a>(change: &Change<'a, '_>, wp: &WorkPackage) -> Vec<&'a Wo
 fn judge_closing(change: &Change<'_, '_>, wp: &WorkPackage, verdict: &mut Verdict) {
     let state = RecordState { records: change.after, history: &verdict.history };
     let content = change.files.content(&change.after.policy.outside_content());
-    let (obstacles, fault) = (closing(state, wp), super::receipts::fault(state, wp, &content));
+    let fault = super::receipts::fault(state, wp, &content);
+    let mut obstacles = closing(state, wp);
+    // `close` refuses while an entry is pending. So one that arrives with its receipt was opened later, and squashed in.
+    let is_new = |entry: &Escalation| change.parents.iter().all(|parent| parent.records.escalation(entry.id).is_none());
+    if fault.is_none()
+        && wp.front.receipts.iter().all(|receipt| receipt.checksum.is_some())
+        && state.blockers(wp.id).all(is_new)
+    {
+        obstacles.retain(|finding| finding.code != Code::WpBlocked);
+    }
     verdict.findings.extend(obstacles);
     let remedy = Remedy::Closing(wp.identity());
     match fault {

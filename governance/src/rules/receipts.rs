@@ -68,7 +68,8 @@ pub fn lost_tests(state: RecordState<'_>, run: &TierRun) -> Vec<Finding> {
     }
     let finding = |(wp, test): (&WorkPackage, &String)| {
         let message = format!("{} was closed on `{test}`, which this run did not see pass", wp.id);
-        let advice = "restore it. To give it up, take it out of `tests`, which needs approval. If it has a new name:";
+        let advice = "restore it, or open the work again if it was reverted. Taking it out of `tests` needs approval. \
+ If it has a new name:";
         let help = format!("{advice}\nplumb wp rename-test {} NEW_NAME", quote(test));
         wp.locate(Finding::error(Code::TestLost, message, help), "tests")
     };

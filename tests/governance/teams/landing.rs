@@ -33,8 +33,33 @@ fn receipts_survive_later_commits_and_a_main_branch_that_has_moved() {
         repo.ok(&format!("plumb wp close {id} --commit"));
     }
     repo.ok("git mv tests/test_1 tests/test_one && plumb wp rename-test test_1 test_one");
+    repo.ok("plumb escalation open --trigger other --wp 2");
     repo.commit();
     lands_green(&repo);
+}
+
+#[test]
+fn a_squash_that_is_not_committed_yet_is_green() {
+    let repo = Repo::new();
+    repo.ok("git checkout -qb topic && touch work");
+    repo.open("1");
+    repo.ok("plumb wp close 1 --commit && git checkout -q main && touch README");
+    repo.commit();
+    repo.ok("git merge -q --squash topic");
+    repo.green();
+}
+
+#[test]
+fn a_trailer_that_a_rebase_would_break_is_red_on_the_pull_request() {
+    let repo = Repo::new();
+    repo.write("test_net.py", "def test_a(): pass\n");
+    repo.commit();
+    repo.ok("git checkout -qb topic && touch work");
+    repo.commit_as(&format!("feat: work\n\n{}", TRAILERS.replace("Gate: none", "Gate: test_a")));
+    repo.ok(&format!("{MERGE_REF} && plumb gate && git checkout -q main"));
+    repo.edit("test_net.py", "test_a", "test_b");
+    repo.commit();
+    repo.refused(&format!("{MERGE_REF} && plumb gate"), "trailer-unknown").says("no longer has");
 }
 
 #[test]
@@ -143,7 +168,8 @@ fn revert_keeps_the_ledgers_and_opens_the_work_again() {
     repo.write("tests/test_decode", "assert it decodes\n");
     repo.open("1 --test test_decode");
     repo.ok("plumb decide 'Decode in place' --reason Speed && plumb wp close 1 --commit");
-    repo.ok("plumb revert HEAD --reason 'It is slow.'");
+    repo.refused("git revert --no-edit HEAD && plumb gate", "ledger-rewritten").says("plumb revert");
+    repo.ok("git reset -q --hard HEAD~ && plumb revert HEAD --reason 'It is slow.'");
     assert!(!repo.path("tests/test_decode").exists() && repo.read("ledgers/DECISIONS.md").contains("D1"));
     assert!(repo.status_of("1") == "open" && repo.read(WP).contains("It is slow."));
     repo.green_in_a_fresh_clone();

@@ -184,7 +184,8 @@ impl Experiment {
 
     fn run(&self, (commit, seed): Job<'_>, timeout_s: u32, checkouts: &mut Checkouts) -> Result<()> {
         progress(&format!("measuring seed {seed} at {}", commit.name));
-        let finished = producer::run(&self.producer, checkouts.of(commit.id)?, &self.project.root, seed, timeout_s)?;
+        let folder = checkouts.of(commit.id)?.join(&self.project.store.prefix);
+        let finished = producer::run(&self.producer, &folder, &self.project.root, seed, timeout_s)?;
         let at_commit = |mut finding: Finding| {
             finding.message = format!("commit {}: {}", short(&commit.id.to_string()), finding.message);
             finding.help += "\nit runs in a fresh checkout, and finds files that git ignores under $PLUMB_ROOT";

@@ -16,6 +16,7 @@ use crate::records::policy::GPU_TIER;
 use crate::records::scalars::{EntryId, WpId};
 use crate::repo::checkout::Checkouts;
 use crate::repo::run_cache::RunCache;
+use crate::repo::store::Snapshot;
 use crate::repo::surroundings::{named_paths, with_scripts};
 use crate::text::{list, list_with, pattern, quote, short};
 use anyhow::{Context, Result, ensure};
@@ -173,7 +174,11 @@ fn reads_working_tree(project: &Project, producer: &str, commits: &[Commit]) -> 
 fn commit(project: &Project, name: &str) -> Result<Commit> {
     let found = project.store.repo.revparse_single(name).and_then(|object| object.peel_to_commit());
     let commit = found.ok().with_context(|| format!("`{name}` is no commit of this clone"))?;
-    let content = project.store.at(commit.tree_id()).content(&project.records.policy.outside_content());
+    // A project in a subfolder may use the rest of its repository, so all of that counts.
+    let outside: Vec<String> =
+        project.records.policy.outside_content().iter().map(|path| format!("{}{path}", project.store.prefix)).collect();
+    let whole = Snapshot { store: &project.store, tree: Some(commit.tree_id()) };
+    let content = whole.content(&outside.iter().map(String::as_str).collect::<Vec<_>>());
     project.store.check()?;
     let label = if commit.id().to_string().starts_with(name) { short(name) } else { name };
     Ok(Commit { name: label.to_owned(), id: commit.id(), content })
