@@ -70,7 +70,6 @@ class Interop(unittest.TestCase):
 
     def check(self, task: str, coco_kinds: dict[str, str]) -> None:
         # Learning the images by heart is the quickest way to detections that are worth comparing.
-        # It takes 100 steps for the norms' running variances to forget their start.
         plain = ["mosaic", "zoom", "translate", "hue", "saturation", "brightness", "flip", "copy_paste"]
         recipe = "--epochs 25 --batch 3 " + " ".join(f"--data.{key} 0" for key in plain)
         self.run_trainer(f"fit --data data --out run --task {task} --size {SIZE} {recipe}")
@@ -88,7 +87,8 @@ class Interop(unittest.TestCase):
         ours = load_file(self.folder / "model.probe.safetensors")
         images = ours.pop("images")[:batch]
         # The rule in the metadata gives our pixels, but for a rare tie in rounding.
-        theirs = np.stack([letterboxed(path, SIZE)[0] for path in self.images[:batch]])
+        rules = json.loads(model.get_modelmeta().custom_metadata_map["preprocessing"])
+        theirs = np.stack([letterboxed(path, SIZE, rules)[0] for path in self.images[:batch]])
         np.testing.assert_allclose(theirs, images, atol=1.01 / 255)
         self.assertLess(np.abs(theirs - images).mean(), 1e-4)
         self.assertGreaterEqual(len(ours), 2)
@@ -133,6 +133,13 @@ class Interop(unittest.TestCase):
             scorer.summarize()
         self.assertGreater(scorer.stats[1], 0.02, kind)
         np.testing.assert_allclose(scorer.stats[:2], [ours[f"{prefix}map50_95"], ours[f"{prefix}map50"]], atol=5e-3)
+
+    def test_thermal_images(self) -> None:
+        for path in self.images:
+            Image.fromarray(7000 + 8 * np.asarray(Image.open(path).convert("L"), np.uint16)).save(path)
+        self.run_trainer(f"fit --data data --out run --task detect --size {SIZE} --epochs 1")
+        self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
+        self.check_raw_outputs(onnxruntime.InferenceSession(self.folder / "model.onnx"), 3)
 
     def test_detect(self) -> None:
         self.check("detect", {"bbox": ""})

@@ -23,10 +23,12 @@ fn a_command_that_fails_leaves_every_file_as_it_was() {
     for line in &lines {
         sandbox.succeed(&line.replace("scenes", "scenes/val"));
     }
+    sandbox.put_scene("noisy/images/a.png", 0, 0);
     let before = sandbox.files("");
     let others = [
         format!("predict {WEIGHTS} scenes --conf 0 --format yolo --out found"),
         format!("export {WEIGHTS} --out m.onnx"),
+        "tile --data noisy --out tiles --tile 32".to_owned(),
         format!("{FIT} --epochs 1 --seed 1 --out run --overwrite"),
     ];
     for line in lines.iter().chain(&others) {

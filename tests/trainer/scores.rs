@@ -126,7 +126,7 @@ fn the_saved_norm_statistics_are_those_of_the_saved_weights() {
         sandbox.put(&format!("set/{}/images/{id}.png", if id < 4 { "train" } else { "val" }), &flat, 0, [9, 9, 20, 20]);
     }
     let plain = ["mosaic", "zoom", "translate", "hue", "saturation", "brightness"].map(|key| format!("--data.{key} 0"));
-    sandbox.fit("run", &format!("--data set --epochs 2 --batch 3 {}", plain.join(" ")));
+    sandbox.fit("run", &format!("--data set --epochs 2 --batch 2 {}", plain.join(" ")));
     let bytes = std::fs::read(sandbox.path("run/last.safetensors")).unwrap();
     let stored = SafeTensors::deserialize(&bytes).unwrap();
     let is_first =
@@ -204,14 +204,14 @@ fn fine_tuning_keeps_the_size_and_never_ships_less_than_it_began_with() {
     );
     let ran = sandbox
         .succeed(&format!("fit --data next --out tuned --epochs 9 --trainer.patience 2 --optim.lr 0.5 {WEIGHTS}"));
-    assert!(ran.stderr.contains(" 96 px") && ran.stdout.contains("mAP50 1.000"), "{}{}", ran.stderr, ran.stdout);
+    assert!(ran.stderr.contains(" 96 px") && ran.stdout.contains("mAP50-95 1.000"), "{}{}", ran.stderr, ran.stdout);
     let summary = sandbox.json("tuned/summary.json");
     assert!(
-        summary["best_epoch"] == 0 && summary["best_metrics"]["map50"] == 1.0 && summary["metrics"]["map50"] != 1.0
+        summary["best_epoch"] == 0 && summary["best_metrics"]["map50"] == 1.0 && summary["metrics"]["map50_95"] != 1.0
     );
     assert_eq!(sandbox.text("tuned/metrics.jsonl").lines().count(), 2);
     assert_eq!(sandbox.val("--weights tuned/best.safetensors --data next")["map50"], 1.0);
-    assert!(sandbox.text("tuned/report.html").contains("<b>mAP50 1.000"));
+    assert!(sandbox.text("tuned/report.html").contains("<b>mAP50 1.000, mAP50-95 1.000"));
 }
 
 #[test]

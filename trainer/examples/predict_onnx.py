@@ -3,7 +3,7 @@
     pip install numpy onnxruntime pillow
     python3 predict_onnx.py MODEL.onnx IMAGE [LOWEST_SCORE]
 
-It reads 8-bit images; the metadata's `preprocessing` has the rule for deeper ones.
+It reads 8-bit images, and grey ones of more bits if the model was trained on such images.
 """
 
 import json
@@ -11,6 +11,7 @@ import math
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -51,13 +52,36 @@ def sample(values: Floats, at: Floats, axis: int) -> Floats:
     return blended
 
 
-def letterboxed(path: Path, size: int) -> tuple[Floats, Letterbox]:
-    """(3, size, size) in 0..1."""
-    image = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    scale = size / max(image.size)
+def average(values: Floats, at: Floats, width: float, axis: int) -> Floats:
+    """The mean along one axis over `width` elements around each of `at`, as far as they exist."""
+    start, end = (np.clip(at + half, 0, values.shape[axis]) for half in (-width / 2, width / 2))
+    sums = np.insert(values.cumsum(axis), 0, 0, axis)
+    lengths = np.maximum(end - start, 1e-9).reshape([-1] + [1] * (values.ndim - 1 - axis))
+    means: Floats = (sample(sums, end + 0.5, axis) - sample(sums, start + 0.5, axis)) / lengths
+    return means
+
+
+def rgb(image: Image.Image, value_range: list[float] | None) -> Floats:
+    """(height, width, 3) in 0..255."""
+    if not image.mode.startswith(("I", "F")):
+        return np.asarray(image.convert("RGB"), float)
+    if value_range is None:
+        raise ValueError("this model has no range for images of more than 8 bits: convert the image first")
+    black, white = value_range
+    grey = np.floor(np.nan_to_num(255 * (np.asarray(image, float) - black) / (white - black)).clip(0, 255) + 0.5)
+    return np.stack([grey] * 3, axis=2)
+
+
+def letterboxed(path: Path, size: int, rules: dict[str, Any]) -> tuple[Floats, Letterbox]:
+    """(3, size, size) in 0..1. `rules` is the metadata's `preprocessing`."""
+    image = ImageOps.exif_transpose(Image.open(path))
+    scale, values = size / max(image.size), rgb(image, rules.get("value_range"))
     pad = np.array([(size - math.floor(scale * length + 0.5)) // 2 for length in image.size], float)
     x, y = ((np.arange(size) + 0.5 - offset) / scale for offset in pad)
-    pixels = np.floor(sample(sample(np.asarray(image, float), y, 0), x, 1) + 0.5)
+    if scale < 1 and rules.get("antialias"):
+        pixels = np.floor(average(average(values, y, 1 / scale, 0), x, 1 / scale, 1) + 0.5)
+    else:
+        pixels = np.floor(sample(sample(values, y, 0), x, 1) + 0.5)
     pixels[(y < 0) | (y >= image.height)] = 114
     pixels[:, (x < 0) | (x >= image.width)] = 114
     return (pixels.transpose(2, 0, 1) / 255).astype(np.float32), Letterbox(image.size, scale, pad)
@@ -78,7 +102,9 @@ def mask_of(row: Floats, prototypes: Floats, size: int, letterbox: Letterbox) ->
 def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: float) -> list[list[Detection]]:
     """For each image, its detections by falling score."""
     about = {key: json.loads(text) for key, text in model.get_modelmeta().custom_metadata_map.items()}
-    inputs, letterboxes = zip(*(letterboxed(path, about["size"]) for path in paths), strict=True)
+    inputs, letterboxes = zip(
+        *(letterboxed(path, about["size"], about["preprocessing"]) for path in paths), strict=True
+    )
     outputs = model.run(None, {"images": np.stack(inputs)})
     score = about["columns"].index("score")
 

@@ -10,7 +10,7 @@ use plumbline_vision::geometry::Rect;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-/// The share of the sample's side by which the point where four cells meet may miss the centre.
+/// The share of the sample's side by which the point where the four cells meet may be off centre.
 const OFF_CENTRE: f64 = 0.2;
 
 /// One source image in a sample.
@@ -24,7 +24,7 @@ pub struct Tile {
     pub window: Rect,
 }
 
-/// Tiles that do not overlap, and their labels, on their way to a sample.
+/// A sample that is being composed: tiles that do not overlap, and their labels.
 #[derive(Default)]
 pub struct Canvas {
     pub tiles: Vec<Tile>,
@@ -69,7 +69,7 @@ impl Composer<'_> {
     pub fn mosaic(&self, first: usize, random: &mut impl RngExt) -> Canvas {
         let [sample, whole] = [1.0, 2.0].map(|sides| frame(sides * self.side(), sides * self.side()));
         let view = match self.settings.mosaic_view {
-            // Else the network would never see such an object whole.
+            // An object that fits in no cell is shown alone. Otherwise the network would never see it whole.
             MosaicView::Objects if self.outgrows_every_cell(first) => return self.lone(first, random),
             MosaicView::Objects => return self.around_objects(first, random),
             MosaicView::Window => sample,
@@ -110,7 +110,7 @@ impl Composer<'_> {
             let object = image.labels.choose(random).map_or(bounds, |label| label.upright.clamped_to(&bounds));
             let shift = [0, 1].map(|axis| {
                 let [(a, b), (c, d)] = [object, bounds].map(|part| nesting_shifts(&part, &cell, axis));
-                // The two ranges meet, since the object lies in the image.
+                // The two ranges overlap, since the object lies in the image.
                 let (least, most) = (a.max(c), b.min(d));
                 least + random.random::<f64>() * (most - least)
             });
@@ -160,7 +160,7 @@ impl Composer<'_> {
     }
 }
 
-/// The least and the most that `part` may be shifted along an axis, for the shorter of the two to lie within the other.
+/// The range of shifts along an axis that put `part` inside `cell`. If `part` is longer, they put `cell` inside it.
 fn nesting_shifts(part: &Rect, cell: &Rect, axis: usize) -> (f64, f64) {
     let (starts, ends) = ([cell.x1 - part.x1, cell.y1 - part.y1][axis], [cell.x2 - part.x2, cell.y2 - part.y2][axis]);
     (starts.min(ends), starts.max(ends))

@@ -36,7 +36,7 @@ impl Recolouring {
     }
 }
 
-// `f32::max` and `f32::min` also order NaNs, at several instructions each.
+// Not `f32::max` and `f32::min`: they also handle NaN, which takes several instructions each.
 #[inline]
 fn larger(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }

@@ -5,9 +5,9 @@ use super::affine::Affine;
 use plumbline_vision::dataset::Object;
 use plumbline_vision::geometry::{Keypoint, Outline, Rect, RotatedBox};
 
-/// Pixels. An object whose clipped box has a shorter side is no longer a target.
+/// An object is dropped if a side of its clipped box is shorter than this many pixels.
 const SHORTEST_SIDE: f64 = 2.0;
-/// Nor is one that keeps less than this share of its box.
+/// It is also dropped if less than this share of its box is left.
 const SMALLEST_SHARE: f64 = 0.1;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,11 +17,11 @@ pub struct Label {
     pub upright: Rect,
     /// Canonical. `None` in upright tasks.
     pub rotated: Option<RotatedBox>,
-    /// It keeps the box tight through turns and cuts, and is what copy-paste copies.
+    /// The box is fitted to it again after each rotation and crop. Copy-paste copies the pixels inside it.
     pub outline: Option<Outline>,
     /// The outline on the prototypes' grid, once the sample is made.
     pub mask: Option<Bitmap>,
-    /// A point that leaves the sample keeps its place: clamping it would invent a target.
+    /// A point outside the sample is not moved to its edge, since that would be a false label.
     pub points: Vec<Keypoint>,
 }
 

@@ -24,7 +24,7 @@ enum Purpose {
     Sample = 2,
 }
 
-/// A generator of its own for each use, so that no draw depends on who made the ones before.
+/// Each use gets its own generator, so that its numbers do not depend on which thread runs it or on what ran before.
 fn generator(seed: usize, purpose: Purpose, epoch: usize, sample: usize) -> ChaCha8Rng {
     let words = [seed, purpose as usize, epoch, sample].map(|word| (word as u64).to_le_bytes());
     ChaCha8Rng::from_seed(bytemuck::cast(words))
@@ -39,10 +39,12 @@ pub fn training_samples<'scope>(
     start: Position,
     shard: Shard,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
-    samples_between(scope, config, task, sources, [start, Position { epoch: config.trainer.epochs, sample: 0 }], shard)
+    let end = Position { epoch: config.trainer.epochs, sample: 0 };
+    samples_between(scope, config, task, sources, [start, end], sources.items.len(), shard)
 }
 
-/// One shard of each batch among an epoch's first `count` samples.
+/// One shard of each batch among an epoch's first `count` samples. If the epoch has fewer, its images are repeated
+/// with other augmentations.
 pub fn first_samples<'scope>(
     scope: &'scope Scope<'scope, '_>,
     config: &RunConfig,
@@ -52,7 +54,15 @@ pub fn first_samples<'scope>(
     count: usize,
     shard: Shard,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
-    samples_between(scope, config, task, sources, [0, count].map(|sample| Position { epoch, sample }), shard)
+    samples_between(
+        scope,
+        config,
+        task,
+        sources,
+        [epoch, epoch + 1].map(|epoch| Position { epoch, sample: 0 }),
+        count,
+        shard,
+    )
 }
 
 fn samples_between<'scope>(
@@ -61,13 +71,13 @@ fn samples_between<'scope>(
     task: Arc<dyn Labeller>,
     sources: &'scope Sources,
     ends: [Position; 2],
+    epoch_length: usize,
     shard: Shard,
 ) -> impl Iterator<Item = Result<Sample>> + use<'scope> {
     let augmenter = Augmenter::new(config, task, &sources.items);
-    let (seed, side, batch, images) =
-        (config.trainer.seed, config.data.size, config.trainer.batch, sources.items.len());
-    let of_batch = |first: usize| shard.of(batch.min(images - first)).map(move |place| first + place);
-    let positions: Arc<[usize]> = (0..images).step_by(batch).flat_map(of_batch).collect();
+    let (seed, side, batch) = (config.trainer.seed, config.data.size, config.trainer.batch);
+    let of_batch = |first: usize| shard.of(batch.min(epoch_length - first)).map(move |place| first + place);
+    let positions: Arc<[usize]> = (0..epoch_length).step_by(batch).flat_map(of_batch).collect();
     let per_epoch = positions.len();
     let [start, end] =
         ends.map(|at| at.epoch * per_epoch + positions.partition_point(|&position| position < at.sample));
@@ -78,7 +88,8 @@ fn samples_between<'scope>(
             shuffled = (Some(epoch), augmenter.sampler.epoch(&mut generator(seed, Purpose::Order, epoch, 0)));
         }
         let mut random = generator(seed, Purpose::Sample, epoch, sample);
-        let mut plan = augmenter.plan(&sources.items, shuffled.1[sample] as usize, epoch, &mut random);
+        let mut plan =
+            augmenter.plan(&sources.items, shuffled.1[sample % sources.items.len()] as usize, epoch, &mut random);
         sources.choose_versions(&mut plan);
         let pixels = match if sources.renders_on_device { Pending::of(&plan, side, sources)? } else { None } {
             Some(pending) => Pixels::Pending(pending),

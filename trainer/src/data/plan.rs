@@ -12,7 +12,7 @@ use rand::RngExt;
 use rand_distr::Beta;
 use std::sync::Arc;
 
-/// Everything that decides a sample, short of its pixels.
+/// Everything about a sample except its pixels.
 pub struct Plan {
     /// One, or two with mixup.
     pub layers: Vec<Layer>,

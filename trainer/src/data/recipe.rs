@@ -8,7 +8,7 @@ use plumbline_vision::geometry::Rect;
 use plumbline_vision::image::Image;
 use std::sync::Arc;
 
-/// Sources that would take more than this many samples' bytes to upload are better resampled on the host.
+/// A sample is drawn on the host if uploading its sources would take more than this many times its own bytes.
 const MAX_UPLOADED_SAMPLES: usize = 4;
 
 const SAME_COLOURS: [f32; 3] = [0.0, 1.0, 1.0];

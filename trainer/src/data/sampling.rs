@@ -39,7 +39,7 @@ impl Sampler {
         }
     }
 
-    /// As many as there are images: each once, or with weights, drawn by them.
+    /// The images of one epoch. Without weights each comes once; with weights, as many are drawn at random.
     pub fn epoch(&self, random: &mut impl RngExt) -> Vec<u32> {
         if self.weights.is_some() {
             return (0..self.images).map(|_| self.any(random) as u32).collect();
@@ -55,7 +55,7 @@ pub fn within(random: &mut impl RngExt, reach: f64) -> f64 {
     (2.0 * random.random::<f64>() - 1.0) * reach
 }
 
-/// A chance of zero takes nothing from the generator, so a step that is off changes no other.
+/// A chance of zero draws no random number. So an augmentation that is switched off does not change the others.
 pub fn happens(random: &mut impl RngExt, chance: f64) -> bool {
     chance > 0.0 && random.random_bool(chance)
 }

@@ -3,6 +3,7 @@
 use super::read_dataset;
 use crate::{Result, files};
 use plumbline_findings::Finding;
+use plumbline_vision::Code;
 use plumbline_vision::dataset::{Dataset, Kind};
 use plumbline_vision::tiling::{self, Tiling, Written};
 use std::path::{Path, PathBuf};
@@ -39,8 +40,15 @@ impl Tiler {
     }
 
     /// Writes the tiles and their labels to a new folder, and calls `on_image` after each image.
+    /// If it fails, it leaves no part of a data set behind.
     pub fn write(&self, out: &Path, on_image: impl Fn() + Sync) -> Result<Written> {
         files::refuse_writing_into(&self.dataset, &self.path, out)?;
-        Ok(tiling::write(&self.dataset, self.tiling, out, |_| on_image())?)
+        let draft = files::Draft::new(out)?;
+        if out.read_dir().into_iter().flatten().flatten().any(|entry| entry.path() != draft.folder) {
+            let finding = Finding::error(Code::FolderInUse, "the folder is not empty", "choose a new or empty folder");
+            return Err(finding.in_file(out).into());
+        }
+        let written = tiling::write(&self.dataset, self.tiling, &draft.folder, |_| on_image())?;
+        draft.publish(out).map(|()| written)
     }
 }

@@ -6,6 +6,7 @@ use crate::{Code, Result};
 use plumbline_findings::Finding;
 use plumbline_findings::files::read_text;
 use plumbline_vision::dataset::{Dataset, Item};
+use plumbline_vision::merge::match_classes;
 use serde::Deserialize;
 use serde_json::Value;
 use std::collections::HashMap;
@@ -94,8 +95,7 @@ fn of_dataset(images: &[PathBuf], classes: &[String], dataset: &Dataset) -> Resu
         by_name.entry(item.image.file_name()).or_default().push(item);
     }
     let id = |class: usize| dataset.category_ids.as_ref().map_or(class as u64, |ids| ids[class]).into();
-    let by_place = |name: &String| dataset.classes.iter().position(|other| other == name).map(id);
-    let numbered: Rc<[_]> = classes.iter().map(by_place).collect();
+    let numbered: Rc<[_]> = match_classes(classes, &dataset.classes).into_iter().map(|class| class.map(id)).collect();
 
     let (mut files, mut all) = (HashMap::new(), Vec::new());
     for image in images {
@@ -154,7 +154,8 @@ impl FileIds {
         let file: LabelFile = serde_json::from_str(&read_text(path, 4 << 30).ok()?.text).ok()?;
         // Of two categories with one name, Roboflow's first is an unused placeholder.
         let by_name: HashMap<_, _> = file.categories.iter().map(|entry| (entry.name(), &entry.id)).collect();
-        let categories = classes.iter().map(|name| by_name.get(name).map(|&id| id.clone())).collect();
+        let (names, ids): (Vec<_>, Vec<_>) = by_name.into_iter().unzip();
+        let categories = match_classes(classes, &names).into_iter().map(|index| Some(ids[index?].clone())).collect();
         let mut images = HashMap::<_, Vec<_>>::new();
         for entry in file.images {
             let path = PathBuf::from(entry.name().replace('\\', "/"));

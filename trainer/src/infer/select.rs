@@ -32,7 +32,7 @@ impl Selection {
 
     /// What the metrics are defined on, for images with up to this many objects.
     pub fn for_scoring(nms: bool, objects: usize) -> Self {
-        // Or one dense image would fill the memory with thousands of worthless detections for every other image.
+        // Without this, one dense image would make every other image keep thousands of worthless detections.
         let stricter_after = Some((USUAL_CAP, 0.001));
         Self { nms, min_score: if nms { 0.001 } else { 0.0 }, max_detections: Self::cap_for(objects), stricter_after }
     }
@@ -109,7 +109,7 @@ impl Selector<'_> {
         let mut found: Vec<_> =
             confident.filter_map(|(row, &anchor)| self.decode(row, anchor as usize, shared, letterbox)).collect();
         if nms {
-            // Every survivor past the stricter rank is a confident candidate, which bounds their number.
+            // Past the stricter rank only confident candidates are kept, so suppression can stop after that many.
             let confident =
                 found.iter().filter(|(detection, _)| self.selection.keeps(usize::MAX, detection.score)).count();
             let most = self.selection.stricter_after.map_or(usize::MAX, |(rank, _)| rank.max(confident));

@@ -91,7 +91,7 @@ impl Model {
     /// Renumbers the labels' classes and keypoints as the model's of the same names.
     fn match_names(&self, datasets: &mut Datasets) -> Result<LabelSchema> {
         let (trained, labelled) = (&self.checkpoint.header.schema, &datasets.sets[0].classes);
-        if !labelled.iter().any(|name| trained.classes.contains(name)) {
+        if merge::match_classes(labelled, &trained.classes).iter().all(Option::is_none) {
             let message = format!("the checkpoint knows none of these classes: {}", labelled.join(", "));
             let help = format!("the checkpoint's classes are: {}", trained.classes.join(", "));
             return Err(Finding::error(Code::Classes, message, help).into());

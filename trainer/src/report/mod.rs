@@ -52,7 +52,7 @@ impl ReportData<'_> {
             points: curve.iter().map(|point| [point[x], point[y]]).collect(),
         };
 
-        // By F1, and among equals by how much there was to get right or wrong.
+        // Images are ranked by F1. A tie is decided by the right detections minus the mistakes.
         let rank = |&Counts { right, wrong, missed }: &Counts| {
             (right as f64 / (2 * right + wrong + missed) as f64, right as f64 - (wrong + missed) as f64)
         };

@@ -29,7 +29,7 @@ struct Summary {
 struct Scalar {
     #[prost(string, tag = "1")]
     tag: String,
-    /// Always written: left out, a zero would be no value at all.
+    /// Required, because protobuf leaves out an optional zero and TensorBoard would then show no value.
     #[prost(float, required, tag = "2")]
     value: f32,
 }

@@ -11,9 +11,11 @@ use crate::graph::{Engine, NORM_MOMENTUM, Phase};
 use crate::runtime::store;
 use plumbline_accel::kernels::Grid;
 
-/// The samples to measure on, if an epoch has as many. The last epoch gets more, since it is the likeliest to be used.
-const SAMPLES: usize = 64;
-const LAST_EPOCH_SAMPLES: usize = 256;
+/// How many samples to measure on, in full batches: the variance within a batch of one or two images is far too low.
+/// The last epoch gets more, since its weights are the likeliest to be used.
+fn sample_count(images: usize, batch: usize, is_last_epoch: bool) -> usize {
+    if is_last_epoch { (4 * images).clamp(32, 256) } else { images.min(64) }.next_multiple_of(batch)
+}
 
 impl Run<'_, '_> {
     /// Replaces the statistics that go with the averaged weights. The live ones, and so the training, are not affected.
@@ -35,17 +37,12 @@ impl Run<'_, '_> {
         let buffers = [&state.average_weights, &statistics];
         let engine = Engine::new(network.clone(), buffers, config.trainer.precision.kind(), Phase::Training, kernels);
 
-        let wanted = if epoch + 1 >= config.trainer.epochs { LAST_EPOCH_SAMPLES } else { SAMPLES };
-        let count = wanted.next_multiple_of(batch).min(data.train.items.len());
+        let count = sample_count(data.train.items.len(), batch, epoch + 1 >= config.trainer.epochs);
         let (task, mut sum) = (work.task().clone(), stored.zeros_like());
         std::thread::scope(|scope| -> Result<()> {
             let mut samples = data::first_samples(scope, config, task, &data.train, epoch, count, shard);
-            for start in (0..count).step_by(batch) {
-                let samples =
-                    samples.by_ref().take(shard.of(batch.min(count - start)).len()).collect::<Result<Vec<_>>>()?;
-                if samples.is_empty() {
-                    continue;
-                }
+            for _ in 0..count / batch {
+                let samples = samples.by_ref().take(shard.of(batch).len()).collect::<Result<Vec<_>>>()?;
                 let images = self.step.load(&samples, StepParams::single(0.0, 0.0))?.images;
                 // From zero, a pass leaves the batch's statistics times the momentum.
                 let _ = of_batch.zero_();

@@ -8,15 +8,15 @@ use crate::runtime::store;
 use crate::tasks::Reuse;
 use crate::train::step::Work;
 use plumbline_findings::Finding;
+use plumbline_vision::merge;
 use tch::Device;
 
 /// Takes over every tensor that means the same in both networks, and says what that was.
 pub fn transfer(source: &Checkpoint, schema: &LabelSchema, work: &Work) -> Finding {
     let (network, state) = (&work.engine.network, &work.state);
     let known = &source.header.schema;
-    let old_class = |name| known.classes.iter().position(|old| old == name);
-    let shared_classes: Vec<_> =
-        (0..).zip(&schema.classes).filter_map(|(new, name)| Some((new, old_class(name)? as i64))).collect();
+    let old_classes = merge::match_classes(&schema.classes, &known.classes);
+    let shared_classes: Vec<_> = (0..).zip(old_classes).filter_map(|(new, old)| Some((new, old? as i64))).collect();
     let reuse = |(part, is_output)| match (part, is_output) {
         (_, false) => Reuse::Whole,
         ("class", true) => Reuse::ByClass,

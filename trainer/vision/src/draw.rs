@@ -29,7 +29,7 @@ const LONGEST_NAME: usize = 32;
 /// Outlines each detection in its class's colour, with a caption such as `ship 0.87`. Masks are
 /// tinted, and keypoints of visibility 0.5 or more are dotted and joined by `limbs`.
 ///
-/// Where captions would cover each other, the higher score keeps its own, and none may hide another
+/// Where captions would cover each other, only that of the higher score is drawn, and none may hide another
 /// detection. The font has Latin letters only, so any other name is marked with its class's index, as in `#3 0.87`.
 pub fn detections(image: &mut Image, found: &[Detection], classes: &[String], limbs: &[[usize; 2]]) {
     marks(image, found, limbs, |detection| caption(detection, classes));
@@ -116,7 +116,7 @@ fn skeleton(image: &mut Image, keypoints: &[Keypoint], limbs: &[[usize; 2]], rad
     for point in 0..keypoints.len() {
         let Some(&Keypoint { at, .. }) = shown(point) else { continue };
         for (radius, colour) in [(radius + 2.0, INK), (radius + 1.2, PALETTE[point % PALETTE.len()])] {
-            // A dot is the round ends of a very short stroke.
+            // A dot is drawn as a very short stroke with round ends.
             line(image, at, [at[0] + 0.01, at[1]], radius, colour, 1.0);
         }
     }

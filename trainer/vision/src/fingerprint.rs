@@ -1,7 +1,7 @@
 //! Recognising an image by its content, also after it has been renamed, saved again or resized.
 //!
 //! Checkpoints store fingerprints, so the way in which they are computed is part of that format. No picture can be
-//! recovered from one: it holds two digests, 256 signs, 16 grey levels and a box.
+//! recovered from one: it holds two digests, 256 signs, 16 grey levels, a mean colour and a box.
 
 mod search;
 
@@ -25,6 +25,8 @@ const COPY_TEXTURE_BITS: u32 = 56;
 const SIMILAR_TEXTURE_BITS: u32 = 92;
 /// In grey levels, for each of the 16 cells.
 const COPY_LAYOUT_LEVELS: u8 = 3;
+/// JPEG keeps colours less exactly than greys.
+const COPY_COLOUR_LEVELS: u8 = 4;
 /// In 255ths of the image's side.
 const COPY_LABEL_SHIFT: u8 = 6;
 
@@ -41,6 +43,8 @@ pub struct Fingerprint {
     layout: [u8; 16],
     /// The box around all labelled objects, in 255ths of the image's sides. All 0 without objects.
     labels: [u8; 4],
+    /// The mean red, green and blue.
+    colour: [u8; 3],
 }
 
 /// What one decoding of an image tells.
@@ -55,31 +59,46 @@ pub struct Scan {
     pub cut_to: Option<Rect>,
 }
 
-/// Decodes every image once, on several threads. Only one image for each thread is in memory at a time.
+/// Decodes every image once. Each thread holds one image at a time, and very large ones are decoded one by one.
 pub fn scan(items: &[Item]) -> Vec<Result<Scan, Finding>> {
-    files::in_parallel(items, |item| {
-        let (image, levels) = match image::decode(&item.image)? {
-            Decoded::Bytes(image) => (image, None),
-            Decoded::Deep(samples) => (samples.to_image(Depth::OwnRange), Levels::of(&samples)),
-        };
-        let file = file_digest(&item.image).map_err(|error| files::unreadable(&item.image, &error))?;
-        let cut_to = image::is_cut_short(&item.image)?.then(|| decoded_part(&image));
-        Ok(Scan { fingerprint: Fingerprint { file, ..Fingerprint::of(&image, item) }, levels, cut_to })
-    })
+    const LARGE_PIXELS: u64 = 30_000_000;
+    let is_large = |item: &Item| u64::from(item.width) * u64::from(item.height) > LARGE_PIXELS;
+    let others = files::in_parallel(items, |item| (!is_large(item)).then(|| scan_one(item)));
+    items.iter().zip(others).map(|(item, scan)| scan.unwrap_or_else(|| scan_one(item))).collect()
+}
+
+fn scan_one(item: &Item) -> Result<Scan, Finding> {
+    let (image, levels) = match image::decode(&item.image)? {
+        Decoded::Bytes(image) => (image, None),
+        Decoded::Deep(samples) => (samples.to_image(Depth::OwnRange), Levels::of(&samples)),
+    };
+    let file = file_digest(&item.image).map_err(|error| files::unreadable(&item.image, &error))?;
+    let cut_to = image::is_cut_short(&item.image)?.then(|| decoded_part(&image));
+    Ok(Scan { fingerprint: Fingerprint { file, ..Fingerprint::of(&image, item) }, levels, cut_to })
 }
 
 impl Fingerprint {
     /// The length of [`Fingerprint::to_bytes`].
-    pub const BYTES: usize = 68;
+    pub const BYTES: usize = 71;
 
     /// Of an image in memory, with the labels of `item`.
     pub fn of(image: &Image, item: &Item) -> Self {
-        let mut grey = Vec::with_capacity(SIDE * SIDE);
+        let mut thumbnail = Vec::with_capacity(SIDE * SIDE);
         let scale = [image.width, image.height].map(|side| SIDE as f64 / f64::from(side));
+        image.area_means(scale, [SIDE as u32; 2], |pixel| thumbnail.push(pixel));
         // JPEG keeps this mix of the colours most exactly.
-        image.area_means(scale, [SIDE as u32; 2], |[r, g, b]| grey.push(0.299 * r + 0.587 * g + 0.114 * b));
+        let grey = Vec::from_iter(thumbnail.iter().map(|[r, g, b]| 0.299 * r + 0.587 * g + 0.114 * b));
+        let mean = |channel: usize| thumbnail.iter().map(|pixel| pixel[channel]).sum::<f32>() / (SIDE * SIDE) as f32;
+        let colour = [0, 1, 2].map(|channel| mean(channel).round() as u8);
         let pixels = shortened(Sha256::new().chain_update(image.width.to_le_bytes()).chain_update(&image.rgb));
-        Self { file: pixels, pixels, texture: texture(&grey), layout: layout(&grey), labels: label_extent(item) }
+        Self {
+            file: pixels,
+            pixels,
+            texture: texture(&grey),
+            layout: layout(&grey),
+            labels: label_extent(item),
+            colour,
+        }
     }
 
     /// The start of the SHA-256 of the file.
@@ -95,6 +114,7 @@ impl Fingerprint {
         let near = |a: &[u8], b: &[u8], most: u8| a.iter().zip(b).all(|(a, b)| a.abs_diff(*b) <= most);
         self.pixels == other.pixels
             || (near(&self.layout, &other.layout, COPY_LAYOUT_LEVELS)
+                && near(&self.colour, &other.colour, COPY_COLOUR_LEVELS)
                 && near(&self.labels, &other.labels, COPY_LABEL_SHIFT)
                 && self.texture_distance(other) <= COPY_TEXTURE_BITS)
     }
@@ -110,7 +130,7 @@ impl Fingerprint {
 
     /// For storing.
     pub fn to_bytes(&self) -> Vec<u8> {
-        [&self.file[..], &self.pixels, &self.texture, &self.layout, &self.labels].concat()
+        [&self.file[..], &self.pixels, &self.texture, &self.layout, &self.labels, &self.colour].concat()
     }
 
     /// The inverse of [`Fingerprint::to_bytes`].
@@ -119,7 +139,7 @@ impl Fingerprint {
             std::array::from_fn(|index| bytes[start + index])
         }
         let (file, pixels, texture) = (field(bytes, 0), field(bytes, 8), field(bytes, 16));
-        Self { file, pixels, texture, layout: field(bytes, 48), labels: field(bytes, 64) }
+        Self { file, pixels, texture, layout: field(bytes, 48), labels: field(bytes, 64), colour: field(bytes, 68) }
     }
 
     fn texture_distance(&self, other: &Self) -> u32 {

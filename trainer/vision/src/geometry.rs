@@ -173,7 +173,7 @@ impl Detection {
     }
 }
 
-/// Leaves one of each value that a sorted list holds an odd number of times.
+/// Removes equal values from a sorted list in pairs. A value that occurs an odd number of times is left once.
 fn cancel_pairs<T: Copy + PartialEq>(sorted: &mut Vec<T>) {
     let mut kept = 0;
     for index in 0..sorted.len() {

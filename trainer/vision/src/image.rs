@@ -220,7 +220,7 @@ fn lacks_end_marker(path: &Path) -> io::Result<bool> {
     // Past the marker that starts the image.
     file.seek(SeekFrom::Start(2))?;
     file.read_to_end(&mut bytes)?;
-    // Step over the segments before the scan, since the thumbnail in one of them has an end of its own.
+    // Skip the segments before the pixel data. One of them may hold a thumbnail, which has its own end marker.
     let mut rest = &bytes[..];
     while let [0xff, marker, high, low, ..] = *rest
         && marker != START_OF_SCAN

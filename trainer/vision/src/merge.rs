@@ -3,16 +3,34 @@
 use crate::dataset::{Dataset, Item, Object};
 use std::collections::HashMap;
 
+/// For each of `names`, the index of the same class in `known`.
+///
+/// A name that is not there may differ in letter case and separators, as `Small car` does from `small-car`. That counts
+/// only if neither list has two names that are so alike.
+pub fn match_classes(names: &[String], known: &[String]) -> Vec<Option<usize>> {
+    let exact: HashMap<&String, usize> = known.iter().zip(0..).collect();
+    let [ours, theirs] = [names, known].map(|names| {
+        let mut alike: HashMap<String, Vec<usize>> = HashMap::new();
+        names.iter().zip(0..).for_each(|(name, index)| alike.entry(plain(name)).or_default().push(index));
+        alike
+    });
+    let similar = |name: &String| match (&ours[&plain(name)][..], &theirs.get(&plain(name))?[..]) {
+        ([_], &[only]) => Some(only),
+        _ => None,
+    };
+    names.iter().map(|name| exact.get(name).copied().or_else(|| similar(name))).collect()
+}
+
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace([' ', '-', '_'], "")
+}
+
 /// Renumbers the classes of `dataset` so that they start with `known`. Its other classes follow in their own order.
 pub fn align_classes(dataset: &mut Dataset, known: &[String]) {
-    let mut classes = known.to_vec();
-    let mut ids: HashMap<String, usize> = known.iter().cloned().zip(0..).collect();
-    let mut new_ids = Vec::new();
-    for name in &dataset.classes {
-        new_ids.push(*ids.entry(name.clone()).or_insert_with(|| {
-            classes.push(name.clone());
-            classes.len() - 1
-        }));
+    let (mut classes, mut new_ids) = (known.to_vec(), Vec::new());
+    for (name, id) in dataset.classes.iter().zip(match_classes(&dataset.classes, known)) {
+        new_ids.push(id.unwrap_or(classes.len()));
+        classes.extend(id.is_none().then(|| name.clone()));
     }
     objects(dataset).for_each(|object| object.class = new_ids[object.class]);
     if dataset.classes != classes {
@@ -29,8 +47,7 @@ pub fn align_keypoints(dataset: &mut Dataset, names: &[String]) -> Result<(), St
     if skeleton.names.len() != names.len() {
         return Err(format!("these labels have {} keypoints, and {} are expected", skeleton.names.len(), names.len()));
     }
-    let plain = |name: &String| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
-    let [ours, theirs] = [&skeleton.names[..], names].map(|names| Vec::from_iter(names.iter().map(plain)));
+    let [ours, theirs] = [&skeleton.names[..], names].map(|names| Vec::from_iter(names.iter().map(|name| plain(name))));
     let unnamed = |names: &[String]| names.iter().enumerate().all(|(point, name)| *name == format!("point{point}"));
     if ours == theirs || unnamed(&ours) || unnamed(&theirs) {
         return Ok(());

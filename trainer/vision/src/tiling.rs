@@ -12,6 +12,7 @@
 //! # Ok::<(), plumbline_findings::Finding>(())
 //! ```
 
+mod duplicates;
 mod joining;
 mod labels;
 mod writing;

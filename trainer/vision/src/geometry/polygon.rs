@@ -41,7 +41,7 @@ impl Polygon {
         &self.vertices[..self.len]
     }
 
-    /// Summed over a fan from the first vertex, so that distance from the origin costs no digits.
+    /// Summed over a fan from the first vertex, so that no precision is lost far from the origin.
     pub fn area(&self) -> f64 {
         let fan = self.vertices().windows(2).skip(1);
         fan.map(|edge| turn(self.vertices[0], edge[0], edge[1])).sum::<f64>().max(0.0) / 2.0

@@ -102,7 +102,7 @@ impl RotatedBox {
     }
 }
 
-/// Undoes a bow tie, such as corners listed row by row.
+/// Puts the corners in an order whose edges do not cross. Corners that are listed row by row need this.
 fn ring_order([a, b, c, d]: [Point; 4]) -> [Point; 4] {
     let cross = |p, q, r, s| turn(p, q, r) * turn(p, q, s) < 0.0 && turn(r, s, p) * turn(r, s, q) < 0.0;
     if cross(a, b, c, d) {

@@ -4,7 +4,7 @@ use super::{Detection, Region};
 use std::collections::BTreeMap;
 
 /// The best `keep` detections, by falling score, that no better survivor of their class overlaps by more
-/// than `iou`. Equal scores keep their order. Empty shapes, and shapes or scores that are not finite, go.
+/// than `iou`. Equal scores keep their order. Empty shapes, and shapes or scores that are not finite, are removed.
 ///
 /// Takes time in proportion to the candidates times the survivors of a class.
 pub fn suppress(candidates: Vec<Detection>, iou: f64, keep: usize) -> Vec<Detection> {

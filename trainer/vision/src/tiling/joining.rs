@@ -4,6 +4,7 @@
 //! tiles are matched by that part alone, and a chain of matches is one object, however many tiles it crosses.
 
 use super::Tile;
+use super::duplicates::{self, Joined};
 use crate::geometry::{Detection, Keypoint, Mask, Outline, Point, Rect, RotatedBox, Shape};
 use crate::partition::Partition;
 use std::collections::HashMap;
@@ -24,8 +25,9 @@ struct Part<'a> {
     envelope: Rect,
 }
 
-/// The objects in an image, by falling score. `found` holds each tile's detections, in that tile's own pixels.
+/// The objects in an image. `found` holds each tile's detections in that tile's own pixels. Both are by falling score.
 pub fn join(tiles: &[Tile], found: Vec<Vec<Detection>>) -> Vec<Detection> {
+    let [first_tile, ..] = tiles else { return Vec::new() };
     let (mut parts, mut by_tile) = (Vec::new(), Vec::new());
     for (tile, detections) in tiles.iter().zip(found) {
         let first = parts.len();
@@ -60,10 +62,17 @@ pub fn join(tiles: &[Tile], found: Vec<Vec<Detection>>) -> Vec<Detection> {
         }
     }
 
-    let object = |set: Vec<usize>| one_object(set.into_iter().map(|part| &parts[part]).collect());
-    let mut joined: Vec<_> = objects.sets().into_iter().filter_map(object).collect();
-    joined.sort_by(|a, b| b.score.total_cmp(&a.score));
-    joined
+    let mut joined = Vec::new();
+    for set in objects.sets() {
+        let parts = Vec::from_iter(set.into_iter().map(|part| &parts[part]));
+        let is_cut = parts.iter().all(|part| part.is_cut_towards(part.tile.image()));
+        joined.extend(one_object(parts).map(|found| Joined { found, is_cut }));
+    }
+    if tiles.len() == 1 {
+        // The image was not cut, so it gets the same detections as without tiles.
+        return joined.into_iter().map(|object| object.found).collect();
+    }
+    duplicates::remove(joined, f64::from(first_tile.width.max(first_tile.height)) / 4.0, first_tile.image())
 }
 
 impl<'a> Part<'a> {
@@ -86,9 +95,9 @@ impl<'a> Part<'a> {
         }
     }
 
-    /// Whether it reaches an edge of its tile beyond which `other` goes on.
-    fn is_cut_towards(&self, other: &Tile) -> bool {
-        let (own, beyond, margin) = (self.tile.window(), other.window(), self.tile.margin());
+    /// Whether it reaches an edge of its tile past which the window `beyond` goes on.
+    fn is_cut_towards(&self, beyond: Rect) -> bool {
+        let (own, margin) = (self.tile.window(), self.tile.margin());
         let Rect { x1, y1, x2, y2 } = self.envelope;
         (beyond.x1 < own.x1 && x1 < own.x1 + margin)
             || (beyond.y1 < own.y1 && y1 < own.y1 + margin)
@@ -130,7 +139,7 @@ impl Seam {
         if a.found.class != b.found.class || weaker * MOST_SCORE_RATIO < stronger {
             return None;
         }
-        let both_cut = a.is_cut_towards(b.tile) && b.is_cut_towards(a.tile);
+        let both_cut = a.is_cut_towards(b.tile.window()) && b.is_cut_towards(a.tile.window());
         let (iou, least) = match (self.thin_along, a.found.shape) {
             (Some(_), _) if !both_cut => return None,
             (Some(axis), _) => (self.iou_along(axis, a, b)?, SAME_OBJECT),
@@ -176,8 +185,7 @@ fn one_object(mut parts: Vec<&Part<'_>>) -> Option<Detection> {
     }
     parts.sort_by(|a, b| b.found.score.total_cmp(&a.found.score));
     let corners = Vec::from_iter(parts.iter().flat_map(|part| part.found.shape.corners()));
-    let [width, height] = parts[0].tile.whole;
-    let extent = Rect::around(&corners).clamped_to(&Rect::of_size(width, height));
+    let extent = Rect::around(&corners).clamped_to(&parts[0].tile.image());
 
     // A tile that saw all of the object knows it best, and most of all the one that has it near its middle.
     let saw_all = || parts.iter().filter(|part| part.tile.window().holds(&extent));
@@ -213,6 +221,10 @@ impl Tile {
     fn window(&self) -> Rect {
         let [x1, y1, x2, y2] = [self.x, self.y, self.x + self.width, self.y + self.height].map(f64::from);
         Rect { x1, y1, x2, y2 }
+    }
+
+    fn image(&self) -> Rect {
+        Rect::of_size(self.whole[0], self.whole[1])
     }
 
     fn margin(&self) -> f64 {

@@ -1,4 +1,4 @@
-//! What becomes of an object in a tile.
+//! The label that an object gets in a tile.
 
 use super::Tile;
 use crate::dataset::Object;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 /// The share of an object that a tile must hold for it to count as whole.
 const WHOLE: f64 = 0.7;
-/// In square pixels. Rounding leaves as much of an object that only touches a tile.
+/// In square pixels. An object that only touches a tile can seem to have this much area in it, by rounding.
 const SLIVER: f64 = 1e-2;
 /// An outline longer than this is scaled down before its pixels are counted.
 const FINEST: f64 = 4096.0;

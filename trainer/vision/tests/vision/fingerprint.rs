@@ -55,6 +55,13 @@ fn other_noise_a_moved_object_and_a_small_fault_elsewhere_are_no_copies() {
     for (index, (a, b)) in pairs.iter().enumerate() {
         assert!(!print(a).is_copy_of(&print(b)), "{index}");
     }
+    // One drawing on two backgrounds of the same grey.
+    let [green, blue] = [[32, 84, 50], [43, 74, 64]].map(|ground| {
+        let (mut image, item) = scene(0, 64, [10, 20], 25);
+        image.rgb.chunks_mut(3).filter(|pixel| pixel[0] < 220).for_each(|pixel| pixel.copy_from_slice(&ground));
+        Fingerprint::of(&image, &item)
+    });
+    assert!(!green.is_copy_of(&blue));
     // The same pixels are a copy, whatever their labels.
     assert!(print(&pairs[3].0).is_copy_of(&Fingerprint::of(&pairs[3].0.0, &pairs[3].1.1)));
 }
@@ -82,7 +89,8 @@ fn stored_fingerprints_keep_their_meaning() {
     let stored = [
         67, 132, 249, 43, 115, 109, 50, 3, 67, 132, 249, 43, 115, 109, 50, 3, 252, 72, 220, 227, 245, 191, 161, 85,
         101, 210, 254, 131, 158, 248, 13, 93, 51, 199, 171, 147, 154, 207, 236, 219, 219, 230, 125, 61, 223, 209, 29,
-        11, 116, 130, 120, 139, 122, 126, 125, 121, 129, 119, 121, 125, 116, 122, 124, 127, 40, 80, 139, 179,
+        11, 116, 130, 120, 139, 122, 126, 125, 121, 129, 119, 121, 125, 116, 122, 124, 127, 40, 80, 139, 179, 124, 124,
+        124,
     ];
     assert_eq!(fingerprint.to_bytes(), stored);
     assert_eq!(Fingerprint::from_bytes(&stored), fingerprint);

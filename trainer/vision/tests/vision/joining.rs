@@ -108,3 +108,16 @@ fn another_class_and_a_weak_guess_are_not_joined() {
         assert_eq!((all.len(), all[0].shape.envelope().x2), (wanted, if wanted == 1 { 92.0 } else { 64.0 }));
     }
 }
+
+#[test]
+fn a_duplicate_in_a_tile_leaves_no_second_object_but_a_small_object_on_a_large_one_stays() {
+    let tiles = Tiling::new(64, 32).unwrap().tiles(128, 64);
+    let found = |[x1, y1, x2, y2]: [f64; 4], score| Detection::new(Shape::Upright(rect(x1, y1, x2, y2)), 0, score);
+    let (across, small) = ([0.0, 10.0, 64.0, 30.0], [28.0, 14.0, 36.0, 22.0]);
+    let middle = vec![found(across, 0.9), found([0.0, 12.0, 40.0, 29.0], 0.4), found(small, 0.3)];
+    let all = join(
+        &tiles,
+        vec![vec![found([5.0, 10.0, 64.0, 30.0], 0.8)], middle, vec![found([0.0, 10.0, 60.0, 30.0], 0.8)]],
+    );
+    assert_eq!(all, [found([5.0, 10.0, 124.0, 30.0], 0.9), found([60.0, 14.0, 68.0, 22.0], 0.3)]);
+}

@@ -1,6 +1,6 @@
 use crate::support::Folder;
 use plumbline_vision::dataset::Dataset;
-use plumbline_vision::merge::{align, align_keypoints};
+use plumbline_vision::merge::{align, align_keypoints, match_classes};
 
 fn dataset(yaml: &str, rows: &str) -> Dataset {
     Folder::with(&[("data.yaml", yaml), ("train/images/a.png", ""), ("train/labels/a.txt", rows)]).dataset()
@@ -9,12 +9,19 @@ fn dataset(yaml: &str, rows: &str) -> Dataset {
 #[test]
 fn classes_are_merged_by_name() {
     let rows = "0 0.2 0.2 0.1 0.1\n1 0.6 0.6 0.1 0.1";
-    let mut both = [dataset("names: [cat, dog]", rows), dataset("names: [owl, cat]", rows)];
+    let mut both = [dataset("names: [cat, dog]", rows), dataset("names: [owl, Cat]", rows)];
     align(&mut both).unwrap();
     for (data, wanted) in both.iter().zip([[0, 1], [2, 0]]) {
         assert_eq!(data.classes, ["cat", "dog", "owl"]);
         assert_eq!(Vec::from_iter(data.splits[0].items[0].objects.iter().map(|object| object.class)), wanted);
     }
+}
+
+#[test]
+fn letter_case_and_separators_count_only_where_they_tell_classes_apart() {
+    let list = |names: &str| Vec::from_iter(names.split(',').map(str::to_owned));
+    let found = match_classes(&list("Small car,a,A,b,c+"), &list("small-car,a,B,b_,c"));
+    assert_eq!(found, [Some(0), Some(1), None, None, None]);
 }
 
 #[test]
