@@ -141,6 +141,13 @@ class Interop(unittest.TestCase):
         self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
         self.check_raw_outputs(onnxruntime.InferenceSession(self.folder / "model.onnx"), 3)
 
+    def test_each_family_of_backbones(self) -> None:
+        for name in ("mobilenetv4_conv_small", "resnet18", "efficientnet_b0"):
+            backbone = f"--model.architecture {name} --model.input_norm imagenet --optim.method sgd"
+            self.run_trainer(f"fit --data data --out run --overwrite --size {SIZE} --epochs 1 {backbone}")
+            self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
+            self.check_raw_outputs(onnxruntime.InferenceSession(self.folder / "model.onnx"), 3)
+
     def test_detect(self) -> None:
         self.check("detect", {"bbox": ""})
 

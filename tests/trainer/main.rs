@@ -13,6 +13,7 @@ mod masks_and_keypoints;
 #[cfg(null_gpu)]
 mod null_gpu;
 mod pictures;
+mod pretrained;
 mod ranks;
 mod repeatability;
 mod report;

@@ -8,6 +8,7 @@ use strum::{IntoStaticStr, VariantArray};
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the manual explains each code")]
 pub enum Code {
+    Backbone,
     CannotResume,
     Capture,
     Check,
@@ -18,6 +19,7 @@ pub enum Code {
     DataMerged,
     DetectionCap,
     Diverged,
+    Download,
     GpuCheck,
     ImageScale,
     ImagesSkipped,
@@ -44,6 +46,7 @@ pub enum Code {
     OutOfMemory,
     Patience,
     Preset,
+    Pretrained,
     RankAbsent,
     RankLost,
     RanksDiffer,

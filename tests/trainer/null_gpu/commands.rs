@@ -37,6 +37,15 @@ fn run_everything((task, kind): (&str, Kind)) {
 }
 
 #[test]
+fn each_family_of_backbones_is_replayed_whole() {
+    for (name, (_, kind)) in ["mobilenetv4_conv_small", "resnet18", "efficientnet_b0"].into_iter().zip(&TASKS[1..]) {
+        let machine = Machine::new(*kind);
+        machine.succeed(&format!("{FIT} {TUNED} --model.architecture {name} --model.input_norm imagenet --out run"));
+        assert_eq!(machine.summary("run")["steps"]["replayed"], 6, "{name}");
+    }
+}
+
+#[test]
 fn detect_runs_in_every_mode() {
     run_everything(TASKS[0]);
 }

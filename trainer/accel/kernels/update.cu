@@ -17,11 +17,13 @@ KERNEL(update_squares, const float *gradient, i64 count, const float *statistics
   }
 }
 
-// What `update_decide` leaves for the other kernels. From MOVING on there is a flag for each group of parameters.
-enum { FINITE, CLIP, FRESH_SHARE, MOVING };
+// What `update_decide` leaves for the other kernels. From RATE on there is a factor of the learning rate for each group of
+// parameters, which is 0 if the group is not updated.
+enum { FINITE, CLIP, FRESH_SHARE, RATE };
 
 // One block. `feeds` is (groups, outputs): a group is updated if the loss depended on an output that it feeds.
-KERNEL(update_decide, const double *partial, i64 blocks, const bool *feeds, i64 groups, bool *reached, i64 outputs,
+KERNEL(update_decide, const double *partial, i64 blocks, const bool *feeds, const float *rates, i64 groups,
+       bool *reached, i64 outputs,
        i64 *updates, i64 *skipped, i64 *skipped_in_a_row, float *decision, double clip_norm, double decay, double ramp) {
   SHARED double sums[MOST_THREADS];
   EACH_THREAD(thread) {
@@ -39,7 +41,7 @@ KERNEL(update_decide, const double *partial, i64 blocks, const bool *feeds, i64 
     for (i64 group = 0; group < groups; group++) {
       bool fed = false;
       for (i64 output = 0; output < outputs; output++) fed |= feeds[group * outputs + output] && reached[output];
-      decision[MOVING + group] = finite && fed;
+      decision[RATE + group] = finite && fed ? rates[group] : 0;
     }
     for (i64 output = 0; output < outputs; output++) reached[output] = false;
   }
@@ -50,7 +52,7 @@ KERNEL(update_direction, float *gradient, float *momentum, const u8 *group_of, c
        double keep) {
   EACH_THREAD(thread) EACH_IN_SPAN(index, thread, span, count) {
     float clipped = gradient[index] * decision[CLIP], advanced = momentum[index] * (float)keep + clipped;
-    if (decision[MOVING + group_of[index]] != 0) momentum[index] = advanced;
+    if (decision[RATE + group_of[index]] != 0) momentum[index] = advanced;
     gradient[index] = clipped + advanced * (float)keep;
   }
 }
@@ -62,7 +64,7 @@ KERNEL(update_weights, float *direction, const float *orthogonal, i64 kernel_cou
   EACH_THREAD(thread) EACH_IN_SPAN(index, thread, span, count) {
     float step = direction[index], weight = weights[index];
     if (index < kernel_count) step = orthogonal[index] + step * (float)sgd_weight + weight * (float)weight_decay;
-    if (decision[MOVING + group_of[index]] != 0) weights[index] = weight -= step * *learning_rate;
+    if (decision[RATE + group_of[index]] != 0) weights[index] = weight -= step * (*learning_rate * decision[RATE + group_of[index]]);
     if (decision[FINITE] != 0) average[index] = weight - (weight - average[index]) * (1 - decision[FRESH_SHARE]);
     direction[index] = 0;
   }

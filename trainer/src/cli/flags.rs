@@ -37,6 +37,9 @@ pub struct Flags {
     /// A checkpoint to start from, of any task and classes
     #[arg(long, value_name = "CKPT")]
     weights: Option<PathBuf>,
+    /// Start from the recommended backbone, trained on ImageNet. It is downloaded once
+    #[arg(long)]
+    pretrained: bool,
     /// published or overhead: settings in place of the defaults. It may be repeated
     #[arg(long, value_name = "NAME")]
     preset: Vec<String>,
@@ -67,6 +70,9 @@ impl Flags {
         ];
         let named =
             named.into_iter().filter(|(_, value)| value.is_some()).map(|(key, value)| (key.to_owned(), value.clone()));
+        if self.pretrained {
+            config.set("model.backbone", "recommended")?;
+        }
         let mut findings = Vec::new();
         for (key, value) in named.chain(dotted) {
             match value {

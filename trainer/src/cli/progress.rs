@@ -35,7 +35,17 @@ impl Display {
     pub fn show(&mut self, event: &Event<'_>) {
         match *event {
             Event::Finding(finding) => self.line(finding.to_string()),
+            Event::Downloading { done, size } => {
+                if self.bar.length().is_none() {
+                    self.line("downloading the pretrained backbone, once".to_owned());
+                    let style = ProgressStyle::with_template("{bar:12} {bytes} of {total_bytes}")
+                        .expect("the template is valid");
+                    self.bar = ProgressBar::new(size.unwrap_or(0)).with_style(style);
+                }
+                self.bar.set_position(done);
+            }
             Event::Started { description, steps, steps_done } => {
+                self.bar.finish_and_clear();
                 self.line(description.to_owned());
                 if steps_done > 0 {
                     self.line(format!("resuming after step {steps_done} of {steps}"));

@@ -67,6 +67,10 @@ impl Config {
                 }
             }
         }
+        let beside = path.with_file_name(&config.model.backbone);
+        if !config.model.backbone.is_empty() && beside.is_dir() {
+            config.model.backbone = beside.to_string_lossy().into_owned();
+        }
         Ok((config, preset))
     }
 

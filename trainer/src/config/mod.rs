@@ -1,6 +1,7 @@
 //! Settings: defaults, then a file, then flags. This module knows nothing of tensors or data.
 
 mod auto;
+mod backbone;
 mod class_weights;
 mod devices;
 mod file;
@@ -12,6 +13,7 @@ mod schema;
 mod settings;
 
 pub use auto::Auto;
+pub use backbone::{Architecture, InputNorm, RECOMMENDED};
 pub use devices::{DeviceName, Devices, MAX_RANKS};
 pub use kernels::{Kernel, KernelChoice};
 pub use resolve::RunConfig;

@@ -2,8 +2,8 @@
 
 use super::settings::TrainerSettings;
 use super::{
-    Capture, Config, DataSettings, DeviceName, Devices, KernelChoice, LossSettings, Method, ModelSettings, MosaicView,
-    OptimSettings, Precision, Scale, TaskName,
+    Architecture, Capture, Config, DataSettings, DeviceName, Devices, InputNorm, KernelChoice, LossSettings, Method,
+    ModelSettings, MosaicView, OptimSettings, Precision, Scale, TaskName,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,8 @@ impl Config {
         config.choose_recipe();
         config.model.task.or_choose(TaskName::Detect);
         config.data.size.or_choose(640);
+        config.model.architecture.or_choose(Architecture::Yolo26);
+        config.model.input_norm.or_choose(InputNorm::Off);
         config.data.workers.or_choose(0);
         config.data.cache_mib.or_choose(0);
         let on_gpu = config.trainer.device.or_choose(Devices::one(DeviceName::Cpu)).kind() == Devices::OwnGpu;
@@ -58,7 +60,15 @@ impl Config {
         self.data.copy_paste.or_choose(copy_paste);
         self.data.close_mosaic.or_choose(if epochs > 20 { 10 } else { 0 });
         self.data.flip.or_choose(0.5);
+        self.optim.backbone_lr.or_choose(if self.model.backbone.is_empty() { 1.0 } else { 0.03 });
         self.optim.lr.or_choose(if self.optim.method == Method::AdamW { 0.002 } else { 0.01 });
+    }
+}
+
+impl ModelSettings {
+    /// Whether all weights start from random values.
+    pub fn starts_from_scratch(&self) -> bool {
+        self.backbone.is_empty() && self.weights.as_os_str().is_empty()
     }
 }
 
@@ -68,6 +78,11 @@ impl RunConfig {
         let mut config = self.to_config();
         for path in [&mut config.data.path, &mut config.model.weights].into_iter().chain(&mut config.data.more_paths) {
             *path = crate::files::last_name(path);
+        }
+        // A name on the hub has a slash too, but only a folder's path is absolute.
+        let backbone = std::path::Path::new(&self.model.backbone);
+        if backbone.is_absolute() {
+            config.model.backbone = crate::files::last_name(backbone).to_string_lossy().into_owned();
         }
         config
     }

@@ -2,6 +2,7 @@
 
 use super::KernelChoice;
 use super::auto::{Auto, Requested, Resolved, Stage};
+use super::backbone::{Architecture, InputNorm};
 use super::class_weights::ClassWeights;
 use super::devices::Devices;
 
@@ -206,6 +207,20 @@ pub struct ModelSettings<S: Stage = Resolved> {
     #[serde(serialize_with = "lossy_path")]
     #[schemars(extend("format" = "path"))]
     pub weights: PathBuf,
+    /// Pretrained weights for the backbone: `recommended`, a timm model on the Hugging Face Hub as `OWNER/NAME` or
+    /// `OWNER/NAME@REVISION`, or a folder. With none, the backbone starts from random weights.
+    #[schemars(extend("format" = "path"))]
+    pub backbone: String,
+    /// The SHA-256 that the file of those weights must have. A run records it here.
+    pub backbone_sha256: String,
+    /// The licence of those weights. A run records it here, from their model card.
+    pub backbone_licence: String,
+    /// The backbone's layers: `yolo26`, `mobilenetv4_conv_small` or `_medium`, `resnet18`, `resnet34`, `resnet50`, or
+    /// `efficientnet_b0` to `_b3`. Auto: those of `backbone` or `weights`, else `yolo26`.
+    pub architecture: S::Auto<Architecture>,
+    /// How the network normalises its input: `off`, `imagenet`, or `half` for a mean and a deviation of 0.5.
+    /// Auto: as `backbone` or `weights` expects, else `off`.
+    pub input_norm: S::Auto<InputNorm>,
     /// `backbone`, `neck` or one of their layers. That part and all layers before it are not trained. Auto: none.
     pub freeze: Auto<String>,
     /// Batch norms use their initial running statistics and never update them. This suits fine-tuning with small batches.
@@ -234,6 +249,11 @@ impl Default for ModelSettings<Requested> {
             task: Auto(None),
             scale: Auto(None),
             weights: PathBuf::new(),
+            backbone: String::new(),
+            backbone_sha256: String::new(),
+            backbone_licence: String::new(),
+            architecture: Auto(None),
+            input_norm: Auto(None),
             freeze: Auto(None),
             freeze_norms: false,
             box_prior: true,
@@ -327,6 +347,9 @@ pub struct OptimSettings<S: Stage = Resolved> {
     /// The learning rate at the end of the warm-up. Auto: 0.01, or 0.002 for AdamW.
     #[schemars(range(min = 0.0, max = 1e6))]
     pub lr: S::Auto<f64>,
+    /// The backbone's learning rate, as a multiple of `lr`. Auto: 0.03 if it is pretrained, else 1.
+    #[schemars(range(min = 1e-6, max = 100.0))]
+    pub backbone_lr: S::Auto<f64>,
     /// The fraction of the learning rate that is left at the end of the linear decay.
     #[schemars(range(min = 0.0, max = 1.0))]
     pub final_lr: f64,
@@ -361,6 +384,7 @@ impl Default for OptimSettings<Requested> {
         Self {
             method: Method::MuSgd,
             lr: Auto(None),
+            backbone_lr: Auto(None),
             final_lr: 0.01,
             warmup_epochs: 3.0,
             momentum: 0.95,

@@ -72,7 +72,10 @@ fn measure(mut config: Config, repeats: usize, scratch: &Path) -> Result<Timings
     let automatic = Automatic::of(&config);
     let (hardware, Proof { capture, .. }) = prepare::machine(&mut config, &Ranks::default(), automatic, false)?;
     let mut clock = Clock::start(&hardware);
-    prepare::weights(&mut config)?;
+    if prepare::weights(&mut config)?.is_none() {
+        // Only for the settings that it fills in: the values of the weights do not change the time.
+        crate::train::pretrained::Pretrained::load(&mut config, &mut |_, _| {})?;
+    }
     let (mut config, data) = prepare::data(config, &hardware, scratch, prepare::Origin::Random, &mut |_| {})?;
     let read_and_decode_ms = clock.lap();
 

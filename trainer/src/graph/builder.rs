@@ -13,22 +13,41 @@ pub struct Conv {
 }
 
 impl Conv {
+    pub fn square(channels: i64, side: i64, stride: i64) -> Self {
+        Self { channels, side, stride, groups: 1 }
+    }
+
     pub fn pointwise(channels: i64) -> Self {
-        Self { channels, side: 1, stride: 1, groups: 1 }
+        Self::square(channels, 1, 1)
     }
 
     pub fn spatial(channels: i64) -> Self {
-        Self { side: 3, ..Self::pointwise(channels) }
+        Self::square(channels, 3, 1)
     }
 
     pub fn down(channels: i64) -> Self {
-        Self { stride: 2, ..Self::spatial(channels) }
+        Self::square(channels, 3, 2)
     }
 
     pub fn depthwise(channels: i64) -> Self {
-        Self { groups: channels, ..Self::spatial(channels) }
+        Self::spatial(channels).per_channel()
+    }
+
+    /// The depthwise form, in which each channel has a kernel of its own.
+    pub fn per_channel(self) -> Self {
+        Self { groups: self.channels, ..self }
     }
 }
+
+/// What the tensors of a convolution and of a norm are called.
+struct Names {
+    kernel: &'static str,
+    /// The scale, the shift, the running mean and the running variance.
+    norm: [&'static str; 4],
+}
+
+const OWN_NAMES: Names = Names { kernel: "kernel", norm: ["scale", "shift", "mean", "variance"] };
+const TORCH_NAMES: Names = Names { kernel: "weight", norm: ["weight", "bias", "running_mean", "running_var"] };
 
 /// A network under construction. Tensors are named by the nesting of its scopes.
 pub struct Builder {
@@ -37,13 +56,14 @@ pub struct Builder {
     parameters: Vec<Slot>,
     statistics: Vec<Slot>,
     scope: Vec<String>,
+    input_norm: Option<[[f32; 3]; 2]>,
 }
 
 impl Builder {
-    /// An empty network, and its RGB input.
-    pub fn new() -> (Self, Value) {
+    /// An empty network, and its RGB input. `input_norm` is a mean and a standard deviation to normalise the input by.
+    pub fn new(input_norm: Option<[[f32; 3]; 2]>) -> (Self, Value) {
         let shapes = vec![MapShape { channels: 3, stride: 1 }];
-        (Self { nodes: vec![], shapes, parameters: vec![], statistics: vec![], scope: vec![] }, Value(0))
+        (Self { nodes: vec![], shapes, parameters: vec![], statistics: vec![], scope: vec![], input_norm }, Value(0))
     }
 
     pub fn finish(self, outputs: Vec<Value>) -> Network {
@@ -57,6 +77,7 @@ impl Builder {
             first_trained_value: 1,
             first_trained_parameter: 0,
             frozen_norms: false,
+            input_norm: self.input_norm,
         }
     }
 
@@ -71,36 +92,70 @@ impl Builder {
         self.shapes[x.0].channels
     }
 
+    pub fn have_same_shape(&self, a: Value, b: Value) -> bool {
+        self.shapes[a.0] == self.shapes[b.0]
+    }
+
     /// A convolution and a batch norm.
     pub fn conv_norm(&mut self, name: &str, x: Value, conv: Conv) -> Value {
         self.scoped(name, |net| {
-            let x = net.conv(x, conv, None);
-            let slot = |net: &Self, name, value| net.slot(name, &[conv.channels], Role::Norm, Initial::Constant(value));
-            let (scale, mean) = (net.parameters.len(), net.statistics.len());
-            net.parameters.extend([slot(net, "scale", 1.0), slot(net, "shift", 0.0)]);
-            net.statistics.extend([slot(net, "mean", 0.0), slot(net, "variance", 1.0)]);
-            net.same_shape(Op::Norm(NormSlots { scale, shift: scale + 1, mean, variance: mean + 1 }), &[x])
+            let x = net.conv(x, conv, None, &OWN_NAMES);
+            net.norm(x, &OWN_NAMES)
         })
     }
 
     /// A convolution, a batch norm and SiLU.
     pub fn conv_act(&mut self, name: &str, x: Value, conv: Conv) -> Value {
         let x = self.conv_norm(name, x, conv);
+        self.silu(x)
+    }
+
+    /// A convolution and a batch norm with these two names, whose tensors are named as PyTorch names them.
+    pub fn torch_conv_norm(&mut self, [conv_name, norm_name]: [&str; 2], x: Value, conv: Conv) -> Value {
+        let x = self.scoped(conv_name, |net| net.conv(x, conv, None, &TORCH_NAMES));
+        self.scoped(norm_name, |net| net.norm(x, &TORCH_NAMES))
+    }
+
+    /// A 1 × 1 convolution with a bias, whose tensors are named as PyTorch names them.
+    pub fn torch_projection(&mut self, name: &str, x: Value, channels: i64) -> Value {
+        self.scoped(name, |net| net.conv(x, Conv::pointwise(channels), Some(Initial::Constant(0.0)), &TORCH_NAMES))
+    }
+
+    pub fn silu(&mut self, x: Value) -> Value {
         self.same_shape(Op::Silu, &[x])
+    }
+
+    pub fn relu(&mut self, x: Value) -> Value {
+        self.same_shape(Op::Relu, &[x])
     }
 
     /// A bare 1 × 1 convolution whose bias starts at `bias`, or like its kernel.
     pub fn projection(&mut self, name: &str, x: Value, channels: i64, bias: Option<f32>) -> Value {
         let bias = bias.map_or(within_fan_in(self.channels(x)), Initial::Constant);
-        self.scoped(name, |net| net.conv(x, Conv::pointwise(channels), Some(bias)))
+        self.scoped(name, |net| net.conv(x, Conv::pointwise(channels), Some(bias), &OWN_NAMES))
     }
 
     pub fn add(&mut self, a: Value, b: Value) -> Value {
         self.same_shape(Op::Add, &[a, b])
     }
 
-    pub fn max_pool(&mut self, x: Value) -> Value {
-        self.same_shape(Op::MaxPool, &[x])
+    pub fn max_pool(&mut self, x: Value, side: i64, stride: i64) -> Value {
+        let shape = self.shapes[x.0];
+        let [pooled] =
+            self.node(Op::MaxPool { side, stride }, &[x], MapShape { stride: shape.stride * stride, ..shape });
+        pooled
+    }
+
+    /// Each channel's mean, as a map of one cell.
+    pub fn mean_pool(&mut self, x: Value) -> Value {
+        // That cell covers any input, and is too cheap to be counted.
+        let [means] = self.node(Op::MeanPool, &[x], MapShape { stride: i64::MAX, ..self.shapes[x.0] });
+        means
+    }
+
+    /// `x` times the sigmoid of `logits`, which is a map of one cell.
+    pub fn gate(&mut self, x: Value, logits: Value) -> Value {
+        self.same_shape(Op::Gate, &[x, logits])
     }
 
     pub fn flatten(&mut self, levels: &[Value]) -> Value {
@@ -154,12 +209,12 @@ impl Builder {
         self.halves(Op::Attention { heads }, stacked)
     }
 
-    fn conv(&mut self, x: Value, conv: Conv, bias: Option<Initial>) -> Value {
+    fn conv(&mut self, x: Value, conv: Conv, bias: Option<Initial>, names: &Names) -> Value {
         let Conv { channels, side, stride, groups } = conv;
         let inner = self.channels(x) / groups;
         let kernel = self.parameters.len();
         let initial = within_fan_in(inner * side * side);
-        let mut slot = self.slot("kernel", &[channels, inner, side, side], Role::Kernel, initial);
+        let mut slot = self.slot(names.kernel, &[channels, inner, side, side], Role::Kernel, initial);
         // The image is stored as it is.
         if groups == 1 && x != Value(0) {
             slot.stored_shape[1] = stored_channels(inner);
@@ -169,6 +224,17 @@ impl Builder {
         let op = Op::Conv { kernel, bias: bias.map(|_| kernel + 1), stride, depthwise: groups > 1 };
         let [result] = self.node(op, &[x], MapShape { channels, stride: self.shapes[x.0].stride * stride });
         result
+    }
+
+    fn norm(&mut self, x: Value, names: &Names) -> Value {
+        let slot = |which: usize, value| {
+            self.slot(names.norm[which], &[self.channels(x)], Role::Norm, Initial::Constant(value))
+        };
+        let (parameters, statistics) = ([slot(0, 1.0), slot(1, 0.0)], [slot(2, 0.0), slot(3, 1.0)]);
+        let (scale, mean) = (self.parameters.len(), self.statistics.len());
+        self.parameters.extend(parameters);
+        self.statistics.extend(statistics);
+        self.same_shape(Op::Norm(NormSlots { scale, shift: scale + 1, mean, variance: mean + 1 }), &[x])
     }
 
     fn slot(&self, name: &str, shape: &[i64], role: Role, initial: Initial) -> Slot {

@@ -15,8 +15,8 @@ impl Network {
                 Op::Upsample { .. } => self.elements(result, side),
                 // The keys are half as wide as the values.
                 Op::Attention { .. } => self.cells(result, side) * self.elements(result, side) * 3 / 2,
-                Op::Silu | Op::Add | Op::Concat | Op::Split | Op::MaxPool | Op::Flatten { .. } => 0,
-                Op::Detach | Op::Parameters { .. } => 0,
+                Op::Silu | Op::Relu | Op::Gate | Op::Add | Op::MaxPool { .. } | Op::MeanPool => 0,
+                Op::Concat | Op::Split | Op::Flatten { .. } | Op::Detach | Op::Parameters { .. } => 0,
             }
         });
         2e-9 * multiply_adds.sum::<usize>() as f64
@@ -25,11 +25,11 @@ impl Network {
     /// A lower bound on the numbers that the backward pass keeps for each image.
     pub fn kept_activations(&self, side: usize) -> usize {
         let kept = self.nodes.iter().map(|node| match node.op {
-            Op::Conv { .. } | Op::Norm(_) | Op::Concat => self.elements(node.outputs[0], side),
+            Op::Conv { .. } | Op::Norm(_) | Op::Concat | Op::Gate => self.elements(node.outputs[0], side),
             // Most feed a convolution, which keeps them; the rest are replaced by a sum or a concatenation.
-            Op::Silu => self.elements(node.outputs[0], side) / 2,
+            Op::Silu | Op::Relu => self.elements(node.outputs[0], side) / 2,
             Op::Attention { heads } => heads as usize * self.cells(node.outputs[0], side).pow(2),
-            Op::Add | Op::Split | Op::MaxPool | Op::Upsample { .. } | Op::Flatten { .. } => 0,
+            Op::Add | Op::Split | Op::MaxPool { .. } | Op::MeanPool | Op::Upsample { .. } | Op::Flatten { .. } => 0,
             Op::Detach | Op::Parameters { .. } => 0,
         });
         kept.sum()

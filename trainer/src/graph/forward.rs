@@ -28,6 +28,8 @@ pub(super) struct Weights {
     rows: Vec<i64>,
     pub phase: Phase,
     frozen_norms: bool,
+    /// If the input is normalised: the offset and the factor that turn an 8-bit pixel into it, each (3, 1, 1).
+    pub input_norm: Option<[Tensor; 2]>,
 }
 
 impl Weights {
@@ -47,7 +49,12 @@ impl Weights {
         let statistics = network.statistics.slots.iter().map(|slot| slot.stored_view(statistics).data()).collect();
         let rows = network.parameters.slots.iter().map(|slot| slot.shape[0]).collect();
         let (device, frozen_norms) = (parameters.device(), network.frozen_norms);
-        Self { parameters: views.collect(), statistics, cast, kind, device, rows, phase, frozen_norms }
+        let input_norm = network.input_norm.map(|[mean, deviation]| {
+            let offset = [0, 1, 2].map(|channel| -mean[channel] / deviation[channel]);
+            let factor = deviation.map(|deviation| 1.0 / (255.0 * deviation));
+            [offset, factor].map(|values| Tensor::from_slice(&values).view([3, 1, 1]).to_device(device))
+        });
+        Self { input_norm, parameters: views.collect(), statistics, cast, kind, device, rows, phase, frozen_norms }
     }
 
     /// Whether a norm uses the batch's statistics. A frozen one does not.
@@ -72,7 +79,11 @@ impl Weights {
             copy.shallow_clone().copy_(exact);
         }
         // Permuting, not copying, leaves the images channels-last, and every later map follows them.
-        images.permute([0, 3, 1, 2]).to_kind(self.kind) / 255.0
+        let images = images.permute([0, 3, 1, 2]);
+        match &self.input_norm {
+            Some([offset, factor]) => (images * factor + offset).to_kind(self.kind),
+            None => images.to_kind(self.kind) / 255.0,
+        }
     }
 }
 
@@ -123,10 +134,13 @@ pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor
             true,
         ),
         Op::Silu => x.silu(),
+        Op::Relu => x.relu(),
+        Op::Gate => x * inputs[1].sigmoid(),
+        Op::MeanPool => x.mean_dim(&[2i64, 3][..], true, None),
         Op::Add => x + inputs[1],
         Op::Concat => Tensor::cat(inputs, 1),
         Op::Split => return x.chunk(2, 1),
-        Op::MaxPool => x.max_pool2d([5; 2], [1; 2], [2; 2], [1; 2], false),
+        Op::MaxPool { side, stride } => x.max_pool2d([side; 2], [stride; 2], [side / 2; 2], [1; 2], false),
         Op::Upsample { factor } => x.upsample_nearest2d([2, 3].map(|axis| factor * x.size()[axis]), None, None),
         Op::Detach => x.detach(),
         Op::Parameters { .. } => unreachable!("it has no input"),
@@ -162,7 +176,7 @@ mod tests {
 
     #[test]
     fn flattening_lists_the_cells_row_by_row() {
-        let (mut net, image) = Builder::new();
+        let (mut net, image) = Builder::new(None);
         let output = net.flatten(&[image]);
         let (network, nothing) = (net.finish(vec![output]), Tensor::zeros([0], tch::kind::FLOAT_CPU));
         let weights = Weights::new(&network, &nothing, &nothing, Kind::Float, Phase::Inference);

@@ -20,7 +20,7 @@ pub use layout::{Layout, Role, Slot, stored_channels};
 pub struct Value(usize);
 
 /// A feature map's shape, whatever the input's size.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 struct MapShape {
     channels: i64,
     /// Input pixels per cell.
@@ -47,12 +47,20 @@ enum Op {
     },
     Norm(NormSlots),
     Silu,
+    Relu,
     Add,
     Concat,
     /// Two outputs: the first and the second half of the channels.
     Split,
-    /// 5 × 5, at stride 1.
-    MaxPool,
+    /// Padded with half its side, rounded down.
+    MaxPool {
+        side: i64,
+        stride: i64,
+    },
+    /// Each channel's mean, as a map of one cell.
+    MeanPool,
+    /// The first input, times the sigmoid of the second, which has one cell.
+    Gate,
     /// Nearest neighbour.
     Upsample {
         factor: i64,
@@ -108,6 +116,8 @@ pub struct Network {
     pub first_trained_parameter: usize,
     /// Whether even the norms that are trained keep their statistics.
     pub frozen_norms: bool,
+    /// The mean and the standard deviation by which the input's channels are normalised, on a scale of 0 to 1.
+    input_norm: Option<[[f32; 3]; 2]>,
 }
 
 impl Network {

@@ -8,6 +8,11 @@ impl Network {
     /// From images (batch, 3, side, side) to each of [`Network::outputs`]. `buffers` are the parameters and statistics.
     pub fn to_onnx<'a>(&self, images: Wire<'a>, side: usize, buffers: [&[f32]; 2]) -> Vec<Wire<'a>> {
         let (graph, mut wires) = (images.graph, vec![images; self.shapes.len()]);
+        if let Some([mean, deviation]) = self.input_norm {
+            wires[0] = images
+                .binary("Sub", graph.floats(&[3, 1, 1], &mean))
+                .binary("Div", graph.floats(&[3, 1, 1], &deviation));
+        }
         let map_shape = |value: Value| {
             let (channels, cells) = (self.shapes[value.0].channels, side as i64 / self.shapes[value.0].stride);
             [0, channels, cells, cells]
@@ -22,9 +27,14 @@ impl Network {
                 Op::Add => vec![x.binary("Add", inputs[1])],
                 Op::Concat => vec![Wire::concat(&inputs, 1)],
                 Op::Split => x.split(1, [shape[1]; 2]).into(),
-                Op::MaxPool => {
-                    vec![x.apply("MaxPool", &[], &[integers("kernel_shape", &[5; 2]), integers("pads", &[2; 4])])]
+                Op::MaxPool { side, stride } => {
+                    let window =
+                        [("kernel_shape", &[side; 2][..]), ("pads", &[side / 2; 4]), ("strides", &[stride; 2])];
+                    vec![x.apply("MaxPool", &[], &window.map(|(name, values)| integers(name, values)))]
                 }
+                Op::MeanPool => vec![x.unary("GlobalAveragePool")],
+                Op::Gate => vec![x.binary("Mul", inputs[1].unary("Sigmoid"))],
+                Op::Relu => vec![x.unary("Relu")],
                 Op::Upsample { factor } => {
                     let (no_region, scales) =
                         (graph.floats(&[0], &[]), graph.floats(&[4], &[1.0, 1.0, factor as f32, factor as f32]));

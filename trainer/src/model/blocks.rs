@@ -45,7 +45,7 @@ pub(super) fn sppf(net: &mut Builder, x: Value) -> Value {
     let channels = net.channels(x);
     let mut parts = vec![net.conv_act("entry", x, Conv::pointwise(channels / 2))];
     for index in 0..3 {
-        parts.push(net.max_pool(parts[index]));
+        parts.push(net.max_pool(parts[index], 5, 1));
     }
     let pooled = merge(net, &parts, channels);
     net.add(x, pooled)

@@ -4,8 +4,14 @@ use crate::graph::{Network, Slot};
 
 /// The layer that a tensor belongs to, such as `backbone.stage3`. `None` for tensors of the head.
 fn layer_of(slot: &Slot) -> Option<&str> {
-    let (end, _) = slot.name.match_indices('.').nth(1)?;
-    (slot.name.starts_with("backbone.") || slot.name.starts_with("neck.")).then(|| &slot.name[..end])
+    let mut ends = slot.name.match_indices('.').map(|(offset, _)| &slot.name[..offset]);
+    match (ends.next()?, ends.next()?) {
+        // These are timm's names. Its first convolution and norm count as one layer, and so does each group of blocks.
+        (_, "backbone.conv_stem" | "backbone.conv1" | "backbone.bn1") => Some("backbone.stem"),
+        (_, "backbone.blocks") => ends.next(),
+        ("backbone" | "neck", layer) => Some(layer),
+        _ => None,
+    }
 }
 
 /// The layers at which freezing may end, in running order.

@@ -15,6 +15,7 @@ mod scale;
 mod tests;
 
 pub use anchors::{STRIDES, anchors};
+pub use backbones::BACKBONE;
 pub use freeze::{freezable_layers, frozen_through};
 pub use head::{AnchorOutput, Head, SharedOutput, class_prior};
 pub use outputs::{Branch, Stem};
@@ -24,8 +25,8 @@ use crate::graph::{Builder, Network};
 
 /// The network for training, with both branches. [`Head::outputs`] says what its outputs are.
 pub fn build(settings: &ModelSettings, head: Head) -> Network {
-    let (mut net, image) = Builder::new();
-    let features = net.scoped("backbone", |net| backbones::yolo26::build(net, image, settings.scale));
+    let (mut net, image) = Builder::new(settings.input_norm.mean_and_deviation());
+    let features = backbones::build(&mut net, image, settings.architecture, settings.scale);
     let levels = net.scoped("neck", |net| neck::build(net, features, settings.scale));
     let outputs = head.build(&mut net, levels, settings);
     net.finish(outputs)

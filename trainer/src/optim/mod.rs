@@ -10,6 +10,7 @@ pub use state::State;
 
 use crate::config::{Method, OptimSettings};
 use crate::graph::{Network, Role};
+use crate::model::BACKBONE;
 use crate::runtime::store;
 use orthogonal::Orthogonaliser;
 use plumbline_accel::kernels::{Grid, Update, UpdateBuffers, UpdateRule};
@@ -25,8 +26,10 @@ pub struct Optimizer {
     /// The weight of the plain direction of a kernel.
     plain_weight: f64,
     kernels_end: i64,
-    /// (groups, outputs) of bool. Parameters that feed the same outputs form a group.
+    /// (groups, outputs) of bool. Parameters that feed the same outputs at the same rate form a group.
     group_feeds: Tensor,
+    /// Each group's factor of the learning rate.
+    group_rates: Tensor,
     /// For each element of the flat weights, its group.
     group_of: Tensor,
     fused: Option<Update>,
@@ -36,16 +39,18 @@ impl Optimizer {
     pub fn new(network: &Network, settings: &OptimSettings, device: Device, kernels: Option<Grid>) -> Self {
         let layout = &network.parameters;
         let behind: Vec<_> = network.outputs.iter().map(|&output| network.parameters_behind(output)).collect();
-        let mut groups = vec![vec![false; behind.len()]];
+        let mut groups = vec![(vec![false; behind.len()], 1.0)];
         let mut group_of = vec![0u8; layout.len];
         for (index, slot) in layout.slots.iter().enumerate() {
             let feeds: Vec<_> = behind.iter().map(|used| used[index]).collect();
-            let group = groups.iter().position(|known| *known == feeds).unwrap_or_else(|| {
-                groups.push(feeds);
+            let wanted = (feeds, if slot.name.starts_with(BACKBONE) { settings.backbone_lr as f32 } else { 1.0 });
+            let group = groups.iter().position(|known| *known == wanted).unwrap_or_else(|| {
+                groups.push(wanted);
                 groups.len() - 1
             });
             group_of[slot.offset..][..slot.stored_len()].fill(u8::try_from(group).expect("a network has few outputs"));
         }
+        let (groups, rates): (Vec<_>, Vec<_>) = groups.into_iter().unzip();
         let &OptimSettings { method, clip_norm, momentum, weight_decay, ema_decay, ema_ramp, .. } = settings;
         let sgd_weight = if method == Method::MuSgd { settings.sgd_weight } else { 1.0 };
         let rule = UpdateRule { clip_norm, momentum, sgd_weight, weight_decay, ema_decay, ema_ramp };
@@ -56,10 +61,11 @@ impl Optimizer {
             plain_weight: sgd_weight,
             kernels_end: layout.end_of(Role::Kernel) as i64,
             group_feeds: Tensor::from_slice2(&groups).to_device(device),
+            group_rates: Tensor::from_slice(&rates).to_device(device),
             group_of: Tensor::from_slice(&group_of).to_kind(Kind::Int).to_device(device),
             fused: kernels
                 .filter(|_| method != Method::AdamW)
-                .map(|grid| Update::new(rule, &groups, &group_of, device, grid)),
+                .map(|grid| Update::new(rule, &groups, &rates, &group_of, device, grid)),
         }
     }
 
@@ -120,7 +126,8 @@ impl Optimizer {
                 + kernels * self.settings.weight_decay),
         );
 
-        store_where(&moving, &state.weights, &(&state.weights - direction * learning_rate));
+        let rates = (&self.group_rates * learning_rate).index_select(0, &self.group_of);
+        store_where(&moving, &state.weights, &(&state.weights - direction * rates));
         store_where(&moving, &state.momentum, &momentum);
         store_where(&finite, &state.kept_statistics, &state.statistics);
         store(&state.statistics, &state.kept_statistics);

@@ -105,6 +105,23 @@ fn check_against_the_one_matrix_form(kernels: Option<Grid>) {
 }
 
 #[test]
+fn the_backbone_moves_by_its_own_rate() {
+    for kernels in WAYS {
+        let [whole, quarter] = [1.0, 0.25].map(|backbone_lr| {
+            let (network, optimizer, state) = set_up(&OptimSettings { backbone_lr, ..defaults() }, kernels);
+            let start = state.weights.copy();
+            feed(&network, &state, 1, 1.0);
+            optimizer.update(&state, &rate());
+            &state.weights - start
+        });
+        for slot in network().parameters.slots.iter().filter(|slot| slot.role == Role::Kernel) {
+            let factor = if slot.name.starts_with("backbone.") { 0.25 } else { 1.0 };
+            assert_close(&slot.view(&quarter), &(slot.view(&whole) * factor), 1e-3);
+        }
+    }
+}
+
+#[test]
 fn the_baselines_match_libtorchs_optimizers() {
     use tch::nn::{AdamW, OptimizerConfig, Sgd, VarStore};
     for (method, kernels) in [(Method::Sgd, None), (Method::Sgd, Some(Grid::Cpu)), (Method::AdamW, Some(Grid::Cpu))] {

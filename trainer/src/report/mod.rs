@@ -60,6 +60,7 @@ impl ReportData<'_> {
             analysis.by_image.iter().enumerate().filter(|(_, counts)| **counts != Counts::default()).collect();
         order.sort_by(|a, b| rank(b.1).partial_cmp(&rank(a.1)).expect("no count is empty"));
         let (better, worse) = order.split_at(order.len() / 2);
+        let settings = self.config.for_sharing();
         let page = html! {
             (DOCTYPE)
             html lang="en" {
@@ -74,6 +75,9 @@ impl ReportData<'_> {
                     p { "Scored on " (counted(images.len(), "image")) " from " (self.split) ", with " (self.weights) "." }
                     @for result in results {
                         p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", result.scores.map50, result.scores.map50_95)) } " (" (self.evaluation.protocol(result)) ")" }
+                    }
+                    @if !settings.model.backbone.is_empty() {
+                        p { "The backbone started from " (settings.model.backbone) ". Licence: " (settings.model.backbone_licence) ". SHA-256: " (settings.model.backbone_sha256) "." }
                     }
                     @if !self.epochs.is_empty() {
                         h2 { "Training" }
@@ -95,7 +99,7 @@ impl ReportData<'_> {
                     h2 { "Best images" }
                     div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
                     h2 { "Settings" }
-                    details { summary { "config.toml" } pre.scroll { (self.config.for_sharing().to_toml(false)) } }
+                    details { summary { "config.toml" } pre.scroll { (settings.to_toml(false)) } }
                 }
             }
         };

@@ -2,6 +2,7 @@
 
 use super::run::Run;
 use super::self_check::Proof;
+use crate::config::Architecture;
 use crate::data::Role;
 use crate::model::Branch;
 use crate::runtime::Hardware;
@@ -25,6 +26,11 @@ pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, proof: &Proof, out: &Pat
         1 => String::new(),
         count => format!("; {count} ranks with up to {} each", counted(config.trainer.batch.div_ceil(count), "image")),
     };
+    let backbone = match (config.model.backbone.split('@').next(), config.model.architecture) {
+        (_, Architecture::Yolo26) => String::new(),
+        (Some(""), architecture) => format!(" on {architecture}"),
+        (source, _) => format!(" on {}", source.unwrap_or_default()),
+    };
     let predicting = run.step.work.task().head().for_prediction(network, Branch::OneToOne);
     let (millions, gflops) = (network.parameters.count() as f64 / 1e6, predicting.gflops(config.data.size));
     [
@@ -34,7 +40,7 @@ pub fn describe(run: &Run<'_, '_>, hardware: &Hardware, proof: &Proof, out: &Pat
             run.detector.selection.max_detections
         ),
         format!(
-            "network  {task}, scale {}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs",
+            "network  {task}, scale {}{backbone}, {} px: {millions:.2} M parameters, {gflops:.1} GFLOPs",
             config.model.scale, config.data.size
         ),
         format!("device   {hardware}, capture {}, kernels {}{ranks}", run.step.capture(), hardware.kernels),

@@ -9,6 +9,14 @@ use plumbline_findings::Finding;
 pub enum Event<'a> {
     /// A note or a warning.
     Finding(&'a Finding),
+    /// Pretrained weights are being downloaded.
+    #[non_exhaustive]
+    Downloading {
+        /// The bytes that have arrived.
+        done: u64,
+        /// The file's size, if the hub states it.
+        size: Option<u64>,
+    },
     /// Everything has been checked, and the first step is next.
     #[non_exhaustive]
     Started {

@@ -3,6 +3,7 @@
 use super::describe::{describe, environment};
 use super::folder::{self, RunFolder};
 use super::prepare::Origin;
+use super::pretrained::Pretrained;
 use super::resume::{keep_choices, resumable};
 use super::run::Run;
 use super::self_check::Proof;
@@ -49,7 +50,6 @@ impl Job<'_> {
     pub fn train(self, ranks: &Ranks, reporter: &'static dyn Reporter) -> Result<Summary> {
         let clock = Instant::now();
         let Self { mut config, out, start, objective, mut listener, stop } = self;
-        let mut say = |finding: &Finding| listener(Event::Finding(finding));
         if start == Start::Fresh && ranks.is_leader() {
             folder::refuse_existing_run(&out)?;
         }
@@ -62,7 +62,7 @@ impl Job<'_> {
             None => Automatic::of(&config),
         };
         let (hardware, proof) = prepare::machine(&mut config, ranks, automatic, objective.is_some())?;
-        proof.warnings(&hardware).iter().for_each(&mut say);
+        proof.warnings(&hardware).iter().for_each(|warning| listener(Event::Finding(warning)));
         ranks.agree("hardware", || agreement::on_hardware(&hardware, proof.capture))?;
         ranks.connect(hardware.device)?;
         let source = if continues { None } else { prepare::weights(&mut config)? };
@@ -72,6 +72,10 @@ impl Job<'_> {
                 .in_file(&config.model.weights)
                 .into());
         }
+        let mut on_download = |done, size| listener(Event::Downloading { done, size });
+        let backbone =
+            if continues || source.is_some() { None } else { Pretrained::load(&mut config, &mut on_download)? };
+        let mut say = |finding: &Finding| listener(Event::Finding(finding));
         let origin = checkpoint.as_ref().map(Origin::Resumed).or(source.as_ref().map(Origin::Weights));
         let (config, data) = prepare::data(config, &hardware, &out, origin.unwrap_or(Origin::Random), &mut say)?;
         let folder = ranks.is_leader().then(|| RunFolder::lock(&out, &config, &data.header, reporter)).transpose()?;
@@ -90,6 +94,9 @@ impl Job<'_> {
 
         let work = Work::new(&config, &data.schema, &hardware, objective.is_none());
         let scores_initial_weights = source.is_some() && data.role == Role::Validation;
+        if let Some(backbone) = backbone {
+            backbone.store(&work.engine.network, &work.state);
+        }
         if let Some(source) = source {
             say(&transfer::transfer(&source, &data.schema, &work));
         }

@@ -8,6 +8,7 @@ mod event;
 mod folder;
 mod job;
 pub mod prepare;
+pub mod pretrained;
 mod resume;
 mod run;
 mod scoring;

@@ -1,5 +1,6 @@
 //! Everything that can be checked before the first step. Nothing here writes.
 
+use super::pretrained::{inherit_backbone, suggest_pretrained};
 use super::self_check::{self, Proof};
 use crate::checkpoint::{Automatic, Checkpoint, Header, TrainedOn};
 use crate::config::{Config, Devices, RunConfig, TaskName};
@@ -104,7 +105,7 @@ pub fn machine(
     Ok((hardware.with_kernels(proof.kernels), proof))
 }
 
-/// Reads the checkpoint that a run starts from, if there is one, and takes its scale and input size.
+/// Reads the checkpoint that a run starts from, if there is one, and takes its scale, input size and backbone.
 pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
     if config.model.weights.as_os_str().is_empty() {
         return Ok(None);
@@ -118,6 +119,7 @@ pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
         let message = format!("these weights are of scale {theirs}, and do not fit scale {ours}");
         return Err(Finding::error(Code::Weights, message, "leave --scale out").in_file(source.path).into());
     }
+    inherit_backbone(config, &source)?;
     Ok(Some(source))
 }
 
@@ -171,6 +173,9 @@ pub fn data(
         }
     };
     findings.extend(too_short(&config, splits.train.len()));
+    if matches!(origin, Origin::Random) {
+        findings.extend(suggest_pretrained(&config, splits.train.len()));
+    }
     if config.trainer.patience.0.is_some() && splits.role != Role::Validation {
         let message = "`trainer.patience` needs validation images, and there are none, so all epochs will run";
         findings.push(Finding::warning(Code::Patience, message, "add a `val` split"));
@@ -224,7 +229,7 @@ fn too_short(config: &RunConfig, images: usize) -> Option<Finding> {
     let message =
         format!("this run has too few updates to learn from scratch ({updates}), so its best epoch may be chance");
     let help = "for a model that is of use, raise --epochs, lower --batch, or start from --weights";
-    let is_short = config.model.weights.as_os_str().is_empty() && (1..FEWEST_UPDATES).contains(&updates);
+    let is_short = config.model.starts_from_scratch() && (1..FEWEST_UPDATES).contains(&updates);
     is_short.then(|| Finding::note(Code::ShortRun, message, help))
 }
 
@@ -250,7 +255,7 @@ fn check_freeze(config: &RunConfig, network: &Network, findings: &mut Vec<Findin
         let help = format!("use backbone, neck or one of: {}", model::freezable_layers(network).join(", "));
         return Err(Finding::error(Code::SettingValue, format!("`model.freeze` cannot be `{last}`"), help).into());
     }
-    if config.model.weights.as_os_str().is_empty() {
+    if config.model.starts_from_scratch() {
         findings.push(Finding::warning(
             Code::Weights,
             "the frozen layers hold random weights",

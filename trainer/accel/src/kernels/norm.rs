@@ -1,4 +1,4 @@
-//! Batch norm with SiLU and a residual sum: `kernels/norm.cu`.
+//! Batch norm with an activation function and a residual sum: `kernels/norm.cu`.
 
 use super::{Grid, MOST_THREADS, Module, arguments, assert_dense, blocks, launch};
 use tch::{Kind, Tensor};
@@ -25,8 +25,8 @@ pub struct Norm<'a> {
     pub shift: &'a Tensor,
     /// Added to the variance.
     pub epsilon: f64,
-    /// Whether SiLU follows.
-    pub silu: bool,
+    /// Applied after the shift.
+    pub activation: Activation,
     /// How the work is cut.
     pub grid: Grid,
 }
@@ -143,7 +143,7 @@ impl Norm<'_> {
         let arguments = arguments![
             x, partial, moments[0], moments[1], running[0], running[1], self.scale, self.shift,
             residual.as_ref(), residual_stride.unwrap_or(0), to.map, stride_beside(to.map, x), to.copy, channels - copied,
-            self.silu, rows, channels, span, lanes, self.epsilon, momentum,
+            self.activation as i64, rows, channels, span, lanes, self.epsilon, momentum,
         ];
         // SAFETY: every map has the cells of `x`, and the channels and the stride that are passed with it.
         unsafe { launch(module, c"norm_apply", blocks, threads, &arguments) }
@@ -165,7 +165,7 @@ impl Norm<'_> {
             sums.extend(arguments![map, *stride, from, to]);
         }
         sums.extend((pieces.len()..4).flat_map(|_| arguments![None, 0, 0, 0]));
-        sums.extend(arguments![&x_grad, &partial, self.silu, rows, channels, span, lanes, self.epsilon]);
+        sums.extend(arguments![&x_grad, &partial, self.activation as i64, rows, channels, span, lanes, self.epsilon]);
         #[rustfmt::skip]
         let apply = arguments![
             x, &partial, moments[0], moments[1], self.scale, &shift_grad, &scale_grad, &x_grad,

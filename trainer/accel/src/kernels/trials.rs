@@ -153,10 +153,16 @@ fn norm_trial(inputs: &mut Inputs, kind: Kind, [batch, height, width]: [i64; 3])
     let (x, wide, narrow) = (map(CHANNELS, 2.0, 4.0), map(CHANNELS + 8, -1.0, 1.0), map(16, -1.0, 1.0));
     let (out, copy, inferred) = (wide.empty_like().narrow(1, 8, CHANNELS), narrow.empty_like(), x.empty_like());
 
-    let norm = Norm { scale: &scale, shift: &shift, epsilon: 1e-5, silu: true, grid: Grid::Gpu };
+    let norm =
+        Norm { scale: &scale, shift: &shift, epsilon: 1e-5, activation: super::Activation::Silu, grid: Grid::Gpu };
     let (running, residual) = ([&mean, &variance], wide.narrow(1, 0, CHANNELS));
     let moments = norm.train(&x, running, 0.1, Some(&residual), &Destination { map: &out, copy: Some(&copy) });
-    norm.apply(&x, running, None, &Destination { map: &inferred, copy: None });
+    Norm { activation: super::Activation::Relu, ..norm }.apply(
+        &x,
+        running,
+        None,
+        &Destination { map: &inferred, copy: None },
+    );
     let pieces = [(wide.narrow(1, 8, CHANNELS), 0), (narrow.shallow_clone(), 24), (narrow, 0)];
     let grads = norm.backward(&x, moments.each_ref(), &pieces.map(|(map, from)| Piece { map, from }));
     [out, copy, inferred, mean, variance].into_iter().chain(moments).chain(grads).collect()
@@ -257,7 +263,8 @@ fn update_trial(inputs: &mut Inputs) -> Vec<Tensor> {
         ema_ramp: 2.0,
     };
     let group_of: Vec<_> = (0..WEIGHTS).map(|weight| u8::from(weight % 7 == 0)).collect();
-    let update = Update::new(rule, &[vec![true, true], vec![false, true]], &group_of, inputs.device, Grid::Gpu);
+    let update =
+        Update::new(rule, &[vec![true, true], vec![false, true]], &[1.0, 0.5], &group_of, inputs.device, Grid::Gpu);
 
     let [weights, momentum, average] = [(); 3].map(|()| inputs.uniform(&[WEIGHTS], -0.1, 0.1));
     let [kept, averaged] = [(); 2].map(|()| inputs.uniform(&[50], 0.0, 1.0));

@@ -35,17 +35,27 @@ pub struct UpdateBuffers<'a> {
 pub struct Update {
     rule: UpdateRule,
     feeds: Tensor,
+    rates: Tensor,
     group_of: Tensor,
     grid: Grid,
 }
 
 impl Update {
     /// `group_of` has a group for each weight, and `feeds` for each group a flag for each output that depends on it.
-    pub fn new(rule: UpdateRule, feeds: &[Vec<bool>], group_of: &[u8], device: Device, grid: Grid) -> Self {
-        assert!(group_of.iter().all(|&group| usize::from(group) < feeds.len()));
-        let [feeds, group_of] =
-            [Tensor::from_slice2(feeds), Tensor::from_slice(group_of)].map(|on_host| on_host.to_device(device));
-        Self { rule, feeds, group_of, grid }
+    /// `rates` has a factor of the learning rate for each group.
+    pub fn new(
+        rule: UpdateRule,
+        feeds: &[Vec<bool>],
+        rates: &[f32],
+        group_of: &[u8],
+        device: Device,
+        grid: Grid,
+    ) -> Self {
+        assert!(rates.len() == feeds.len() && group_of.iter().all(|&group| usize::from(group) < feeds.len()));
+        let [feeds, rates, group_of] =
+            [Tensor::from_slice2(feeds), Tensor::from_slice(rates), Tensor::from_slice(group_of)]
+                .map(|on_host| on_host.to_device(device));
+        Self { rule, feeds, rates, group_of, grid }
     }
 
     /// `orthogonalise` takes the flat direction. It returns Muon's part of the step for the weight matrices, which
@@ -70,7 +80,7 @@ impl Update {
         run(c"update_squares", blocks, &arguments![gradient, count, live, statistic_count, partial, SPAN]);
         #[rustfmt::skip]
         run(c"update_decide", 1, &arguments![
-            partial, blocks, &self.feeds, groups, reached, outputs, counts[0], counts[1], counts[2], decision,
+            partial, blocks, &self.feeds, &self.rates, groups, reached, outputs, counts[0], counts[1], counts[2], decision,
             rule.clip_norm, rule.ema_decay, rule.ema_ramp,
         ]);
         run(

@@ -51,11 +51,9 @@ impl Plan {
         let nothing = || network.shapes.iter().map(|_| None).collect();
         let mut pass =
             Forward { plan: self, network, weights, values: nothing(), dense_copies: nothing(), measured: None };
-        // The CPU's convolution reads 8-bit pixels itself.
-        pass.set(
-            Value(0),
-            if self.backend == Backend::Cpu { images.permute([0, 3, 1, 2]) } else { weights.begin(images) },
-        );
+        // The CPU's convolution reads 8-bit pixels itself, unless they must be normalised.
+        let reads_pixels = self.backend == Backend::Cpu && weights.input_norm.is_none();
+        pass.set(Value(0), if reads_pixels { images.permute([0, 3, 1, 2]) } else { weights.begin(images) });
         let mut all_kept = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
             let kept = pass.run(step, self.steps.get(index + 1));

@@ -75,7 +75,7 @@ impl Step {
 impl FusedNorm {
     fn kernel<'a>(&self, weights: &'a Weights, grid: Grid) -> Norm<'a> {
         let [scale, shift] = [self.slots.scale, self.slots.shift].map(|slot| &weights.parameters[slot]);
-        Norm { scale, shift, epsilon: NORM_EPSILON, silu: self.activation == Activation::Silu, grid }
+        Norm { scale, shift, epsilon: NORM_EPSILON, activation: self.activation, grid }
     }
 }
 
@@ -122,7 +122,7 @@ impl Plan {
     }
 }
 
-/// Folds into each norm the SiLU and then the sum that directly follow it, if they are its only readers.
+/// Folds into each norm the activation and then the sum that directly follow it, if they are its only readers.
 fn fuse_norms(network: &Network, readers: &[Vec<&Node>]) -> Vec<Step> {
     let (mut steps, mut nodes) = (Vec::new(), network.nodes.iter().peekable());
     while let Some(node) = nodes.next() {
@@ -131,13 +131,18 @@ fn fuse_norms(network: &Network, readers: &[Vec<&Node>]) -> Vec<Step> {
             continue;
         };
         let only_reads = |next: &Node, value: Value| readers[value.0].len() == 1 && next.inputs.contains(&value);
-        let silu = nodes.next_if(|next| matches!(next.op, Op::Silu) && only_reads(next, node.outputs[0]));
-        let activated = silu.unwrap_or(node).outputs[0];
+        let function =
+            nodes.next_if(|next| matches!(next.op, Op::Silu | Op::Relu) && only_reads(next, node.outputs[0]));
+        let activated = function.unwrap_or(node).outputs[0];
         let sum = nodes.next_if(|next| matches!(next.op, Op::Add) && only_reads(next, activated));
         steps.push(Step::Norm(FusedNorm {
             input: node.inputs[0],
             slots,
-            activation: if silu.is_some() { Activation::Silu } else { Activation::Identity },
+            activation: match function.map(|node| node.op) {
+                Some(Op::Silu) => Activation::Silu,
+                Some(Op::Relu) => Activation::Relu,
+                _ => Activation::Identity,
+            },
             residual: sum.and_then(|sum| sum.inputs.iter().copied().find(|&addend| addend != activated)),
             output: sum.map_or(activated, |sum| sum.outputs[0]),
             copied: None,

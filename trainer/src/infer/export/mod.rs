@@ -97,6 +97,11 @@ fn to_onnx(checkpoint: &Checkpoint, max_detections: usize, probes: &[Image]) -> 
         "category_ids": schema.category_ids,
         "skeleton": schema.skeleton,
         "columns": columns,
+        "pretrained": (!config.model.backbone.is_empty()).then(|| json!({
+            "source": config.for_sharing().model.backbone,
+            "sha256": config.model.backbone_sha256,
+            "licence": config.model.backbone_licence,
+        })),
         "preprocessing": {
             "colour": "RGB, with the EXIF orientation applied",
             "depth": preprocessing.depth.rule(),

@@ -164,7 +164,13 @@ fn norm(hardware: &Hardware, grid: Grid, precision: Precision) -> Result<Agreeme
     let (x, residual, scale, shift) = (map(0, CHANNELS) + 3.0, map(1, CHANNELS), vector(2), vector(3) - 2.0);
     let pieces = [(map(4, 96).narrow(1, 8, CHANNELS), 0), (map(5, 24), 24), (map(6, 24), 0)];
 
-    let kernel = Norm { scale: &scale, shift: &shift, epsilon: 1e-5, silu: true, grid };
+    let kernel = Norm {
+        scale: &scale,
+        shift: &shift,
+        epsilon: 1e-5,
+        activation: plumbline_accel::kernels::Activation::Silu,
+        grid,
+    };
     let (running, out, copy) = ([7, 8].map(vector), map(9, 96).narrow(1, 16, CHANNELS), map(10, 24));
     let moments =
         kernel.train(&x, running.each_ref(), 0.1, Some(&residual), &Destination { map: &out, copy: Some(&copy) });

@@ -214,6 +214,32 @@ fn frozen_or_detached_the_fused_gradient_is_the_plain_one() {
     }
 }
 
+const FAMILIES: [&str; 3] = ["mobilenetv4_conv_small", "resnet18", "efficientnet_b0"];
+
+#[test]
+fn with_each_backbone_the_fused_gradient_is_the_plain_one() {
+    for (architecture, task) in FAMILIES.into_iter().zip([TaskName::Segment, TaskName::Obb, TaskName::Pose]) {
+        let [plain, fused] = ["plain", "fused"].map(|kernels| {
+            let backbone = [("model.architecture", architecture), ("model.input_norm", "imagenet")];
+            let others = [("model.kernels", kernels), ("model.capture", "off"), ("batch", "4")];
+            let mut step = step(task, &[&backbone[..], &others].concat(), None);
+            step.run(&samples(task, 1, &[3, 4, 2, 5]), params(0, 2)).unwrap();
+            step.work.state.gradient.copy()
+        });
+        assert_close(&fused, &plain, 2e-2);
+    }
+}
+
+#[test]
+fn the_three_modes_agree_with_a_gated_backbone_that_is_partly_frozen() {
+    let backbone = [
+        ("model.architecture", "efficientnet_b0"),
+        ("model.input_norm", "imagenet"),
+        ("model.freeze", "backbone.blocks.1"),
+    ];
+    check_modes_agree(TaskName::Detect, "fp32", 1, "fused", &[&backbone[..], &[("optim.method", "sgd")]].concat());
+}
+
 #[test]
 fn a_shared_stem_gets_the_gradients_of_both_branches() {
     let task = TaskName::Obb;
