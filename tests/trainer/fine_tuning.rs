@@ -64,3 +64,11 @@ fn a_run_stops_once_its_patience_is_out_and_stays_stopped() {
     assert!(sandbox.succeed("fit --resume run").stderr.contains("note[patience]"));
     assert_eq!(sandbox.json("run/summary.json")["state_sha256"], summary["state_sha256"]);
 }
+
+#[test]
+fn the_head_keeps_the_checkpoints_shape() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed(&format!("{FIT} --epochs 1 --preset published --out first"));
+    let tuned = sandbox.succeed(&format!("{FIT} --epochs 1 --weights first/last.safetensors --out second"));
+    assert!(tuned.stderr.contains("new: no layer"), "{}", tuned.stderr);
+}

@@ -232,7 +232,7 @@ mod tests {
 
     #[test]
     fn a_file_of_format_1_keeps_its_network() {
-        let shares = |text| parse(text).unwrap().model.shared_stems;
+        let shares = |text| parse(text).unwrap().resolve().model.shared_stems;
         assert!(!shares("format = 1") && shares("model.shared_stems = true\nformat = 1") && shares("format = 2"));
     }
 

@@ -29,6 +29,9 @@ impl Config {
         config.data.size.or_choose(640);
         config.model.architecture.or_choose(Architecture::Yolo26);
         config.model.input_norm.or_choose(InputNorm::Off);
+        config.model.shared_stems.or_choose(true);
+        config.model.continuous_angle.or_choose(true);
+        config.model.visibility.or_choose(true);
         config.data.workers.or_choose(0);
         config.data.cache_mib.or_choose(0);
         let on_gpu = config.trainer.device.or_choose(Devices::one(DeviceName::Cpu)).kind() == Devices::OwnGpu;

@@ -228,13 +228,16 @@ pub struct ModelSettings<S: Stage = Resolved> {
     /// Initialise each box side one stride away from its anchor, instead of at size zero.
     pub box_prior: bool,
     /// Oriented boxes: predict the shape as a symmetric matrix instead of an angle. The matrix has no jump at any angle.
-    pub continuous_angle: bool,
+    /// Auto: as in `weights`, else true.
+    pub continuous_angle: S::Auto<bool>,
     /// The two branches share all head layers except those of the class scores.
-    pub shared_stems: bool,
+    /// Auto: as in `weights`, else true.
+    pub shared_stems: S::Auto<bool>,
     /// Stop the gradient of the one-to-one branch's own head layers before the neck.
     pub detach_one_to_one: bool,
     /// Keypoints: also predict whether each point is visible.
-    pub visibility: bool,
+    /// Auto: as in `weights`, else true.
+    pub visibility: S::Auto<bool>,
     /// What is replayed as a CUDA graph: `step`, `network` or `off`. It never changes the result.
     /// Auto: as much as passes the start-up check.
     pub capture: S::Auto<Capture>,
@@ -257,10 +260,10 @@ impl Default for ModelSettings<Requested> {
             freeze: Auto(None),
             freeze_norms: false,
             box_prior: true,
-            continuous_angle: true,
-            shared_stems: true,
+            continuous_angle: Auto(None),
+            shared_stems: Auto(None),
             detach_one_to_one: false,
-            visibility: true,
+            visibility: Auto(None),
             capture: Auto(None),
             kernels: Auto(None),
         }

@@ -105,7 +105,7 @@ pub fn machine(
     Ok((hardware.with_kernels(proof.kernels), proof))
 }
 
-/// Reads the checkpoint that a run starts from, if there is one, and takes its scale, input size and backbone.
+/// Reads the checkpoint that a run starts from, if there is one, and takes its input size and the shape of its network.
 pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
     if config.model.weights.as_os_str().is_empty() {
         return Ok(None);
@@ -120,6 +120,9 @@ pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
         return Err(Finding::error(Code::Weights, message, "leave --scale out").in_file(source.path).into());
     }
     inherit_backbone(config, &source)?;
+    config.model.shared_stems.or_choose(source.config.model.shared_stems);
+    config.model.continuous_angle.or_choose(source.config.model.continuous_angle);
+    config.model.visibility.or_choose(source.config.model.visibility);
     Ok(Some(source))
 }
 
