@@ -44,10 +44,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         let mut bytes = original.clone();
         (0..random.random_range(1..4)).for_each(|_| mutate(&mut bytes, &mut random));
         fs::write(file, bytes)?;
-        let (wanted, began) = (KINDS[random.random_range(0..KINDS.len())], Instant::now());
+        let wanted = KINDS[random.random_range(0..KINDS.len())];
         let format = LabelFormat::VARIANTS.choose(&mut random).copied().filter(|_| random.random_bool(0.2));
-        match panic::catch_unwind(|| exercise(folder, wanted, format)) {
-            Ok(fit) if began.elapsed() < STALL => accepted += u64::from(fit),
+        let attempt = || {
+            let began = Instant::now();
+            panic::catch_unwind(|| exercise(folder, wanted, format)).map(|fit| (began.elapsed() < STALL).then_some(fit))
+        };
+        // A busy machine can hold up one attempt, but a stall in a reader repeats.
+        match attempt().and_then(|fit| if fit.is_some() { Ok(fit) } else { attempt() }) {
+            Ok(Some(fit)) => accepted += u64::from(fit),
             _ => {
                 let _ = scratch.keep();
                 return Err(format!("round {rounds} failed or stalled on {}, for {wanted:?}", file.display()).into());

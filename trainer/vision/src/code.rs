@@ -23,7 +23,7 @@ pub enum Code {
     ClassSkipped,
     /// Says where the class names come from.
     ClassSource,
-    /// Two class names differ only in letter case or hyphens.
+    /// Two class names differ only in letter case, hyphens or a full stop.
     ClassSpelling,
     /// A row names a class that is not in the list of names.
     ClassUnknown,

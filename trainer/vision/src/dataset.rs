@@ -38,7 +38,7 @@ use std::sync::Arc;
 pub use export::{LabelFormat, Origin, check_folder_is_free, write};
 pub use skeleton::Skeleton;
 pub use survey::{ClassCounts, Counts, Sizes, SplitCounts, Survey, Twin, contact_sheet, survey};
-pub use usable::{check_flags, judge_unreadable, leave_out_undecodable};
+pub use usable::{check_flags, images_passed_over, judge_unreadable, leave_out_undecodable};
 
 /// Reads a data set as the kind that its labels most likely are. See [`read_for`].
 pub fn read(path: &Path) -> (Option<Dataset>, Vec<Finding>) {

@@ -188,7 +188,9 @@ impl<'a> Matching<'a> {
             }
         }
         for other in (0..self.labels.len()).filter(|&other| other != label && !self.labels[other].crowd) {
-            let suspicion = ramp(self.regions[label].iou(&self.regions[other]), 0.4, 0.75) * (1.0 - support);
+            let iou = self.regions[label].iou(&self.regions[other]);
+            // Two labels that are nearly the same are suspect whatever the model sees.
+            let suspicion = (ramp(iou, 0.4, 0.75) * (1.0 - support)).max(ramp(iou, 0.7, 0.9));
             // Of the two, the one that the model supports less is the extra one, or else the later one.
             if suspicion > worst.suspicion && (self.support(other, usual), label) > (support, other) {
                 worst = Suspect { mistake: Mistake::Doubled, suspicion, other: Some(other), ..worst };

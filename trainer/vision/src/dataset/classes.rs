@@ -9,8 +9,9 @@ use crate::files;
 use plumbline_findings::Finding;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use unicode_normalization::UnicodeNormalization;
 
-/// Ids run below this. The largest public sets have about 13,000 classes.
+/// Every class id is below this. The largest public sets have about 13,000 classes.
 pub(super) const MAX_CLASSES: usize = 100_000;
 
 #[derive(Default)]
@@ -19,7 +20,7 @@ pub(super) struct Classes {
     /// The class of each id in the labels; `None` for an id that the names skip.
     by_id: Vec<Option<usize>>,
     by_name: HashMap<String, usize>,
-    /// By [`loose`] name; `None` where that fits several.
+    /// By [`loose`] name; `None` if several classes have that name.
     by_loose_name: HashMap<String, Option<usize>>,
 }
 
@@ -110,7 +111,7 @@ impl Classes {
         Ok(Self::new(names.into_iter().enumerate().collect(), place, report))
     }
 
-    /// A skipped id keeps its place, so that predictions carry the ids of the labels.
+    /// An id that the names skip still gets a class, so that predictions have the same ids as the labels.
     fn new(mut names: BTreeMap<usize, String>, place: &Path, report: &mut Report) -> Self {
         let mut classes = Self::default();
         for id in 0..names.last_key_value().map_or(0, |(id, _)| id + 1) {
@@ -124,7 +125,7 @@ impl Classes {
             }
             if class < classes.names.len() {
                 let message = "class ids merged with an earlier one of the same name";
-                let help = format!("{} is one; later classes move up", quoted(&name));
+                let help = format!("{} is one; the ids of later classes go down by one", quoted(&name));
                 report.tally(Finding::note(Code::ClassMerged, message, help).in_file(place));
             } else {
                 classes.by_loose_name.entry(loose(&name)).and_modify(|only| *only = None).or_insert(Some(class));
@@ -164,11 +165,17 @@ pub(super) fn warn_of_spellings<'a>(
 ) {
     let mut spellings = HashMap::new();
     for name in names {
-        if let Some(other) = spellings.insert(loose(name), name) {
+        if let Some(other) = spellings.insert(without_slips(name), name) {
             let message = format!("{} and {} are read as two classes", quoted(other), quoted(name));
             report.add(Finding::warning(Code::ClassSpelling, message, help).in_file(place));
         }
     }
+}
+
+/// Like [`loose`], and also without full-width forms, invisible characters and a full stop at the end.
+fn without_slips(name: &str) -> String {
+    let plain = String::from_iter(name.nfkc().filter(|character| !character.is_control()));
+    loose(plain.trim_end_matches('.'))
 }
 
 pub(super) fn is_names_file(file: &Path) -> bool {

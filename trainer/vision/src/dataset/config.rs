@@ -49,7 +49,7 @@ impl Config {
         Ok(Self { file: file.to_owned(), settings })
     }
 
-    /// Picks the data set's file from the YAML files in a folder, which may be about other things too.
+    /// Picks the data set's file from the YAML files in a folder. The others may be about anything.
     pub fn find(folder: &[PathBuf], report: &mut Report) -> Result<Option<Self>, Finding> {
         let usual = |file: &Path| matches!(files::lower_name(&file.with_extension("")).as_str(), "data" | "dataset");
         let mut found: Vec<&PathBuf> = folder.iter().filter(|file| files::has_extension(file, &EXTENSIONS)).collect();
@@ -79,7 +79,7 @@ impl Config {
         }
     }
 
-    /// A key that is absent and one that is left empty are alike.
+    /// `None` if the key is absent or has no value.
     pub fn get(&self, key: &str) -> Option<&Setting> {
         self.settings.get(key).filter(|setting| !setting.entries.is_empty())
     }
@@ -91,7 +91,7 @@ impl Setting {
     }
 }
 
-/// For lists within lists or maps, of which only the order of the values matters.
+/// All values of nested lists and maps as one list, in their order.
 fn flattened(nested: Value) -> Setting {
     let (mut entries, mut pending) = (Vec::new(), vec![nested]);
     while let Some(value) = pending.pop() {
@@ -106,7 +106,7 @@ fn flattened(nested: Value) -> Setting {
     Setting { line: 0, form: Form::Several, entries }
 }
 
-/// Judged by lines rather than by parsing, so that a data set's file with a slip in it is still chosen and reported.
+/// Looks at lines and does not parse, so that a data set's file with a mistake in it is still chosen and reported.
 fn mentions_data(file: &Path) -> bool {
     let Ok(text) = source::load(file) else { return !is_darknet(file) };
     source::lines(&text).filter_map(|(_, line)| line.split_once([':', '='])).any(|(key, value)| {
@@ -140,7 +140,7 @@ fn parse_darknet(file: &Path) -> Result<BTreeMap<&'static str, Setting>, Finding
 }
 
 /// Text from a web page is often spaced with no-break spaces, which YAML would take as part of a key or value.
-/// Those between two words stay, since a name may hold one.
+/// A no-break space between two words is kept, since a name may have one.
 fn with_plain_spacing(yaml: &str) -> String {
     const NO_BREAK: char = '\u{a0}';
     let ends_word = |next: Option<char>| next.is_none_or(|next| next.is_whitespace() || ":,-#[]{}".contains(next));
@@ -183,7 +183,7 @@ impl<'de> Visitor<'de> for Config {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some(key) = map.next_key::<Spanned<String>>()? {
             let spelling = key.value.trim().to_lowercase();
-            // `train2` and `trainval` beside `train` are the user's own keys.
+            // Keys such as `train2` and `trainval` are the user's own, and do not name a split.
             let split = split_name(&spelling).filter(|_| spelling.chars().all(char::is_alphabetic));
             let split = split.filter(|_| spelling != "trainval");
             let spelling = if spelling.ends_with("_sigmas") { "sigmas" } else { &spelling };
@@ -209,7 +209,7 @@ impl<'de> Deserialize<'de> for Setting {
     }
 }
 
-/// Members are asked for as strings, so that names such as `007` and `no` stay as they were typed.
+/// List members are read as strings, so that names such as `007` and `no` stay as they were typed.
 impl<'de> Visitor<'de> for Setting {
     type Value = Self;
 

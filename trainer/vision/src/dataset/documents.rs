@@ -118,6 +118,7 @@ struct Context<'c> {
 
 /// `layout` is what the search for text labels found: the YAML file, and the splits that folders and lists give.
 pub(super) fn read(mut choice: Choice, layout: Option<&Layout>, wanted: Option<Kind>, report: &mut Report) -> Dataset {
+    layout.into_iter().for_each(|layout| choice.follow_yaml(layout));
     let (root, files) = (choice.root.clone(), std::mem::take(&mut choice.files));
     let (images, mut catalogue, mut records) = (Images::under(&root), Catalogue::default(), Vec::new());
     if let Some(config) = layout.and_then(|layout| layout.config.as_ref()).filter(|_| choice.format.uses_yaml_names()) {

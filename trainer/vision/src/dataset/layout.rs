@@ -20,7 +20,7 @@ pub(super) const IMAGE_FOLDERS: [&str; 5] = ["images", "image", "imgs", "img", "
 pub(super) struct Layout {
     pub root: PathBuf,
     pub config: Option<Config>,
-    /// The splits that have images, of which there may be none, each in the order of its file names.
+    /// The splits that have images, each in the order of its file names. It may be empty.
     pub splits: Vec<(&'static str, Vec<PathBuf>)>,
     /// Whether nothing names a split, so that every image is in `train`.
     pub is_flat: bool,
@@ -111,7 +111,7 @@ fn open(path: &Path, report: &mut Report) -> Result<(PathBuf, Option<Config>), F
 fn unlisted(split: &'static str, finder: &mut Finder, taken: &HashSet<PathBuf>, report: &mut Report) -> Vec<PathBuf> {
     let mut images = Vec::new();
     let sources =
-        finder.neighbourhoods().iter().map(|folder| conventional::sources(folder, split)).find(|s| !s.is_empty());
+        finder.folders_to_search().iter().map(|folder| conventional::sources(folder, split)).find(|s| !s.is_empty());
     for source in sources.unwrap_or_default() {
         let found = finder.images(&source, report);
         if found.is_empty() || (finder.lists_splits() && identities(&found).any(|image| taken.contains(&image))) {
@@ -149,7 +149,7 @@ fn drop_repeats(layout: &mut Layout, report: &mut Report) {
     }
 }
 
-/// One spelling for each image, however its folder was reached. A linked file stays an image of its own.
+/// The same path for an image, however its folder was reached. A link to a file counts as another image.
 pub(super) fn identities<'a>(images: impl IntoIterator<Item = &'a PathBuf>) -> impl Iterator<Item = PathBuf> {
     let mut folders: HashMap<&Path, PathBuf> = HashMap::new();
     images.into_iter().map(move |image| {

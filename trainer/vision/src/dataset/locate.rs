@@ -9,7 +9,7 @@ pub(super) struct Located {
     pub moved: bool,
 }
 
-/// Looks for `written` under each of `bases`, and then for ever shorter tails of it.
+/// Looks for `written` under each of `bases`, and then for the same path without more and more of its start.
 pub(super) fn locate(written: &str, bases: &[&Path]) -> Option<Located> {
     let exact = [written.to_owned(), written.replace('\\', "/")];
     match exact.iter().find_map(|written| under(written, bases)) {
@@ -18,9 +18,9 @@ pub(super) fn locate(written: &str, bases: &[&Path]) -> Option<Located> {
     }
 }
 
-/// A tail keeps the folder that names the split, or a missing `valid/images` would turn into `images`.
+/// The folder that names the split is never dropped. Otherwise a missing `valid/images` would be read as `images`.
 pub(super) fn by_tail(written: &str, bases: &[&Path]) -> Option<PathBuf> {
-    /// Deeper than any data set's own folders, and a bound on the work for one path.
+    /// More folders than a data set has. It limits the work for one path.
     const LONGEST_TAIL: usize = 16;
     let parts: Vec<&str> = written.split(['/', '\\']).filter(|part| !matches!(*part, "" | "." | "..")).collect();
     let shortest = parts.iter().rposition(|part| split_name(part).is_some()).unwrap_or(parts.len().checked_sub(1)?);

@@ -9,8 +9,8 @@ use std::collections::HashMap;
 /// Whole-body sets have 133 points, and face meshes 478.
 pub(super) const MAX_POINTS: usize = 1000;
 const PLAIN_SIGMA: f64 = 0.072;
-/// COCO's person is a nose and then the left and right of each of these.
 const NOSE_SIGMA: f64 = 0.026;
+/// COCO's person has a nose, and then a left and a right point for each of these parts, with its sigma.
 const PERSON: [(&str, f64); 8] = [
     ("eye", 0.025),
     ("ear", 0.035),
@@ -36,13 +36,13 @@ pub struct Skeleton {
 }
 
 impl Skeleton {
-    /// Points of which only the number is known.
+    /// Numbered points, with no flip pairs and the default sigma.
     pub fn plain(count: usize) -> Self {
         let names = (0..count).map(|point| format!("point_{point}")).collect();
         Self { names, mirror: None, sigmas: vec![PLAIN_SIGMA; count], limbs: Vec::new() }
     }
 
-    /// With the flip pairs and sigmas that the names imply.
+    /// Named points, with the flip pairs and sigmas that follow from the names.
     pub(super) fn named(names: Vec<String>) -> Self {
         let words: Vec<Vec<String>> = names.iter().map(|name| words(name)).collect();
         let person = Self::person();
@@ -116,10 +116,10 @@ fn words(name: &str) -> Vec<String> {
     spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(whole).map(Into::into).collect()
 }
 
-/// `None` unless some point has a side and every such point has exactly one twin.
+/// `None` unless some point has a side and every such point has exactly one point on the other side.
 fn mirror(names: &[Vec<String>]) -> Option<Vec<usize>> {
     let points: HashMap<String, usize> = names.iter().map(|words| words.join(" ")).zip(0..).collect();
-    let twin = |words: &Vec<String>| {
+    let other_side = |words: &Vec<String>| {
         let swapped = words.iter().map(|word| match word.as_str() {
             "left" => "right",
             "right" => "left",
@@ -127,6 +127,6 @@ fn mirror(names: &[Vec<String>]) -> Option<Vec<usize>> {
         });
         points.get(&Vec::from_iter(swapped).join(" ")).copied()
     };
-    let mirror: Vec<usize> = names.iter().map(twin).collect::<Option<_>>()?;
+    let mirror: Vec<usize> = names.iter().map(other_side).collect::<Option<_>>()?;
     (points.len() == names.len() && !mirror.iter().copied().eq(0..names.len())).then_some(mirror)
 }

@@ -69,7 +69,7 @@ pub struct SplitCounts {
 pub struct ClassCounts {
     /// As in the labels.
     pub name: String,
-    /// The images that have one at least.
+    /// The images that have at least one object of the class.
     pub images: usize,
     /// In all splits.
     pub objects: usize,
@@ -88,7 +88,7 @@ pub struct Sizes {
     pub large: usize,
     /// The least, the 5th percentile, the median, the 95th percentile and the greatest, in pixels.
     pub pixels: [f64; 5],
-    /// The same as shares of the image's longer side: times the training size, they are what a model sees.
+    /// The same figures as shares of the image's longer side. Multiply by the training size to get the model's pixels.
     pub shares: [f64; 5],
 }
 
@@ -124,7 +124,7 @@ pub fn survey(dataset: &Dataset) -> (Survey, Vec<Finding>) {
     (survey, findings)
 }
 
-/// Up to `most` images, spread evenly over those with objects, in one picture with their labels drawn.
+/// One picture of up to `most` images with their labels drawn. They are spread evenly over the images with objects.
 pub fn contact_sheet(dataset: &Dataset, most: usize) -> Result<Image, Finding> {
     let labelled: Vec<&Item> = items(dataset).filter(|item| !item.objects.is_empty()).collect();
     let count = most.min(labelled.len());
@@ -160,7 +160,9 @@ impl Survey {
                     format!("this image of {} is identical to {} of {}", twin.split, first.image, first.split);
                 let finding = match twin.split == first.split {
                     true => Finding::note(Code::ImageIdentical, message, "it counts twice"),
-                    false => Finding::warning(Code::ImageIdentical, message, "keep one, or the scores will flatter"),
+                    false => {
+                        Finding::warning(Code::ImageIdentical, message, "keep one, or the scores will be too high")
+                    }
                 };
                 report.add(finding.in_file(&twin.image));
             }
@@ -232,7 +234,7 @@ fn sizes(dataset: &Dataset) -> Option<Sizes> {
     Some(Sizes { small, medium, large, pixels, shares })
 }
 
-/// Only files of equal length are read.
+/// The sets of files with the same bytes. A file is read only if another has the same length.
 fn identical(dataset: &Dataset, lengths: &[Option<u64>]) -> Vec<Vec<Twin>> {
     let images = dataset
         .splits

@@ -51,6 +51,16 @@ pub fn judge_unreadable(unreadable: Vec<Finding>, images_in_set: usize) -> Vec<F
     report.finish()
 }
 
+/// Warnings that count the files under these folders that are in an image format that is not read.
+pub fn images_passed_over(folders: &[PathBuf]) -> Vec<Finding> {
+    let mut report = Report::default();
+    count_other_images(
+        &Vec::from_iter(folders.iter().flat_map(|folder| files::walk(folder).unwrap_or_default())),
+        &mut report,
+    );
+    report.finish()
+}
+
 /// Counts the files that look like images but are not read.
 pub(super) fn count_other_images(files: &[PathBuf], report: &mut Report) {
     for file in files.iter().filter(|file| files::has_extension(file, &OTHER_IMAGE_FORMATS)) {

@@ -248,3 +248,11 @@ fn a_folder_of_labels_goes_with_the_images_of_its_name() {
         assert_near(items[1].objects[0].shape.envelope().x1, 30.0, 1e-9);
     }
 }
+
+#[test]
+fn class_names_that_look_like_slips_are_reported() {
+    for name in ["CAT", "cat.", "ｃａｔ"] {
+        let folder = labelled(Format::Csv, &[vec![CAT], vec![(name, CAT.1)]]);
+        assert_eq!(folder.codes(Warning), ["class-spelling"], "{name}");
+    }
+}

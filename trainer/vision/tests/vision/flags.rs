@@ -177,4 +177,6 @@ fn a_file_for_no_split_joins_train_only_if_it_is_the_default_subset() {
     assert_eq!(folder.counts(), "train 2 2, val 1 1");
     std::fs::rename(extra, folder.join("instances_golden.json")).unwrap();
     assert_eq!(folder.findings(Error), ["split-unknown instances_golden.json:1"]);
+    folder.put("data.yaml", "train: instances_Train.json\ntest: instances_golden.json");
+    assert_eq!(folder.counts(), "train 1 1, val 1 1, test 1 1");
 }

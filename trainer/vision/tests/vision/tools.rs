@@ -237,7 +237,7 @@ fn a_csv_file_means_the_same_however_it_is_saved() {
         "\u{feff}Boxes, 2024\r\n\r\nImage Name;Label;X Min;Y Min;X Max;Y Max\r\n;;;;;\r\n\"a.png\";cat;20,0;10;60;40;\r\n",
         "\timage\tname\tx_center\ty_center\tw\th\n0\ta\tcat\t0.2\t0.25\t0.2\t0.3",
         "label_name, bbox_x, bbox_y, bbox_width, bbox_height, image_name, image_width, image_height\n\"cat\", 20, 10, 40, 30, \"a.png\", 200, 100",
-        "file|class|x1|y1|x2|y2\nfile|class|x1|y1|x2|y2\nC:\\old\\a.png|cat|20|10|60|40",
+        "file|class|x1|y1|x2|y2\n||px|px|px|px\nchecked in May\nfile|class|x1|y1|x2|y2\nC:\\old\\a.png|cat|20|10|60|40",
     ];
     for text in texts {
         let folder = with_images(&["images/a.png"], "labels.csv", text);
@@ -255,6 +255,7 @@ fn an_unclear_csv_row_is_an_error_at_its_line() {
         ("x,y,w,h", "0.2,0.25,0.2,0.3", "label-units"),
         ("cx,cy,w,h,angle", "40,25,40,30,0.5", "label-units"),
         ("x1,y1,x2,y2", "20,10,60", "label-number"),
+        ("x1,y1,x2,y2,note", "20,10,60,40,\"dark\na.png,cat,1,1,9,9,", "label-syntax"),
         ("x1,y1,x2,y2", "20,10,1,200,40", "label-row"),
     ];
     for (columns, values, code) in cases {

@@ -20,7 +20,7 @@ pub(super) struct Catalogue {
     /// Where the classes that label files declare start, after those of a YAML file.
     first_rank: u64,
     points: Vec<String>,
-    /// By name, and by how many points of the same skeleton had that name before.
+    /// The index of each point, by its name and by how often that name came before it in the same skeleton.
     slots: HashMap<(String, usize), usize>,
     /// Whether a file has listed points in an order of its own.
     has_ordered_points: bool,
@@ -72,7 +72,7 @@ impl Catalogue {
         Ok(self.classes.len() - 1)
     }
 
-    /// Of the ids that share a name, a class keeps the first that an object has.
+    /// If several category ids have the class's name, the class keeps the first id that an object uses.
     pub fn use_id(&mut self, class: usize, id: Option<u64>) {
         let class = &mut self.classes[class];
         if !std::mem::replace(&mut class.used, true) {

@@ -2,12 +2,14 @@
 
 use super::formats::{EXTENSIONS, Format};
 use super::image_sets::ImageSets;
+use crate::dataset::layout::Layout;
+use crate::dataset::locate::locate;
 use crate::dataset::report::Report;
 use crate::dataset::split_names::{is_default, split_in_words, split_name, split_of_folder};
-use crate::dataset::{Kind, config};
+use crate::dataset::{Kind, SPLITS, config, source};
 use crate::{Code, files, image};
 use plumbline_findings::Finding;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -122,7 +124,7 @@ fn damaged(mut unrecognised: Vec<PathBuf>, chosen: &[PathBuf], is_per_image: boo
 }
 
 fn is_valid_json(file: &Path) -> bool {
-    crate::dataset::source::load(file).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok())
+    source::load(file).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok())
 }
 
 impl Choice {
@@ -144,6 +146,24 @@ impl Choice {
                 Role::Unknown
             };
             self.files.push(LabelFile { path, split, role });
+        }
+        self.files.sort_by_key(|file| file.role);
+    }
+
+    /// Gives a label file the split that the YAML file lists it under, as in `val: labels/b.json`.
+    pub(super) fn follow_yaml(&mut self, layout: &Layout) {
+        let Some(config) = layout.config.as_ref().filter(|_| !self.is_per_image) else { return };
+        let mut listed = HashMap::new();
+        for split in SPLITS {
+            for written in config.get(split).into_iter().flat_map(|setting| setting.texts()) {
+                let found = locate(written, &[&layout.root, files::parent(&config.file)]);
+                listed.extend(found.and_then(|found| found.path.canonicalize().ok()).map(|path| (path, split)));
+            }
+        }
+        for file in &mut self.files {
+            if let Some(&split) = file.path.canonicalize().ok().and_then(|path| listed.get(&path)) {
+                (file.split, file.role) = (Some(split), Role::Main);
+            }
         }
         self.files.sort_by_key(|file| file.role);
     }

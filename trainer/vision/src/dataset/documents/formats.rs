@@ -39,13 +39,15 @@ impl Format {
         let is_long = head.len() as u64 > HEAD_BYTES / 4;
         let is_coco = has_any(&["images", "annotations", "categories"])
             && (has_any(&["file_name", "image_id", "coco_url"]) || is_long && has("categories"));
-        if has_any(&["from_name", "rectanglelabels", "polygonlabels", "was_cancelled", "total_annotations"]) {
+        let is_create_ml = has_any(&["image", "imagefilename"]) && has_any(&["annotations", "annotation"]);
+        if has_any(&["from_name", "rectanglelabels", "polygonlabels", "was_cancelled", "total_annotations"])
+            || is_list && is_task_list
+        {
             Some(Self::LabelStudio)
-        } else if is_list && is_task_list {
-            Some(Self::LabelStudio)
+        } else if is_create_ml && (is_list || has("coordinates") && !is_coco) {
+            Some(Self::CreateMl)
         } else if is_list {
-            let names_image = has_any(&["image", "imagefilename"]);
-            (names_image && has_any(&["annotations", "annotation"])).then_some(Self::CreateMl)
+            None
         } else if is_coco {
             Some(Self::Coco)
         } else {

@@ -62,7 +62,7 @@ impl ImageSets {
         Some(Self { home: home.to_owned(), entries, lists_train })
     }
 
-    /// The splits of an image or a label file. With no list for train, that is whatever is not listed.
+    /// The splits of an image or a label file. If train has no list, it gets every file that is not listed.
     pub fn splits_of(&mut self, file: &Path) -> Vec<&'static str> {
         match self.entries.get_mut(&key(file)) {
             Some(entry) => {

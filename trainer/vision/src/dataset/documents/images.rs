@@ -1,4 +1,4 @@
-//! Finding the image that a label file names, wherever it lies now.
+//! Finding the image that a label file names, even if it has moved.
 
 use super::Record;
 use crate::Code;
@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::OnceLock;
 
-/// How many parts of a path, from its end, tell images of one name apart.
+/// How many of a path's last parts are compared to tell images of the same name apart.
 const LONGEST_TAIL: usize = 4;
 
 pub(super) struct Images<'a> {
@@ -34,7 +34,8 @@ impl<'a> Images<'a> {
         Self { root, index: OnceLock::new() }
     }
 
-    /// The first of the record's paths that leads to an image as it is written, else the first that leads near one.
+    /// The image of the first of the record's paths that is right as written. If none is, that of the first path for
+    /// which a similar one exists.
     pub fn find(&self, record: &Record) -> Result<Option<Located>, Finding> {
         let mut near = Ok(None);
         for written in &record.images {
@@ -64,7 +65,8 @@ impl<'a> Images<'a> {
         self.index.get_or_init(|| Index::of(self.root)).as_ref().map_err(Finding::clone)
     }
 
-    /// The image whose path ends most like `written`; of several, the nearest to the record's file and split.
+    /// The image whose path has the longest end in common with `written`. Of several, the one that is nearest to the
+    /// record's file and split.
     fn find_as(&self, written: &str, record: &Record) -> Result<Option<Located>, Finding> {
         let written = written.replace('\\', "/");
         let beside: PathBuf = files::parent(record.file).join(&written).components().collect();

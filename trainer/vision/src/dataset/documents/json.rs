@@ -1,4 +1,4 @@
-//! Reading a JSON file entry by entry, so that each fault has its own line.
+//! Reading a JSON file entry by entry, so that each fault is reported at its own line.
 
 use crate::Code;
 use crate::dataset::numbers;
@@ -127,7 +127,7 @@ impl Visitor<'_> for Id {
     }
 }
 
-/// A count or an index, however a [`Number`] may be written.
+/// A count or an index, written in any of the ways of a [`Number`].
 #[derive(Clone, Copy, serde::Deserialize)]
 #[serde(try_from = "Number")]
 pub(super) struct Whole(pub u32);

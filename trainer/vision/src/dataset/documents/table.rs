@@ -53,19 +53,22 @@ pub(super) fn parse<'a>(file: &'a Path, text: &str, context: &mut Context) -> Re
         let start = header.offset + row.position().map_or(0, |position| position.byte() as usize);
         let line = lines.at(start + text.as_bytes()[start..].iter().take_while(|&&byte| byte == b'\n').count());
         let cells = Cells(&row);
-        // Files that were joined repeat the header.
-        let is_header = cells.get(columns.image) == Cells(&header.names).get(columns.image);
-        if is_header || (0..row.len()).all(|column| cells.get(column).is_empty()) {
+        // A quote that is not closed makes one field of all the rows after it.
+        let is_a_row = |text: &str| text.matches(char::from(header.separator)).count() + 1 >= header.names.len();
+        if row.iter().any(|cell| cell.lines().skip(1).any(is_a_row)) {
+            return Err(
+                Finding::error(Code::LabelSyntax, "a quote is not closed", "close it, or remove it").at(file, line)
+            );
+        } else if !cells.is_data(&header) {
             continue;
         }
         let image = cells.get(columns.image);
-        let object = cells.object(&header, context).map_err(|finding| finding.at(file, line));
-        // A line of notes or of totals has no box, and no file name either.
-        if image.is_empty() || matches!(object, Ok(None)) && image.starts_with('#') {
+        if image.is_empty() {
             let unnamed = Finding::error(Code::LabelRow, "the row names no image", "give the image, or remove the row");
-            context.report.check_shape(if matches!(object, Ok(None)) { Ok(()) } else { Err(unnamed.at(file, line)) });
+            context.report.check_shape::<()>(Err(unnamed.at(file, line)));
             continue;
         }
+        let object = cells.object(&header, context).map_err(|finding| finding.at(file, line));
         let subset = columns.subset.map(|column| cells.get(column)).filter(|name| !name.is_empty());
         let index = *by_image.entry((image.to_owned(), subset.map(str::to_owned))).or_insert_with(|| {
             let mut record = Record::new(file, line, image.to_owned());
@@ -112,6 +115,14 @@ impl<'r> Cells<'r> {
     fn get(self, column: usize) -> &'r str {
         let cell = self.0.get(column).unwrap_or_default().trim_matches(source::is_space);
         cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell)
+    }
+
+    /// False for an empty row, a note, a row of units, and the header again, as in files that were joined.
+    fn is_data(self, header: &Header) -> bool {
+        let (columns, image) = (&header.columns, self.get(header.columns.image));
+        let has_numbers = columns.geometry.columns().iter().any(|&column| numbers::number(self.get(column)).is_some());
+        let is_note = image.is_empty() || self.0.len() == 1 && !crate::image::is_named_as_image(image.as_ref());
+        has_numbers || !is_note && image != Cells(&header.names).get(columns.image)
     }
 
     /// The object, and whether its edges were the wrong way round. `None` for a row with no box, which lists a

@@ -21,7 +21,7 @@ pub(crate) fn dota(dataset: &Dataset, split: &Split, root: &Path) -> Result<(), 
     Ok(())
 }
 
-/// Each class as one word of a row: its name with hyphens for spaces, or its id where that would not do.
+/// Each class as one word of a row: its name with hyphens for spaces, or its id if the name would not read back.
 fn dota_words(classes: &[String]) -> Vec<String> {
     let mut spellings: HashMap<String, usize> = HashMap::new();
     classes.iter().for_each(|name| *spellings.entry(loose(name)).or_default() += 1);
@@ -32,7 +32,7 @@ fn dota_words(classes: &[String]) -> Vec<String> {
         if plain && spellings[&loose(name)] == 1 {
             return name.replace(' ', "-");
         }
-        // A name is looked up before an id, and a class may be called `3`.
+        // The reader looks a word up as a name first, and another class may be called `3`. So zeros are put before it.
         let mut word = id.to_string();
         while names.contains(&word) && word != *name {
             word.insert(0, '0');

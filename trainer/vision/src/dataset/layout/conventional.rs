@@ -101,8 +101,8 @@ fn is_labelled(folder: &Path) -> bool {
             || label_folders_named_like(files::parent(folder)).iter().any(|labels| labels.join(name).is_dir()))
 }
 
-/// The `images` folder in `folder` if there is one, which keeps masks and previews beside it out;
-/// but `folder` itself if it has labelled images of its own.
+/// The `images` folder in `folder` if there is one, so that masks and previews beside it are not read. If `folder`
+/// has labelled images of its own, it is returned itself.
 pub(super) fn image_folder(folder: &Path) -> PathBuf {
     let listing = files::list(folder).unwrap_or_default();
     let labelled = |file: &PathBuf| image::is_named_as_image(file) && file.with_extension("txt").exists();
@@ -110,7 +110,7 @@ pub(super) fn image_folder(folder: &Path) -> PathBuf {
     inner.filter(|_| !listing.files.iter().any(labelled)).unwrap_or_else(|| folder.to_owned())
 }
 
-/// Whether the folder's name places it inside a data set, not at its root.
+/// Whether the folder's name shows that it is a part of a data set, and not the whole.
 pub(super) fn is_part_of_dataset(folder: &Path) -> bool {
     is_image_folder(folder) || split_of(folder).is_some()
 }

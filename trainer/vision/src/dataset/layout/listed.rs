@@ -20,8 +20,8 @@ pub(super) struct Finder<'a> {
     home: PathBuf,
     /// Where `path:` leads; else `home`.
     root: PathBuf,
-    /// The folders that hold the listed splits' folders.
-    holders: Vec<PathBuf>,
+    /// The parents of the listed splits' folders.
+    parents: Vec<PathBuf>,
     /// The images under `root` by file name; `None` for a name that several have.
     by_name: OnceCell<HashMap<OsString, Option<PathBuf>>>,
 }
@@ -34,7 +34,7 @@ pub(super) struct Found {
 }
 
 impl Found {
-    /// Once the split has turned up elsewhere, the paths that missed it are no longer a problem.
+    /// If the split is found in another place, its wrong paths are no longer reported.
     pub fn replace_with(&mut self, images: Vec<PathBuf>) {
         if !images.is_empty() {
             *self = Self { images, problems: Vec::new() };
@@ -62,7 +62,7 @@ impl<'a> Finder<'a> {
                 );
             }
         }
-        Self { config, home, root, holders: Vec::new(), by_name: OnceCell::new() }
+        Self { config, home, root, parents: Vec::new(), by_name: OnceCell::new() }
     }
 
     pub fn root(&self) -> &Path {
@@ -74,8 +74,8 @@ impl<'a> Finder<'a> {
     }
 
     /// Where to look for a split that is not listed: beside the listed ones, else at the root.
-    pub fn neighbourhoods(&self) -> Vec<PathBuf> {
-        if self.holders.is_empty() { vec![self.root.clone(), self.home.clone()] } else { self.holders.clone() }
+    pub fn folders_to_search(&self) -> Vec<PathBuf> {
+        if self.parents.is_empty() { vec![self.root.clone(), self.home.clone()] } else { self.parents.clone() }
     }
 
     /// What the YAML file gives for a split.
@@ -116,10 +116,10 @@ impl<'a> Finder<'a> {
             }
             found.images.extend(images);
             let named = located.path.ancestors().take(2).find(|path| conventional::split_of(path).is_some());
-            if let Some(holder) = named.filter(|_| !image::is_named_as_image(&located.path)).map(files::parent)
-                && !self.holders.iter().any(|known| known == holder)
+            if let Some(parent) = named.filter(|_| !image::is_named_as_image(&located.path)).map(files::parent)
+                && !self.parents.iter().any(|known| known == parent)
             {
-                self.holders.push(holder.to_owned());
+                self.parents.push(parent.to_owned());
             }
         }
         // Exports list all three splits even when one of them has no images.

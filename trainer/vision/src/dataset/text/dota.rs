@@ -19,7 +19,8 @@ pub(super) struct Label {
 
 pub(super) fn object(row: &Row, classes: &Classes) -> Result<Object, Finding> {
     let Label { name, shape, difficult } = parse(row)?;
-    // Some exports write the id for the name. With nothing after it, though, a number may be a flag whose name is lost.
+    // Some exports write the class id instead of the name. A number in the last field is not taken for an id, since it
+    // could be the difficult flag of a row that has lost its name.
     let by_id = || classes.by_id(name.parse().ok().filter(|_| row.fields.len() > 9)?).ok();
     let class = classes.by_name(&name).or_else(|unknown| by_id().ok_or(unknown))?;
     Ok(Object { difficult, ..Object::new(class, shape) })
@@ -27,7 +28,7 @@ pub(super) fn object(row: &Row, classes: &Classes) -> Result<Object, Finding> {
 
 pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
     let malformed = |message: String| Finding::error(Code::LabelRow, message, HELP);
-    // A name of several words needs the flag after it, or a mistyped flag would make a new class.
+    // A name of several words must be followed by the flag. Otherwise a mistyped flag would become part of the name.
     let (words, difficult) = match row.fields.get(8..).unwrap_or_default() {
         [] => return Err(malformed(format!("the row has {} fields, not 9 or 10", row.fields.len()))),
         name @ [_] => (name, Some(false)),
@@ -36,7 +37,7 @@ pub(super) fn parse(row: &Row) -> Result<Label, Finding> {
     let numbers: [f64; 8] = row.numbers(0)?;
     let last = quoted(row.fields[row.fields.len() - 1]);
     let difficult =
-        difficult.ok_or_else(|| malformed(format!("the row ends in {last}, which is no difficult flag")))?;
+        difficult.ok_or_else(|| malformed(format!("the row ends in {last}, which is not a difficult flag")))?;
     if number(words[0]).is_some_and(|value| value.fract() != 0.0 || words.len() > 1) {
         return Err(malformed(format!("the row has the number {} where its class name belongs", quoted(words[0]))));
     }

@@ -23,8 +23,8 @@ pub(super) enum Format {
     YoloPose(PointShape),
 }
 
-/// The format of the most rows, so that the odd ones out are reported one by one. `None` after an error
-/// that concerns the labels as a whole.
+/// The format that most rows have. The other rows are later reported one by one. `None` after an error that
+/// concerns all labels.
 pub(super) fn recognise(
     labels: &[&LabelFile],
     wanted: Option<Kind>,
@@ -93,15 +93,15 @@ pub(super) fn recognise(
     Some(format)
 }
 
-/// Whether every third value after the box is 0, 1 or 2, as no polygon's are.
+/// Whether every third value after the box is 0, 1 or 2, which is not so in a polygon.
 fn has_visibilities(row: &Row) -> bool {
     let (points, rest) = row.fields.get(5..).unwrap_or_default().as_chunks::<3>();
     let is_flag = |[_, _, flag]: &[&str; 3]| number(flag).is_some_and(|flag| yolo::VISIBILITIES.contains(&flag));
     !points.is_empty() && rest.is_empty() && points.iter().all(is_flag)
 }
 
-/// A name in ninth place settles it. A class called by a number needs pixels before it, and either a
-/// difficult flag after it or DOTA's folder around it.
+/// A row is DOTA's if its ninth field is a name. If that field is a number, the corners must be in pixels, and the
+/// row must also end in a difficult flag or be in one of DOTA's folders.
 fn is_dota(row: &Row, in_dota_folder: bool) -> bool {
     let Some((corners, [name, rest @ ..])) = row.fields.split_at_checked(8) else { return false };
     let in_pixels =

@@ -7,7 +7,8 @@ use crate::dataset::report::{Report, quoted};
 use crate::dataset::source::{self, is_space};
 use plumbline_findings::Finding;
 
-/// Far more than a polygon has. A longer row is cut here, and refused because the number is even.
+/// Far more than a polygon has. A longer row is cut to this many fields. It is then refused, since a polygon's row
+/// has an odd number.
 const MAX_FIELDS: usize = 1_000_000;
 
 /// A line with at least one field.
@@ -30,7 +31,7 @@ impl Row<'_> {
         Ok(numbers)
     }
 
-    /// Whether it is words, such as a title or the names of columns, rather than an object with a slip in it.
+    /// Whether it is words, such as a title or the names of columns, and not an object with a typing error.
     fn is_heading(&self) -> bool {
         let words = self.fields.iter().flat_map(|field| field.split([' ', ',']));
         !is_numeric(self.fields[0]) && words.filter(|word| is_numeric(word)).count() < 2
@@ -44,7 +45,7 @@ impl Row<'_> {
             && self.is_heading()
     }
 
-    /// Whether, as names of columns, the fields agree with the order in which `first` will be read.
+    /// Whether these names of columns agree with the order in which the fields of `first` will be read.
     fn names_the_columns_of(&self, first: &Row) -> bool {
         let initials = |names: &[&str]| -> String {
             let initial = |name: &&str| {
@@ -72,14 +73,14 @@ pub(super) fn of(text: &str) -> impl Iterator<Item = Row<'_>> {
 /// The same rows as [`of`], with what was passed over reported.
 pub(super) fn data<'a>(file: &'a LabelFile, report: &mut Report) -> Vec<Row<'a>> {
     let mut headings: Vec<Row> = all(&file.text).collect();
-    // Words with no objects under them are no title, and must not pass for a background.
+    // A file of words only has no title. Its lines are reported as bad rows, so that it is not read as a background.
     let start = headings.iter().position(|row| !row.is_heading()).unwrap_or(0);
     let rows = headings.split_off(start);
     for heading in headings {
         let columns = heading.fields.len() == rows[0].fields.len() && heading.fields.len() >= 5;
         if columns && !heading.names_the_columns_of(&rows[0]) {
             let message =
-                format!("the columns are called {}, which is no known order", quoted(&heading.fields.join(" ")));
+                format!("the columns are called {}, which is not a known order", quoted(&heading.fields.join(" ")));
             let help =
                 "write `class cx cy w h`, `class x1 y1 … x4 y4` or `x1 y1 … x4 y4 name difficult`, and remove the line";
             report.add(Finding::error(Code::LabelColumns, message, help).at(&file.path, heading.line));
@@ -97,10 +98,10 @@ fn all(text: &str) -> impl Iterator<Item = Row<'_>> {
         .filter(|row| !row.fields.is_empty() && !row.is_property())
 }
 
-/// Spaces, tabs, semicolons and bars separate fields. So do commas, if two come with none of those between
-/// them; otherwise a comma inside a field is a decimal mark.
+/// Spaces, tabs, semicolons and bars separate fields. Commas do so too if a field would otherwise have two of them.
+/// If not, a comma inside a field is a decimal mark.
 fn fields(line: &str) -> Vec<&str> {
-    // A spreadsheet that took the whole row for one cell quotes it whole.
+    // A spreadsheet that holds the whole row in one cell puts quotes around it.
     let unquoted = line.strip_prefix('"').and_then(|inner| inner.strip_suffix('"'));
     let line = unquoted.filter(|inner| !inner.contains('"')).unwrap_or(line);
     let separates = |character: char| is_space(character) || matches!(character, ';' | '|');

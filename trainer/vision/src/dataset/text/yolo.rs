@@ -13,7 +13,7 @@ use plumbline_findings::Finding;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-/// An object on the border can overhang by much of the image. Anything further out is in other units.
+/// An object on the border can reach far past the image's edge. A value outside this range must be in other units.
 pub(super) const FRACTIONS: RangeInclusive<f64> = -1.0..=2.0;
 pub(super) const VISIBILITIES: [f64; 3] = [0.0, 1.0, 2.0];
 
@@ -90,7 +90,7 @@ fn keypoint(row: &Row, start: usize, shape: PointShape, frame: &Rect) -> Result<
         _ => [if x <= 0.0 && y <= 0.0 { 0.0 } else { 2.0 }],
     };
     if !VISIBILITIES.contains(&visibility) {
-        let message = format!("field {} is {}, which is no visibility", start + 3, quoted(row.fields[start + 2]));
+        let message = format!("field {} is {}, which is not a visibility", start + 3, quoted(row.fields[start + 2]));
         return Err(Finding::error(Code::LabelRow, message, "write 0 (not labelled), 1 (hidden) or 2 (visible)"));
     }
     Ok(Keypoint { at: [x * frame.x2, y * frame.y2], visibility })
@@ -101,7 +101,7 @@ pub(super) fn class_id(row: &Row) -> Result<usize, Finding> {
     let id = number(row.fields[0]).filter(|id| id.fract() == 0.0 && (0.0..MAX_CLASSES as f64).contains(id));
     id.map(|id| id as usize).ok_or_else(|| {
         let help = format!("start the row with a whole number from 0 to {}", MAX_CLASSES - 1);
-        Finding::error(Code::ClassId, format!("{} is no class id", quoted(row.fields[0])), help)
+        Finding::error(Code::ClassId, format!("{} is not a class id", quoted(row.fields[0])), help)
     })
 }
 

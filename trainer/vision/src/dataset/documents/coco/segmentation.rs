@@ -10,7 +10,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use std::fmt;
 
-/// Every form is gathered in one pass, since this is most of a file.
+/// All forms are read in one pass without trying them in turn, since segmentations are most of a file.
 #[derive(Default)]
 pub(super) struct Segmentation {
     numbers: Vec<f64>,
