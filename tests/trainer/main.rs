@@ -7,6 +7,7 @@ mod fine_tuning;
 mod format_1;
 mod held_out;
 mod inference;
+mod labelling;
 mod library;
 mod manual;
 mod masks_and_keypoints;

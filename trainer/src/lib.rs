@@ -58,16 +58,18 @@ pub use checkpoint::{Epoch, Steps};
 pub use cli::main;
 pub use code::Code;
 pub use config::{Config, DeviceName, TaskName};
-pub use data::Tiler;
+pub use data::{Converted, Tiler, convert};
 pub use error::{Error, Result, catching, silence_caught_panics};
 pub use files::{dataset_name, unused_folder};
 pub use fit::Fit;
 pub use infer::{
-    DetectOptions, ExportOptions, Exported, Format, Model, PredictOptions, Predicted, ValidateOptions, Validation,
+    DetectOptions, ExportOptions, Exported, Format, Mistakes, Model, PredictOptions, Predicted, ValidateOptions,
+    Validation,
 };
 pub use loss::{Batch, Objective, Targets};
 pub use model::{Branch, Stem};
 pub use plumbline_findings::{Finding, Severity};
+pub use plumbline_vision::dataset::LabelFormat;
 pub use plumbline_vision::geometry::Detection;
 pub use plumbline_vision::image::Image;
 pub use runtime::Launch;

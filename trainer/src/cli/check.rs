@@ -1,10 +1,13 @@
+use super::inference::{Device, device};
 use super::{print, table, task, tell};
-use crate::diagnose::{DataCheck, check_data};
-use crate::{Code, Result, TaskName};
+use crate::diagnose::{DataCheck, check_data, check_data_with};
+use crate::{Code, DetectOptions, Model, Result, TaskName};
 use plumbline_findings::{Finding, Severity};
 use plumbline_vision::dataset::{Counts, Survey};
 use serde_json::json;
 use std::path::{Path, PathBuf};
+
+const MISTAKES_PRINTED: usize = 10;
 
 /// List everything that is wrong with a data set, count what it holds, and draw some of it
 #[derive(clap::Args)]
@@ -15,9 +18,18 @@ pub struct Arguments {
     /// detect, obb, segment or pose [default: what the labels are]
     #[arg(long, value_parser = task)]
     task: Option<TaskName>,
-    /// A folder, or a .jpg or .png file, for the contact sheet [default: runs, and with --json none]
+    /// A folder, or a .jpg or .png file, for the contact sheet and the page of mistakes [default: runs, and with --json none]
     #[arg(long, value_name = "PATH")]
     out: Option<PathBuf>,
+    /// Also have this checkpoint rank the labels by how likely they are wrong
+    #[arg(long, value_name = "CKPT", conflicts_with = "task")]
+    weights: Option<PathBuf>,
+    /// With --weights: auto, cpu or cuda:N
+    #[arg(long, default_value = "auto", value_parser = device)]
+    device: Device,
+    /// With --weights: cut each image into squares of this side, as val and predict can
+    #[arg(long, value_name = "PIXELS", requires = "weights")]
+    tile: Option<u32>,
     /// Print JSON, with the findings, instead of tables
     #[arg(long)]
     json: bool,
@@ -25,7 +37,14 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let out = arguments.out.as_deref().or((!arguments.json).then_some(Path::new("runs")));
-    let DataCheck { findings, survey, sheet } = check_data(&arguments.data, arguments.task, out);
+    let DataCheck { findings, survey, sheet, mistakes, mistakes_page } = match &arguments.weights {
+        Some(weights) => {
+            let options =
+                DetectOptions { device: arguments.device.0, tile: arguments.tile, ..DetectOptions::default() };
+            check_data_with(&mut Model::load_with(weights, options)?, &arguments.data, out)?
+        }
+        None => check_data(&arguments.data, arguments.task, out),
+    };
 
     let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
     let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
@@ -43,10 +62,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ] {
             report[key] = value;
         }
+        if let Some(mistakes) = &mistakes {
+            report["mistakes_page"] = json!(mistakes_page.map(|page| page.display().to_string()));
+            report["mistakes"] = mistakes.to_json().collect();
+        }
         print(format!("{report:#}"));
     } else {
         findings.iter().for_each(tell);
         survey.iter().for_each(print_survey);
+        if let Some(mistakes) = &mistakes {
+            let header = ["suspicion", "mistake", "what differs", "where"];
+            print(format!("\n{}\n", table(header, mistakes.rows().take(MISTAKES_PRINTED))));
+        }
+        mistakes_page.iter().for_each(|page| print(format!("likely mistakes: {}", page.display())));
         sheet.iter().for_each(|sheet| print(format!("contact sheet: {}", sheet.display())));
         print(format!("errors: {errors}, warnings: {warnings}"));
     }

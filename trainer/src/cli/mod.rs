@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod convert;
 mod demo;
 
 mod export;
@@ -15,7 +16,8 @@ mod progress;
 mod tile;
 mod val;
 
-use crate::{Code, Config, TaskName, catching, silence_caught_panics};
+use crate::{Code, Config, LabelFormat, TaskName, catching, silence_caught_panics};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand};
 use plumbline_findings::Finding;
 use std::fmt::Display;
@@ -35,6 +37,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Check(check::Arguments),
+    Convert(convert::Arguments),
     Tile(tile::Arguments),
     #[command(alias = "train")]
     Fit(fit::Arguments),
@@ -72,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Val(arguments) => val::run(&arguments),
         Command::Predict(arguments) => predict::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
+        Command::Convert(arguments) => convert::run(&arguments),
         Command::Tile(arguments) => tile::run(&arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Doctor => crate::diagnose::doctor(&print).map(|warnings| warnings.iter().for_each(tell)),
@@ -124,6 +128,11 @@ fn task(text: &str) -> Result<TaskName, String> {
     text.trim().parse().map_err(|_| {
         format!("use one of {}", Vec::from_iter(TaskName::VARIANTS.iter().map(TaskName::to_string)).join(", "))
     })
+}
+
+fn label_format() -> impl TypedValueParser<Value = LabelFormat> {
+    PossibleValuesParser::new(<LabelFormat as strum::VariantNames>::VARIANTS)
+        .try_map(|name| name.parse::<LabelFormat>())
 }
 
 fn table<'a>(

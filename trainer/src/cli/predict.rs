@@ -1,6 +1,6 @@
 use super::inference::Inference;
-use super::{print, tell};
-use crate::{Error, Format, Model, PredictOptions, Result, counted};
+use super::{label_format, print, tell};
+use crate::{Error, Format, LabelFormat, Model, PredictOptions, Result, counted};
 use std::path::{Path, PathBuf};
 
 /// Detect objects in images
@@ -17,6 +17,10 @@ pub struct Arguments {
     /// The results' format
     #[arg(long, value_enum, default_value = "json", ignore_case = true)]
     format: Format,
+    /// Write a data set to correct instead: copies of the images, with the detections as labels in this format
+    #[arg(long, value_name = "FORMAT", value_parser = label_format(), ignore_case = true)]
+    #[arg(conflicts_with_all = ["format", "pictures", "data"])]
+    dataset: Option<LabelFormat>,
     /// The lowest score that is kept
     #[arg(long, default_value_t = 0.25, value_parser = score)]
     conf: f64,
@@ -33,8 +37,13 @@ fn score(text: &str) -> std::result::Result<f64, &'static str> {
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { inference, sources, out, format, conf, pictures, data } = arguments;
-    predict(&mut inference.load()?, &sources, &out, &PredictOptions { format, min_score: conf, pictures, data })
+    let Arguments { inference, sources, out, format, dataset, conf, pictures, data } = arguments;
+    predict(
+        &mut inference.load()?,
+        &sources,
+        &out,
+        &PredictOptions { format, dataset, min_score: conf, pictures, data },
+    )
 }
 
 /// An unreadable image is reported, the others are still done, and the command then fails.

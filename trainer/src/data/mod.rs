@@ -7,6 +7,7 @@ mod affine;
 mod bitmap;
 mod canvas;
 mod colour;
+mod convert;
 mod format_1;
 mod label;
 mod loader;
@@ -29,6 +30,7 @@ mod training_set;
 
 pub use affine::Letterbox;
 pub use bitmap::Bitmap;
+pub use convert::{Converted, convert};
 pub use format_1::Format1Splits;
 pub use label::{Label, Labeller};
 pub use loader::{Position, first_samples, training_samples};

@@ -9,8 +9,6 @@ use plumbline_vision::merge;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-const MAX_UNREADABLE_REPORTED: usize = 20;
-
 /// A data set and the findings that do not stop the work.
 pub fn read_dataset(path: &Path, kind: Option<Kind>) -> Result<(Dataset, Vec<Finding>)> {
     if path.as_os_str().is_empty() {
@@ -77,8 +75,28 @@ pub struct Scanned {
 }
 
 impl Scanned {
-    /// Fails if an image cannot be decoded, so that it stops a run before the first step and not hours later.
+    /// Fails if an image cannot be decoded.
     pub fn all(items: &[Item], data_path: &Path) -> Result<Vec<Self>> {
+        Self::tolerating(items, data_path, 0, &mut Vec::new())
+    }
+
+    /// Leaves out the images that cannot be decoded, with a warning, and fails if they are more than a small share
+    /// of `dataset`. So a damaged image shows before the first step, and not hours later.
+    pub fn readable(
+        items: &[Item],
+        dataset: &Dataset,
+        data_path: &Path,
+        warnings: &mut Vec<Finding>,
+    ) -> Result<Vec<Self>> {
+        Self::tolerating(items, data_path, dataset.splits.iter().map(|split| split.items.len()).sum(), warnings)
+    }
+
+    fn tolerating(
+        items: &[Item],
+        data_path: &Path,
+        images_in_set: usize,
+        warnings: &mut Vec<Finding>,
+    ) -> Result<Vec<Self>> {
         let root = if data_path.is_file() { data_path.parent().unwrap_or(data_path) } else { data_path };
         let (mut scanned, mut findings) = (Vec::new(), Vec::new());
         for (item, scan) in items.iter().zip(fingerprint::scan(items)) {
@@ -90,8 +108,8 @@ impl Scanned {
                 Err(finding) => findings.push(finding),
             }
         }
-        findings.truncate(MAX_UNREADABLE_REPORTED);
-        Error::check(findings).map(|_| scanned)
+        warnings.extend(Error::check(dataset::judge_unreadable(findings, images_in_set))?);
+        Ok(scanned)
     }
 
     /// Whether it can be scored, and has an object that counts in a score.

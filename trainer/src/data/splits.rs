@@ -54,8 +54,8 @@ impl Splits {
         let (name, role) = if uses_test { ("test", Role::Test) } else { ("val", Role::Validation) };
         let (mut parts, mut manifest) = (Vec::new(), Manifest::default());
         for (path, dataset) in datasets.iter() {
-            let train = Scanned::all(first(dataset, "train", settings.train_limit.0), path)?;
-            let validation = Scanned::all(first(dataset, name, settings.val_limit.0), path)?;
+            let train = Scanned::readable(first(dataset, "train", settings.train_limit.0), dataset, path, findings)?;
+            let validation = Scanned::readable(first(dataset, name, settings.val_limit.0), dataset, path, findings)?;
             manifest.add("train", &train);
             manifest.add(name, &validation);
             parts.push((train, validation));

@@ -6,6 +6,6 @@ mod doctor;
 mod gpu_check;
 
 pub use bench::{Bench, Timings, bench};
-pub use data_check::{DataCheck, check_data};
+pub use data_check::{DataCheck, check_data, check_data_with};
 pub use doctor::{doctor, isolate_checks, serve_checks};
 pub use gpu_check::{GpuCheck, Verdict};

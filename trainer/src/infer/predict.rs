@@ -1,6 +1,7 @@
 //! Predicting on image files, and writing the results to a folder.
 
 use super::coco_ids::CocoIds;
+use super::formats::Labels;
 use crate::data::read_dataset;
 use crate::error::catching;
 use crate::files::Draft;
@@ -9,6 +10,7 @@ use crate::infer::{Format, Model};
 use crate::text::counted;
 use crate::{Code, Result};
 use plumbline_findings::Finding;
+use plumbline_vision::dataset::{LabelFormat, check_folder_is_free, images_passed_over};
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::{self, Image};
 use std::collections::HashSet;
@@ -25,6 +27,9 @@ const INCOMPLETE: &str = "incomplete";
 pub struct PredictOptions {
     /// The results' format.
     pub format: Format,
+    /// Instead of results, write a data set in this format: copies of the images, with the detections as their
+    /// labels. It cannot be combined with `pictures` or another `format`.
+    pub dataset: Option<LabelFormat>,
     /// The lowest score that is kept.
     pub min_score: f64,
     /// Also write each image with its detections drawn, under `pictures/`.
@@ -35,7 +40,19 @@ pub struct PredictOptions {
 
 impl Default for PredictOptions {
     fn default() -> Self {
-        Self { format: Format::Json, min_score: 0.25, pictures: false, data: None }
+        Self { format: Format::Json, dataset: None, min_score: 0.25, pictures: false, data: None }
+    }
+}
+
+impl PredictOptions {
+    fn refuse_replacing_labels(&self, out: &Path) -> Result<()> {
+        if self.dataset.is_none() {
+            return self.format.refuse_replacing_labels(out);
+        } else if self.pictures || self.format != Format::Json {
+            let message = "a data set cannot be written together with pictures or other results";
+            return Err(Finding::error(Code::SettingValue, message, "predict twice, to two folders").into());
+        }
+        Ok(check_folder_is_free(out)?)
     }
 }
 
@@ -66,7 +83,8 @@ impl Model {
         on_unreadable: impl Fn(&Finding) + Sync,
     ) -> Result<Predicted> {
         let (header, images) = (&self.checkpoint.header, image::list(sources)?);
-        let (schema, preprocessing, mut findings) = (header.schema.clone(), header.preprocessing, Vec::new());
+        let (schema, preprocessing, mut findings) =
+            (header.schema.clone(), header.preprocessing, images_passed_over(sources));
         refuse_writing_among(&images, sources, out)?;
         let mut dataset = None;
         if let Some(data) = &options.data {
@@ -74,13 +92,17 @@ impl Model {
         }
         let ids =
             (options.format == Format::Coco).then(|| CocoIds::new(&images, &schema, dataset.as_ref())).transpose()?;
-        options.format.refuse_replacing_labels(out)?;
+        options.refuse_replacing_labels(out)?;
+        let kind = self.task().kind();
         let longest_side = images.iter().filter_map(|path| image::size(path).ok()).flatten().max().unwrap_or(0);
         let tiling = self.tiling_for(longest_side, &mut findings)?;
         let (detector, batching) = self.detector(self.selection_for_predicting(options.min_score), tiling)?;
 
         let draft = Draft::new(out)?;
-        let mut writer = options.format.writer(&draft.folder, &schema, &images, ids)?;
+        let mut writer = match options.dataset {
+            Some(format) => Box::new(Labels::new(&draft.folder, format, kind, &schema)),
+            None => options.format.writer(&draft.folder, &schema, &images, ids)?,
+        };
         if options.pictures {
             files::create_folder(&draft.folder.join(PICTURES))?;
         }
@@ -98,8 +120,11 @@ impl Model {
         let load = |index: usize| Ok(preprocessing.read(&images[index]).map(Arc::new).inspect_err(&on_unreadable).ok());
         catching(|| detector.detect_each(images.len(), batching, load, |image| image, record))
             .map_err(|error| error.at_batch(batching.batch))?;
-        let results =
-            writer.finish()?.strip_prefix(&draft.folder).expect("the writer was given this folder").to_owned();
+        let results = writer
+            .finish(&mut findings)?
+            .strip_prefix(&draft.folder)
+            .expect("the writer was given this folder")
+            .to_owned();
 
         let mut out = out.to_owned();
         if done < images.len() {

@@ -33,7 +33,7 @@ pub fn choose_images(
     for (path, dataset) in datasets.iter() {
         let own = split_of(dataset, split).map_err(|finding| finding.in_file(path))?;
         let keeps_trained = include_trained || (split.is_some() && own.name == "train");
-        let (mut images, mut name) = (Scanned::all(&own.items, path)?, own.name.clone());
+        let (mut images, mut name) = (Scanned::readable(&own.items, dataset, path, findings)?, own.name.clone());
         let unknown = "this checkpoint is of format 1, which does not record its training images";
         match trained_on {
             TrainedOn::These(trained) => {

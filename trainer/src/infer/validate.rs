@@ -89,7 +89,7 @@ impl Model {
     }
 
     /// Renumbers the labels' classes and keypoints as the model's of the same names.
-    fn match_names(&self, datasets: &mut Datasets) -> Result<LabelSchema> {
+    pub(super) fn match_names(&self, datasets: &mut Datasets) -> Result<LabelSchema> {
         let (trained, labelled) = (&self.checkpoint.header.schema, &datasets.sets[0].classes);
         if merge::match_classes(labelled, &trained.classes).iter().all(Option::is_none) {
             let message = format!("the checkpoint knows none of these classes: {}", labelled.join(", "));
@@ -109,7 +109,7 @@ impl Model {
 }
 
 /// A warning about the classes from `known` on that have objects.
-fn unknown_classes(items: &[Item], classes: &[String], known: usize) -> Option<Finding> {
+pub(super) fn unknown_classes(items: &[Item], classes: &[String], known: usize) -> Option<Finding> {
     let labelled = items.iter().flat_map(|item| &item.objects).map(|object| object.class);
     let unknown = BTreeSet::from_iter(labelled.filter(|&class| class >= known));
     let names = Vec::from_iter(unknown.iter().map(|&class| classes[class].as_str())).join(", ");

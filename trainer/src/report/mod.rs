@@ -2,6 +2,7 @@
 
 mod analysis;
 mod chart;
+mod mistakes;
 mod tables;
 mod tensorboard;
 

@@ -144,6 +144,10 @@ pub fn data(
     if let Some(skeleton) = origin.header().and_then(|header| header.schema.skeleton.as_ref()) {
         datasets.sets.iter_mut().for_each(|dataset| drop(merge::align_keypoints(dataset, &skeleton.names)));
     }
+    // A run that has started must be able to finish.
+    for (path, dataset) in datasets.iter().filter(|_| !matches!(origin, Origin::Resumed(_))) {
+        findings.extend(crate::Error::check(plumbline_vision::dataset::check_flags(dataset, path))?);
+    }
     fit_to_labels(&mut config, &datasets.sets[0])?;
     let config = config.resolve();
     let schema = LabelSchema::of(&datasets.sets[0]);

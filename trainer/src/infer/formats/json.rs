@@ -3,6 +3,7 @@
 use super::{Writer, append, create};
 use crate::Result;
 use crate::infer::coco_ids::CocoIds;
+use plumbline_findings::Finding;
 use plumbline_vision::geometry::{Detection, Mask, RotatedBox, Shape};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
@@ -45,7 +46,7 @@ impl Writer for Predictions<'_> {
         ])
     }
 
-    fn finish(&self) -> Result<&Path> {
+    fn finish(&self, _: &mut Vec<Finding>) -> Result<&Path> {
         self.list.close("]}")
     }
 }
@@ -81,7 +82,7 @@ impl Writer for Coco {
         self.list.extend(&entries)
     }
 
-    fn finish(&self) -> Result<&Path> {
+    fn finish(&self, _: &mut Vec<Finding>) -> Result<&Path> {
         self.list.close("]")
     }
 }

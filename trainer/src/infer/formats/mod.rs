@@ -1,6 +1,7 @@
 //! Detections as files. `docs/trainer/commands.md` shows the formats.
 
 mod json;
+mod labels;
 mod text;
 
 use super::coco_ids::CocoIds;
@@ -12,6 +13,8 @@ use std::collections::HashMap;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+pub(super) use labels::Labels;
 
 /// A file format for predictions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -26,13 +29,13 @@ pub enum Format {
     Yolo,
 }
 
-/// Appends image by image, so memory does not grow with their number.
+/// Takes the detections image by image.
 pub trait Writer {
     /// `size` is the image's width and height.
     fn add(&mut self, image: &Path, size: [u32; 2], found: &[Detection]) -> Result<()>;
 
-    /// Returns the file or folder that holds the results.
-    fn finish(&self) -> Result<&Path>;
+    /// Returns the file or folder that holds the results, and adds what it has to say to `findings`.
+    fn finish(&self, findings: &mut Vec<Finding>) -> Result<&Path>;
 }
 
 impl Format {
@@ -67,7 +70,7 @@ fn stem(image: &Path) -> String {
     image.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Fails if two of `named` (name, what it stands for) share a name.
+/// Each of `named` is a name in the output, and the class or image that it stands for. Fails if a name is used twice.
 fn distinct(named: impl Iterator<Item = (String, String)>) -> Result<()> {
     let mut seen = HashMap::new();
     for (name, original) in named {

@@ -2,6 +2,7 @@
 
 use super::{Writer, append, create, distinct, distinct_images, stem};
 use crate::{Result, files};
+use plumbline_findings::Finding;
 use plumbline_vision::geometry::{Detection, Outline, Point, Shape};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -32,7 +33,7 @@ impl Writer for Dota {
         rows.iter().try_for_each(|(&class, rows)| append(&self.files[class], rows))
     }
 
-    fn finish(&self) -> Result<&Path> {
+    fn finish(&self, _: &mut Vec<Finding>) -> Result<&Path> {
         Ok(if let [only] = &self.files[..] { only } else { &self.folder })
     }
 }
@@ -67,7 +68,7 @@ impl Writer for Yolo {
         create(&self.labels.join(stem(image) + ".txt"), &rows)
     }
 
-    fn finish(&self) -> Result<&Path> {
+    fn finish(&self, _: &mut Vec<Finding>) -> Result<&Path> {
         Ok(&self.labels)
     }
 }
