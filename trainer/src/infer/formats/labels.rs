@@ -5,7 +5,7 @@ use crate::Result;
 use crate::data::LabelSchema;
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{self, Dataset, Item, Kind, LabelFormat, Object, Origin};
-use plumbline_vision::geometry::Detection;
+use plumbline_vision::geometry::{Detection, Keypoint};
 use std::path::{Path, PathBuf};
 
 /// It keeps all objects until the end, since most formats have one file for all images.
@@ -26,7 +26,13 @@ impl Labels {
 
 impl Writer for Labels {
     fn add(&mut self, image: &Path, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
-        let objects = found.iter().filter_map(Object::of_detection).collect();
+        let mut objects = Vec::from_iter(found.iter().filter_map(Object::of_detection));
+        // Nobody could see a point outside the image, or drag it back in.
+        let is_inside =
+            |[x, y]: [f64; 2]| (0.0..=f64::from(width)).contains(&x) && (0.0..=f64::from(height)).contains(&y);
+        for point in objects.iter_mut().flat_map(|object| &mut object.keypoints).filter(|point| !is_inside(point.at)) {
+            *point = Keypoint::default();
+        }
         self.dataset.splits[0].items.push(Item::new(image.to_owned(), width, height, objects));
         Ok(())
     }
