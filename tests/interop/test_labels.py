@@ -46,13 +46,14 @@ def true_masks() -> list[NDArray[np.bool_]]:
 
 
 def write_data(folder: Path) -> None:
-    """Two images, each with a square ring and a tilted rectangle, which also have boxes and keypoints."""
+    """Eight images of noise, each with a square ring and a tilted rectangle, which also have boxes and keypoints."""
     folder.mkdir()
     ring = run_lengths.encode(np.asfortranarray(true_masks()[0], np.uint8))
     outlines = [ring | {"counts": ring["counts"].decode()}, [TILTED.ravel().tolist()]]
     images, annotations = [], []
-    for number in (1, 2):
-        Image.new("RGB", (WIDTH, HEIGHT), (90 * number, 40, 50)).save(folder / f"scene {number}.png")
+    for number in range(1, 9):
+        pixels = np.random.default_rng(number).integers(0, 256, (HEIGHT // 8, WIDTH // 8, 3), np.uint8)
+        Image.fromarray(pixels).resize((WIDTH, HEIGHT)).save(folder / f"scene {number}.png")
         images.append({"id": number, "file_name": f"scene {number}.png", "width": WIDTH, "height": HEIGHT})
         for kind, (x1, y1, x2, y2) in enumerate(BOXES.tolist()):
             annotations.append(
@@ -173,7 +174,7 @@ class WrittenLabels(unittest.TestCase):
                 self.assert_tilted(np.multiply(corners, [WIDTH, HEIGHT]))
 
     def test_label_studio_accepts_predictions(self) -> None:
-        self.run_trainer("fit --data data --task pose --size 64 --epochs 1 --out run")
+        self.run_trainer("fit --data data --task pose --size 64 --epochs 1 --batch 4 --out run")
         options = "--conf 0 --max-detections 84 --dataset label-studio"
         self.run_trainer(f"predict --weights run/last.safetensors data {options} --out found")
         self.assertGreaterEqual(len(self.assert_label_studio_accepts(self.folder / "found/train", "predictions")), 1)
