@@ -1,4 +1,4 @@
-//! Task-aligned assignment (Feng et al., arXiv 2108.07755) with the paper's rule for small targets.
+//! Task-aligned assignment (Feng et al., arXiv 2108.07755) with the YOLO26 paper's rule for small targets.
 
 use super::extra::{Positives, rows_or_zeros};
 use super::upright::UprightBoxes;

@@ -87,8 +87,8 @@ impl Criterion {
     }
 
     pub fn assign(&self, branch: Branch, outputs: &[Tensor], targets: &Targets) -> Assignment {
-        let predicted = UprightBoxes::decode(&outputs[1].detach(), &self.anchors);
-        let logits = outputs[0].detach();
+        let (logits, distances) = (outputs[0].detach(), outputs[1].detach());
+        let predicted = UprightBoxes::decode(&distances, &self.anchors);
         let angles = self.task.angles(outputs).filter(|_| self.settings.turned_overlap);
         let oriented =
             angles.map(|angles| RotatedBoxes::decode(&predicted, &angles.detach(), &self.anchors.select(1, 2)));
@@ -97,13 +97,13 @@ impl Criterion {
     }
 
     /// The class and box terms, gains applied, normalised by the sum of the whole batch's class targets.
-    pub fn box_terms(&self, assignment: &Assignment, outputs: &[Tensor], targets: &Targets) -> Tensor {
+    pub fn class_and_box_terms(&self, assignment: &Assignment, outputs: &[Tensor], targets: &Targets) -> Tensor {
         let Assignment { positive, object, quality, .. } = assignment;
         let background = positive.logical_not();
         let rows = object.unsqueeze(2).expand([-1, -1, Targets::COLUMNS as i64], false);
         let target = Targets::of_rows(targets.rows.gather(1, &rows, false));
 
-        let logits = &outputs[0];
+        let (logits, distances) = (&outputs[0], &outputs[1]);
         let every_class = Tensor::arange(logits.size()[2], (Kind::Int64, logits.device()));
         let wanted = target.classes().unsqueeze(2).eq_tensor(&every_class) * quality.unsqueeze(2);
         let mut sums =
@@ -113,7 +113,7 @@ impl Criterion {
         // protects the backward pass, and overwriting the losses below protects the forward pass.
         let masked = |output: &Tensor| output.masked_fill(&background.unsqueeze(2), 1.0);
         let matched = Matched {
-            predicted: UprightBoxes::decode(&masked(&outputs[1]), &self.anchors),
+            predicted: UprightBoxes::decode(&masked(distances), &self.anchors),
             angles: self.task.angles(outputs).map(masked),
             target,
             stride: self.anchors.select(1, 2),

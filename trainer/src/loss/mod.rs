@@ -81,7 +81,10 @@ impl Batch<'_> {
     pub(crate) fn terms(&self) -> Tensor {
         let [many, one] = [Branch::OneToMany, Branch::OneToOne].map(|branch| {
             let assignment = self.criterion.assign(branch, self.branch(branch), self.targets);
-            (self.criterion.box_terms(&assignment, self.branch(branch), self.targets) * self.share(branch), assignment)
+            (
+                self.criterion.class_and_box_terms(&assignment, self.branch(branch), self.targets) * self.share(branch),
+                assignment,
+            )
         });
         let terms = many.0 + one.0;
         let Some(extra) = self.extra_loss(|| [many.1.positives(), one.1.positives()], None) else { return terms };

@@ -41,17 +41,17 @@ impl UprightBoxes {
     /// 1 − CIoU (Zheng et al., arXiv 1911.08287).
     pub fn ciou_loss(&self, target: &Self) -> Tensor {
         const EPSILON: f64 = 1e-7;
-        let miss = 1f64 - self.iou(target, EPSILON);
-        let apart = ((&self.x1 + &self.x2 - (&target.x1 + &target.x2)).square()
+        let iou_loss = 1f64 - self.iou(target, EPSILON);
+        let centre_distance_squared = ((&self.x1 + &self.x2 - (&target.x1 + &target.x2)).square()
             + (&self.y1 + &self.y2 - (&target.y1 + &target.y2)).square())
             / 4.0;
-        let diagonal = (self.x2.maximum(&target.x2) - self.x1.minimum(&target.x1)).square()
+        let diagonal_squared = (self.x2.maximum(&target.x2) - self.x1.minimum(&target.x1)).square()
             + (self.y2.maximum(&target.y2) - self.y1.minimum(&target.y1)).square();
         // atan(w / (h + ε)) would have a gradient of 1/ε at h = 0.
         let [own, wanted] = [self.sides(), target.sides()].map(|(width, height)| width.atan2(&height));
         let aspect = (wanted - own).square() * (4.0 / (PI * PI));
-        let trade_off = aspect.detach() / (miss.detach() + aspect.detach() + EPSILON);
-        miss + apart / (diagonal + EPSILON) + trade_off * aspect
+        let trade_off = aspect.detach() / (iou_loss.detach() + aspect.detach() + EPSILON);
+        iou_loss + centre_distance_squared / (diagonal_squared + EPSILON) + trade_off * aspect
     }
 
     fn sides(&self) -> (Tensor, Tensor) {

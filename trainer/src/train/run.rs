@@ -60,8 +60,8 @@ impl Run<'_, '_> {
                 if !self.train_epoch(&mut samples)? {
                     self.progress.current.loss_sums =
                         Vec::try_from(self.step.work.meter.sums.view([-1])).expect("f64 sums");
-                    self.measure_statistics()?;
-                    // An earlier run is not replaced by one that has not finished an epoch.
+                    self.recompute_norm_statistics()?;
+                    // With --overwrite, the old run's files are kept until this run has finished an epoch.
                     if !self.folder.as_ref().is_some_and(RunFolder::holds_old_run) {
                         self.save(false)?;
                     }
@@ -87,7 +87,7 @@ impl Run<'_, '_> {
     /// Runs the remaining steps of the current epoch. Returns false if it was asked to stop first.
     fn train_epoch(&mut self, samples: &mut impl Iterator<Item = Result<Sample>>) -> Result<bool> {
         let batch = self.config.trainer.batch;
-        let mut unreported = Instant::now();
+        let mut last_report = Instant::now();
         let mut stopped = false;
         while self.progress.current.steps < self.steps_per_epoch() {
             let index = self.progress.current.steps;
@@ -104,6 +104,7 @@ impl Run<'_, '_> {
                 break;
             }
             let params = StepParams { batch_counts: Some(batch_counts), ..self.params(index) };
+            // If capture is given up, the closure frees validation's graphs too, since they hold the same memory pool.
             let outcome = self.step.run_sharing_memory(&samples, params, || self.detector.set_recorder(None))?;
             self.progress.current.steps += 1;
             if outcome.replayed {
@@ -114,11 +115,11 @@ impl Run<'_, '_> {
             if let Some(warning) = &outcome.fallback {
                 (self.listener)(Event::Finding(warning));
             }
-            if unreported.elapsed() >= REPORT_EVERY {
-                self.report(&mut unreported)?;
+            if last_report.elapsed() >= REPORT_EVERY {
+                self.report(&mut last_report)?;
             }
         }
-        self.report(&mut unreported)?;
+        self.report(&mut last_report)?;
         Ok(!stopped)
     }
 
@@ -140,11 +141,11 @@ impl Run<'_, '_> {
     }
 
     /// Waits for the device, brings `progress` up to date, and tells the listener.
-    fn report(&mut self, unreported: &mut Instant) -> Result<()> {
+    fn report(&mut self, last_report: &mut Instant) -> Result<()> {
         let state = &self.step.work.state;
         [self.progress.updates, self.progress.steps.skipped, self.progress.skipped_in_a_row] =
             [&state.updates, &state.skipped, &state.skipped_in_a_row].map(|count| count.int64_value(&[]) as usize);
-        self.progress.current.train_s += lap(unreported);
+        self.progress.current.train_s += lap(last_report);
         let losses = self.step.work.meter.read();
         if self.progress.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW {
             let message = format!(
@@ -193,7 +194,7 @@ impl Run<'_, '_> {
                 "if it goes on, lower --optim.lr",
             )));
         }
-        self.measure_statistics()?;
+        self.recompute_norm_statistics()?;
         let epoch = Epoch { metrics: self.validate()?, ..self.epoch_so_far(&losses) };
         (self.listener)(Event::Validated(&epoch));
         self.progress.epochs.push(epoch);

@@ -21,7 +21,7 @@ impl Run<'_, '_> {
     /// Replaces the statistics that go with the averaged weights. The live ones, and so the training, are not affected.
     ///
     /// It uses the first batches of the current epoch, augmented as in training. So the result is the same after a resume.
-    pub fn measure_statistics(&mut self) -> Result<()> {
+    pub fn recompute_norm_statistics(&mut self) -> Result<()> {
         let (config, data, shard) = (self.config, self.data, self.ranks.shard());
         let (work, epoch, batch) = (&self.step.work, self.progress.epochs.len(), config.trainer.batch);
         let (network, state) = (&work.engine.network, &work.state);

@@ -34,8 +34,8 @@ fn criterion_with(task: TaskName, side: usize, kind: Kind, others: &[(&str, &str
     Criterion::new(task_of(&config, &schema), anchors(side, Device::Cpu).to_kind(kind), &config.loss, &schema.classes)
 }
 
-fn box_terms(criterion: &Criterion, branch: Branch, stems: &[Tensor], targets: &Targets) -> Tensor {
-    criterion.box_terms(&criterion.assign(branch, stems, targets), stems, targets)
+fn class_and_box_terms(criterion: &Criterion, branch: Branch, stems: &[Tensor], targets: &Targets) -> Tensor {
+    criterion.class_and_box_terms(&criterion.assign(branch, stems, targets), stems, targets)
 }
 
 fn targets(images: &[Vec<Label>], kind: Kind) -> Targets {
@@ -213,7 +213,8 @@ fn l1_is_measured_in_strides() {
         [Tensor::zeros([1, ANCHORS, 1], tch::kind::FLOAT_CPU), Tensor::zeros([1, ANCHORS, 4], tch::kind::FLOAT_CPU)];
     stems[1].get(0).get(13).copy_(&Tensor::from_slice(&[0.5f32, 0.5, 1.0, 0.5]));
     let targets = targets(&[vec![upright(8., 8., 16., 16.)]], Kind::Float);
-    let terms = box_terms(&criterion(TaskName::Detect, SIDE, Kind::Float), Branch::OneToOne, &stems, &targets);
+    let terms =
+        class_and_box_terms(&criterion(TaskName::Detect, SIDE, Kind::Float), Branch::OneToOne, &stems, &targets);
     let (gain, iou, error) = (6.0, 8.0 / 12.0, 0.5);
     assert!((terms.double_value(&[2]) - gain * iou * error).abs() < 1e-5);
 }
@@ -231,7 +232,7 @@ fn a_class_weight_scales_that_classs_part_of_the_loss() {
             &config(settings).loss,
             &LabelSchema::synthetic().classes,
         );
-        gradient(box_terms(&criterion, Branch::OneToMany, &stems, &targets).sum(None), &stems).remove(0)
+        gradient(class_and_box_terms(&criterion, Branch::OneToMany, &stems, &targets).sum(None), &stems).remove(0)
     };
     assert_close(&grad(&[("loss.class_weights.1", "4")]), &(grad(&[]) * Tensor::from_slice(&[1f32, 4.0, 1.0])), 1e-6);
 }
@@ -243,7 +244,8 @@ fn wild_background_predictions_leave_the_gradient_finite() {
         let _ = stems[1].data().get(0).get(0).fill_(f64::INFINITY);
         let label = labels(task, 0, 40, SIDE).into_iter().find(|label| label.upright.x1 > 40.0).unwrap();
         let targets = targets(&[vec![label]], Kind::Float);
-        let loss = box_terms(&criterion(task, SIDE, Kind::Float), Branch::OneToMany, &stems, &targets).sum(None);
+        let loss =
+            class_and_box_terms(&criterion(task, SIDE, Kind::Float), Branch::OneToMany, &stems, &targets).sum(None);
         assert!(loss.double_value(&[]).is_finite());
         assert!(gradient(loss, &stems).iter().all(|grad| grad.isfinite().all().int64_value(&[]) == 1));
     }

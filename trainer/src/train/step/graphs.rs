@@ -71,7 +71,7 @@ pub struct NetworkGraphs {
 struct Passes {
     forward: Recording,
     backward: Recording,
-    /// In the graphs' pool: valid from a forward replay until the replay of any graph but its backward pass.
+    /// In the graphs' pool: a forward replay writes them, and any graph but the matching backward pass may overwrite them.
     outputs: Vec<Tensor>,
     output_grads: Vec<Tensor>,
 }

@@ -1,4 +1,4 @@
-//! One training step, eager or replayed. All three modes give the same bytes.
+//! One training step, eager or replayed. The capture modes `step`, `network` and `off` give the same bytes.
 
 mod graphs;
 mod inputs;
@@ -30,7 +30,7 @@ pub struct StepParams {
     /// The number of steps that share this step's update.
     pub steps_in_update: usize,
     pub ends_update: bool,
-    /// Of all ranks' samples; `None` if this one has them all.
+    /// The counts over all ranks' samples. `None` with a single rank.
     pub batch_counts: Option<BatchCounts>,
 }
 

@@ -45,7 +45,7 @@ impl Work {
             Criterion::new(task.clone(), model::anchors(config.data.size, device), &config.loss, &schema.classes);
         criterion.reducer = Reducer::new(&hardware.ranks, device);
         let (kernels, kind) = (hardware.kernels, hardware.precision.kind());
-        // The norm kernels' backward pass is that of a batch's statistics.
+        // The norm kernels' backward pass assumes batch statistics, so frozen norms cannot use them.
         let norm_kernels = kernels.norm.filter(|_| !network.frozen_norms);
         let scalar = || Tensor::zeros([], (Kind::Float, device));
         Self {
@@ -115,7 +115,7 @@ impl Work {
             outputs.iter().map(|_| None).collect()
         };
         self.mark_has_gradient(&output_grads.iter().map(Option::as_ref).collect::<Vec<_>>());
-        // Strides decide which kernels the backward pass gets, and must not depend on the mode.
+        // The memory layout decides which kernels the backward pass uses, so it must not depend on the mode.
         let dense = |(grad, output): (Option<Tensor>, &Tensor)| {
             grad.map_or_else(|| output.zeros_like(), |grad| grad.contiguous())
         };
