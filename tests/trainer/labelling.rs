@@ -58,6 +58,7 @@ fn a_model_ranks_every_label_with_its_file_and_line() {
     let file = sandbox.first_in("scenes/val/labels");
     sandbox.write(&file, "0 0.5 0.5 0.3 0.3\n\n0 0.51 0.5 0.3 0.31\n");
     let report = checked(&sandbox, "--data scenes --weights run/last.safetensors --device cpu --out pages");
+    assert!(report["findings"].to_string().contains("weak-model"), "one epoch is too few to judge labels");
     let ranking = report["mistakes"].as_array().unwrap();
     assert_eq!(report["objects"], ranking.iter().filter(|entry| !entry["label"].is_null()).count());
     assert!(ranking.is_sorted_by(|a, b| a["suspicion"].as_f64() >= b["suspicion"].as_f64()));

@@ -122,11 +122,15 @@ def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: 
             found.keypoints = (row[6:].reshape(-1, 3) - [*letterbox.pad, 0]) / [letterbox.scale, letterbox.scale, 1]
         return found
 
-    # A row of zeros is no detection.
-    return [
+    def is_in_image(found: Detection) -> bool:
+        return bool(about["task"] == "obb" or (found.box[2:] > found.box[:2]).all())
+
+    # A row of zeros is no detection, and neither is a box that lies wholly in the padding.
+    decoded = [
         [decode(row, image) for row in rows if row[score] >= least_score and row[score] > 0]
         for image, rows in enumerate(outputs[0])
     ]
+    return [list(filter(is_in_image, found)) for found in decoded]
 
 
 if __name__ == "__main__":

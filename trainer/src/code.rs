@@ -61,5 +61,6 @@ pub enum Code {
     TrainedOn,
     ValidationSplit,
     ValueRange,
+    WeakModel,
     Weights,
 }

@@ -92,6 +92,7 @@ fn unknown_key(typed_key: &str, key: &str) -> Finding {
         _ if key.contains('.') && ["format", "preset"].contains(&&*field(key)) => {
             format!("`{}` stands above the first section. ", field(key))
         }
+        _ if field(key) == "pretrained" => "write `backbone = \"recommended\"` under [model]. ".to_owned(),
         Some((likeness, nearest)) if likeness > 0.85 => format!("did you mean `{nearest}`? "),
         _ => String::new(),
     };
@@ -114,6 +115,7 @@ mod tests {
     fn a_wrong_key_gets_a_suggestion() {
         assert!(refusal("trainer.epoch", "3").contains("did you mean `trainer.epochs`?"));
         assert!(refusal("trainer.lr", "0.1").contains("did you mean `optim.lr`?"));
+        assert!(refusal("pretrained", "true").contains("backbone = \"recommended\""));
         assert!(!refusal("x.qqqq", "1").contains("did you mean"));
     }
 

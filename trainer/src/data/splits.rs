@@ -66,22 +66,20 @@ impl Splits {
             Self { train: Vec::new(), validation: Vec::new(), validation_name: String::new(), role, manifest };
         let mut names = Vec::new();
         for (mut train, validation) in parts {
-            names.push(if validation.is_empty() { HELD_OUT } else { name });
-            if validation.is_empty() {
-                splits.validation.extend(hold_out(
-                    &mut train,
-                    inherited,
-                    limit,
-                    "there is no validation split",
-                    findings,
-                ));
+            let (source, validation) = if validation.is_empty() {
+                (HELD_OUT, hold_out(&mut train, inherited, limit, "there is no validation split", findings))
+            } else {
+                (name, validation)
+            };
+            if !validation.is_empty() {
+                names.push(source);
             }
             splits.train.extend(train);
             splits.validation.extend(validation);
         }
         names.sort_unstable();
         names.dedup();
-        splits.validation_name = names.join(" and ");
+        splits.validation_name = if names.is_empty() { HELD_OUT.to_owned() } else { names.join(" and ") };
 
         let had_objects = splits.can_be_scored();
         splits.leave_copies_out_of_training(findings);

@@ -1,10 +1,10 @@
 //! Having a model look for mistakes in a data set's labels.
 
 use super::validate::unknown_classes;
-use crate::Result;
 use crate::data::{Datasets, Preprocessing, objects_in};
 use crate::error::catching;
 use crate::infer::{Model, Selection};
+use crate::{Code, Result};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Item, Object};
 use plumbline_vision::geometry::{Detection, Shape};
@@ -61,8 +61,26 @@ impl Model {
             .map_err(|error| error.at_batch(batching.batch))?;
         findings.extend(detector.take_capture_failure());
         let compared = Vec::from_iter(items().zip(&detections).map(|(item, found)| (&item.objects[..], &found[..])));
+        findings.extend(too_weak(&compared).map(|warning| warning.in_file(&self.checkpoint.path)));
         Ok(Mistakes { suspects: mistakes::rank(&compared), images, classes, preprocessing })
     }
+}
+
+/// A warning if the model finds fewer than half of the labels. The ranking then shows mostly the model's own errors.
+fn too_weak(images: &[(&[Object], &[Detection])]) -> Option<Finding> {
+    let (mut labels, mut found) = (0, 0);
+    for (objects, detections) in images {
+        for object in *objects {
+            let agrees = |seen: &Detection| {
+                seen.class == object.class && seen.shape.envelope().iou(&object.shape.envelope()) >= 0.5
+            };
+            labels += 1;
+            found += usize::from(detections.iter().any(agrees));
+        }
+    }
+    let message = format!("the model finds only {found} of the {labels} labels, so it is too weak to judge them");
+    (2 * found < labels)
+        .then(|| Finding::warning(Code::WeakModel, message, "train it longer before you trust the ranking"))
 }
 
 impl Mistakes {

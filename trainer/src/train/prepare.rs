@@ -236,7 +236,8 @@ fn too_short(config: &RunConfig, images: usize) -> Option<Finding> {
     let message =
         format!("this run has too few updates to learn from scratch ({updates}), so its best epoch may be chance");
     let help = "for a model that is of use, raise --epochs, lower --batch, or start from --weights";
-    let is_short = config.model.starts_from_scratch() && (1..FEWEST_UPDATES).contains(&updates);
+    // With a pretrained backbone, the neck and the head still start from random weights.
+    let is_short = config.model.weights.as_os_str().is_empty() && (1..FEWEST_UPDATES).contains(&updates);
     is_short.then(|| Finding::note(Code::ShortRun, message, help))
 }
 
