@@ -29,7 +29,7 @@ fn an_entry_blocks_the_only_open_work_and_the_gate_follows_it_to_the_reseal() {
 #[test]
 fn a_mistyped_test_tag_or_number_shows_at_once() {
     let repo = Repo::with_policy("\n[[step]]\nname = \"unit\"\nrun = \"echo 'test stats::test_mean ... ok'\"\n");
-    let opened = repo.ok("plumb wp open 1 --test test_maen --tag gup").says("It was created.");
+    let opened = repo.ok("plumb wp open 1 --test test_maen --tag gup").says("wp-001.md (new)\n");
     opened.says("Fill in Scope and Definition of done.").says("for tier default.").says("Did you mean `gpu`?");
     repo.ok("plumb wp open 1 --scope Means. --done 'It averages.'").never_says("created").never_says("Fill in");
     repo.run("plumb wp open 1 --scope Other.").exits(2).says("has its Scope already");

@@ -7,7 +7,7 @@ use crate::records::golden::{Golden, live_name};
 use crate::records::scalars::WpId;
 use crate::records::tier_run::{Outcome, TierRun};
 use crate::records::work_package::{self, WorkPackage};
-use crate::rules::{readings, seals};
+use crate::rules::{held_tests, readings, seals};
 use plumbline_findings::Finding;
 
 /// Names the entry that already concerns a moved golden, and the work package in the commands of triggers 2 and 4.
@@ -61,15 +61,26 @@ pub fn unseen_tests(project: &Project, run: &TierRun) -> Vec<Finding> {
     let results = run.results();
     let unseen =
         open.flat_map(|wp| wp.front.tests.iter().filter(|test| !results.passed(test)).map(move |test| (wp, test)));
+    // A test that is still required is reported as lost.
+    let unseen = unseen.filter(|(wp, test)| held_tests::tier_of(&project.verdict.history, wp, test).is_none());
     let note = |(wp, test): (&WorkPackage, &String)| {
         let message = format!("{} names `{test}`, which this run did not see pass", wp.id);
-        wp.locate(Finding::note(Code::WpTest, message, test_help(Some(run), test)), "tests")
+        wp.locate(Finding::note(Code::WpTest, message, test_help(project, wp, Some(run), test)), "tests")
     };
     unseen.map(note).collect()
 }
 
-pub fn test_help(run: Option<&TierRun>, test: &str) -> String {
+pub fn test_help(project: &Project, wp: &WorkPackage, run: Option<&TierRun>, test: &str) -> String {
+    // Such a name is no typo.
+    if held_tests::was_closed_on(&project.verdict.history, wp, test) {
+        return "the work was closed on that test before: bring it back before you close the work again".into();
+    }
+    let committed = project.head().text(&wp.path).and_then(|text| WorkPackage::parse(wp.id, &wp.path, text).ok());
+    let is_committed = committed.is_some_and(|committed| committed.front.tests.iter().any(|own| own == test));
     match run.and_then(|run| run.resembling(test)) {
+        Some(name) if is_committed => {
+            format!("write that test. If you meant `{name}`, correcting the committed name needs approval")
+        }
         Some(name) => format!("did you mean `{name}`? Correct it before you commit: afterwards, that is a weakening"),
         None if run.is_some_and(|run| !run.tests.is_empty()) => "write that test, or correct its name".into(),
         None => "have a step run it and write JUnit XML to $PLUMB_JUNIT, then run the gate".into(),

@@ -1,6 +1,6 @@
 //! `status`: what needs attention, without running anything.
 
-use super::{escalation, wp};
+use super::{escalation, inbox, wp};
 use crate::code::Code;
 use crate::output::{Report, table};
 use crate::project::Project;
@@ -52,11 +52,15 @@ pub fn run() -> Result<Report> {
         .map(|entry| entry.id)
         .collect();
     let errors = project.findings()?.iter().filter(|finding| finding.is_error()).count();
-    let mut text = if rows.is_empty() {
-        "Nothing is open, pending or ready.".into()
-    } else {
-        table(["Record", "State", "Title"], rows)
+    let elsewhere = inbox::elsewhere(&project);
+    let mut text = match (rows.is_empty(), elsewhere.is_empty()) {
+        (true, true) => "Nothing is open, pending or ready.".into(),
+        (true, false) => "Nothing is open, pending or ready on this branch.".into(),
+        (false, _) => table(["Record", "State", "Title"], rows),
     };
+    for (id, branches) in &elsewhere {
+        text += &format!("\n{id} is pending on {branches}: see `plumb inbox`.");
+    }
     if ready.len() > SHOWN_READY {
         text += &format!("\n{} more are ready to open.", ready.len() - SHOWN_READY);
     }
@@ -68,6 +72,7 @@ pub fn run() -> Result<Report> {
     }
     let json = json!({
         "pending": pending.iter().map(|entry| escalation::summary(&project, entry)).collect::<Vec<_>>(),
+        "pending_elsewhere": elsewhere.iter().map(|(id, _)| id).collect::<Vec<_>>(),
         "to_reseal": to_reseal.iter().map(|entry| entry.id).collect::<Vec<_>>(),
         "work_packages": active.iter().map(|active| wp::summary(&project, active)).collect::<Vec<_>>(),
         "next": ready.first().map(|wp| wp.id),

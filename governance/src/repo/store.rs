@@ -69,6 +69,7 @@ pub struct Snapshot<'a> {
 
 /// One commit, compared with its first parent.
 pub struct Step<'a> {
+    pub id: Oid,
     pub before: Snapshot<'a>,
     pub after: Snapshot<'a>,
     pub is_merge: bool,
@@ -102,7 +103,7 @@ impl Store {
             let parents = commit.parents().filter(|parent| seen.insert(parent.id()));
             queue.extend(parents.map(|parent| (parent.time().seconds(), parent.id())));
             let (before, after) = (self.of_commit(commit.parent_ids().next()), self.at(commit.tree_id()));
-            Some(Step { before, after, is_merge: commit.parent_count() > 1 })
+            Some(Step { id: commit.id(), before, after, is_merge: commit.parent_count() > 1 })
         })
     }
 

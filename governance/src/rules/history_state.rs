@@ -1,5 +1,6 @@
 //! What history has established, carried from each commit to its children.
 
+use super::held_tests::Hold;
 use crate::records::policy::{Policy, Principal};
 use crate::records::scalars::RowId;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,10 @@ pub struct HistoryState {
     pub committed: Rc<BTreeSet<String>>,
     /// The receipts that a work package lost when it was opened again: its identity, and their content.
     pub retired_receipts: Rc<BTreeSet<(String, String)>>,
+    /// The tests on which work was closed before it was opened again.
+    pub holds: Rc<BTreeSet<Hold>>,
+    /// The keys of the holds that a revert has ended.
+    pub released_holds: Rc<BTreeSet<(String, String)>>,
     /// For each record that cannot be read, the blob of its last version that could.
     pub last_readable: BTreeMap<String, String>,
     /// Each record's citations that did not resolve when they were written.
@@ -101,6 +106,8 @@ impl HistoryState {
             unite(&mut merged.broken_citations, &parent.broken_citations);
             unite(&mut merged.inherited_citations, &parent.inherited_citations);
             unite(&mut merged.retired_receipts, &parent.retired_receipts);
+            unite(&mut merged.holds, &parent.holds);
+            unite(&mut merged.released_holds, &parent.released_holds);
             unite(&mut merged.awaited, &parent.awaited);
             unite(&mut merged.remedied, &parent.remedied);
             merged.strict |= parent.strict;

@@ -13,6 +13,7 @@ pub mod budget;
 pub mod citations;
 pub mod commits;
 pub mod denylist;
+pub mod held_tests;
 pub mod history_state;
 pub mod imports;
 pub mod lifecycle;
@@ -193,6 +194,7 @@ pub fn judge(change: &Change<'_, '_>, history: HistoryState) -> Verdict {
     citations::record(change, &mut verdict.history);
     if !change.parents.is_empty() {
         lifecycle::judge(change, &mut verdict);
+        held_tests::judge(change, &mut verdict);
         commits::judge(change, &mut verdict);
         blocked_work::judge(change, &mut verdict);
         verdict.findings.extend(append_only::judge(change));

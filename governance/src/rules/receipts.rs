@@ -1,5 +1,6 @@
 //! What the receipts of finished work have to show, when it closes and in every later gate.
 
+use super::held_tests;
 use super::record_state::RecordState;
 use crate::code::Code;
 use crate::records::policy::DEFAULT_TIER;
@@ -52,12 +53,17 @@ pub fn bad_receipt(wp: &WorkPackage, cause: &str) -> Finding {
     wp.locate(Finding::error(Code::Receipt, message, help), "status")
 }
 
-/// The tests on which finished work was closed have to keep passing. A green run that lacks one has lost it.
+/// The tests on which work was closed have to keep passing. A green run that lacks one has lost it.
 pub fn lost_tests(state: RecordState<'_>, run: &TierRun) -> Vec<Finding> {
     let (results, mut lost) = (run.results(), Vec::new());
-    let finished = state.records.all_work_packages().filter(|wp| wp.front.status.is_finished());
-    for wp in finished.filter(|_| run.outcome == Outcome::Passed) {
-        let is_lost = |test: &&String| tier_of(wp, test) == Some(&run.tier) && !results.passed(test);
+    for wp in state.records.all_work_packages().filter(|_| run.outcome == Outcome::Passed) {
+        let is_lost = |test: &&String| {
+            let tier = match wp.front.status.is_finished() {
+                true => tier_of(wp, test),
+                false => held_tests::tier_of(state.history, wp, test),
+            };
+            tier == Some(run.tier.as_str()) && !results.passed(test)
+        };
         lost.extend(wp.front.tests.iter().filter(is_lost).map(|test| (wp, test)));
     }
     if let Some((wp, _)) = lost.first().filter(|_| !state.history.strict) {
@@ -68,8 +74,8 @@ pub fn lost_tests(state: RecordState<'_>, run: &TierRun) -> Vec<Finding> {
     }
     let finding = |(wp, test): (&WorkPackage, &String)| {
         let message = format!("{} was closed on `{test}`, which this run did not see pass", wp.id);
-        let advice = "restore it, or open the work again if it was reverted. Taking it out of `tests` needs approval. \
- If it has a new name:";
+        let advice = "restore it, or revert the work's code too and leave the work open. \
+            Taking it out of `tests` needs approval. If it has a new name:";
         let help = format!("{advice}\nplumb wp rename-test {} NEW_NAME", quote(test));
         wp.locate(Finding::error(Code::TestLost, message, help), "tests")
     };
@@ -77,7 +83,7 @@ pub fn lost_tests(state: RecordState<'_>, run: &TierRun) -> Vec<Finding> {
 }
 
 /// The tier that has to report a named test of finished work, or `None` if that tier may still be owed.
-fn tier_of<'a>(wp: &'a WorkPackage, test: &String) -> Option<&'a str> {
+pub fn tier_of<'a>(wp: &'a WorkPackage, test: &String) -> Option<&'a str> {
     let receipt = wp.front.receipts.iter().find(|receipt| receipt.tests.contains(test));
     let is_done = wp.front.status == Status::Done && !wp.front.receipts.is_empty();
     receipt.map(|receipt| &*receipt.tier).or(is_done.then_some(DEFAULT_TIER))

@@ -1,6 +1,7 @@
 //! The edits to goldens, steps and work packages that need a reason, or that a reviewer should see.
 
 use super::Change;
+use super::weakening::scripts;
 use crate::code::Code;
 use crate::records::golden::is_sealed;
 use crate::records::markdown::{DONE, SCOPE};
@@ -77,7 +78,9 @@ pub fn judge(change: &Change<'_, '_>) -> Vec<Finding> {
         measuring.chain(after.policy.steps.iter().map(|step| &step.run))
     };
     for edit in change.edits.iter().filter(|edit| edit.old.is_some() && after.policy.is_content(&edit.path)) {
-        if let Some(command) = commands().find(|command| runs_file(command, &edit.path)) {
+        let mut steps = after.policy.steps.iter().map(|step| &step.run);
+        let named = commands().find(|command| runs_file(command, &edit.path));
+        if let Some(command) = named.or_else(|| steps.find(|run| scripts::is_run_by(run, edit, change.files))) {
             findings.push(review(format!("the change edits a file that `{command}` runs"), &edit.path));
         }
     }

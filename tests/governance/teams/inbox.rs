@@ -33,6 +33,27 @@ fn the_inbox_lists_every_branch_and_signs_where_the_entry_is() {
 }
 
 #[test]
+fn an_entry_on_other_branches_is_not_hidden_until_each_has_the_answer() {
+    let repo = Repo::signed("");
+    repo.ok("git checkout -qb first && plumb escalation open --trigger other");
+    repo.commit();
+    repo.ok("git checkout -qb second && touch work");
+    repo.commit();
+    repo.ok("git checkout -q main && plumb status").says("E-001 is pending on first, second: see `plumb inbox`");
+    repo.refused("plumb escalation show 1", "unknown-id").says("plumb inbox");
+    repo.refused("plumb escalation show 2", "unknown-id").never_says("plumb inbox");
+
+    let resolve = "plumb inbox resolve 1 --option 1 --by lead --key ~/lead";
+    repo.ok(resolve).says("E-001 stays pending on second");
+    repo.refused(&format!("{resolve} --branch second"), "entry-refused").says("has an answer already");
+    let copy = repo.ok("plumb inbox").says("answered on first, but still pending on second").printed("git checkout");
+    repo.ok(&format!("git checkout -q second && {copy}"));
+    repo.commit();
+    repo.ok("plumb gate && plumb escalation show 1").says("resolved (signed)");
+    repo.ok("plumb inbox").says("Nothing is pending");
+}
+
+#[test]
 fn a_pending_imported_entry_is_linked_to_its_golden_and_can_reseal_it() {
     for (options, answer) in
         [("move it.", "--option 1"), ("(1) Keep it. (2) Take the new value.", "--option 2 --reseal")]

@@ -111,6 +111,30 @@ fn the_script_behind_a_step_cannot_be_emptied_either() {
 }
 
 #[test]
+fn the_scripts_that_a_step_reaches_through_others_are_followed() {
+    let repo = Repo::signed("\n[[step]]\nname = 'unit'\nrun = 'make test'\n");
+    repo.ok("echo '#!/bin/sh' > ~/bin/make && chmod +x ~/bin/make");
+    repo.write("Makefile", "test: unit\n\nunit:\n\t@sh t.sh\n");
+    repo.write("t.sh", "set -eu\n./ci/inner.sh\ntest -e code.txt\n");
+    repo.write("ci/inner.sh", "#!/bin/sh -e\ntest -e Makefile\nmake test\n");
+    repo.commit();
+    for (path, old, new) in [
+        ("t.sh", "code.txt", "code.txt || true"),
+        ("t.sh", "set -eu\n", ""),
+        ("t.sh", "set -eu\n", "set -eu\nset +e\n"),
+        ("ci/inner.sh", "Makefile", "Makefile || true"),
+        ("ci/inner.sh", "sh -e", "sh"),
+        ("Makefile", "t.sh", "t.sh || true"),
+    ] {
+        repo.edit(path, old, new);
+        repo.red("policy-weakened").says(&format!("a command in {path}"));
+        repo.discard();
+    }
+    repo.edit("t.sh", "set -eu", "set -o errexit");
+    repo.green().says("the change edits a file that `make test` runs");
+}
+
+#[test]
 fn planned_work_cannot_be_stripped_and_a_definition_of_done_only_grows() {
     let repo = Repo::signed("");
     repo.ok("plumb wp new 2 --title First && plumb wp new 1 --title Fit --dep 2 --tag gpu --test test_fit --done 'mAP is at least 0.9'");

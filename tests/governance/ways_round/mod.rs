@@ -6,6 +6,7 @@ mod closing;
 mod commits;
 mod measurements;
 mod merges;
+mod reopening;
 mod rewriting;
 mod seals;
 mod titles;

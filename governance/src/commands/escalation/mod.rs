@@ -61,6 +61,9 @@ impl Command {
     pub fn run(self) -> Result<Report> {
         let project = if matches!(self, Self::Open(_)) { Project::against_trunk()? } else { Project::open()? };
         let state = project.state();
+        if let Self::Show { id } | Self::Resolve(Resolve { id, .. }) = &self {
+            super::inbox::require_here(&project, *id)?;
+        }
         match self {
             Self::Open(command) => command.run(&project),
             Self::Resolve(command) => command.run(&project.with_history()?),

@@ -8,6 +8,7 @@ use crate::code::Code;
 use crate::output::{Report, refusal};
 use crate::project::Project;
 use crate::records::markdown::{HYPOTHESES, SYMPTOM, items, plain};
+use crate::records::scalars::EntryId;
 use crate::repo::branches::{self, Branch};
 use crate::repo::git;
 use crate::repo::location::Location;
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 use plumbline_findings::Finding;
 use search::{Place, Waiting};
 use serde_json::{Value, json};
+use std::rc::Rc;
 
 #[derive(clap::Args)]
 pub struct Inbox {
@@ -39,16 +41,24 @@ enum Command {
 impl Inbox {
     pub fn run(self) -> Result<Report> {
         let project = Project::open()?.read_only();
-        let waiting = search::pending(&project)?;
+        let (answered, waiting): (Vec<_>, Vec<_>) =
+            search::pending(&project)?.into_iter().partition(|one| one.answer.is_some());
         let Some(Command::Resolve { answer, branch }) = self.command else {
-            let (texts, entries): (Vec<_>, Vec<_>) = waiting.iter().map(|one| describe(&project, one)).unzip();
+            let (mut texts, entries): (Vec<_>, Vec<_>) = waiting.iter().map(|one| describe(&project, one)).unzip();
+            texts.extend(answered.iter().filter_map(how_to_catch_up));
             let text = if texts.is_empty() { "Nothing is pending on any branch.".into() } else { texts.join("\n\n") };
-            return Ok(Report::new(text, json!({ "pending": entries })));
+            let behind = answered.iter().map(|one| json!({ "id": one.entry.id, "branches": one.names() }));
+            return Ok(Report::new(text, json!({ "pending": entries, "behind": behind.collect::<Vec<_>>() })));
         };
-        let is_wanted = |place: &&std::rc::Rc<Place>| branch.as_ref().is_none_or(|name| place.name() == name);
+        let is_wanted = |place: &&Rc<Place>| branch.as_ref().is_none_or(|name| place.name() == name);
         let numbered = waiting.iter().filter(|one| one.entry.id == answer.id);
         let places: Vec<_> = numbered.filter_map(|one| one.places.iter().find(is_wanted)).collect();
         let [place] = &places[..] else {
+            let behind = answered.iter().filter(|one| one.entry.id == answer.id).find_map(how_to_catch_up);
+            if let Some(help) = behind.filter(|_| places.is_empty()) {
+                let message = format!("{} has an answer already", answer.id);
+                return Err(refusal(Finding::error(Code::EntryRefused, message, help)));
+            }
             let message = match places.is_empty() {
                 true => format!("{} is not pending on any such branch", answer.id),
                 false => format!(
@@ -63,19 +73,62 @@ impl Inbox {
                 "copy the command that the list gives:\nplumb inbox",
             )));
         };
-        match &***place {
+        let id = answer.id;
+        let mut report = match &***place {
             Place::WorkingTree(root, _) => {
                 let mut report = answer.run(&Project::at(Location::around(root, false)?)?.with_history()?)?;
                 report.text = format!("In {}, not yet committed:\n{}", root.display(), report.text);
-                Ok(report)
+                report
             }
-            Place::Branch(branch) => answer_on(branch, answer),
+            Place::Branch(branch) => answer_on(branch, answer)?,
+        };
+        let is_answered = |one: &&Waiting| one.entry.id == id && one.places.iter().any(|own| Rc::ptr_eq(own, place));
+        if let Some(one) = waiting.iter().find(is_answered).filter(|one| one.places.len() > 1) {
+            let others = one.places.iter().filter(|own| !Rc::ptr_eq(own, place)).map(|own| own.name());
+            // The text may end in a lead-in to the next command, so this goes first.
+            let warning =
+                format!("{id} stays pending on {}. `plumb inbox` shows how to copy the answer.", list(others));
+            report.text = format!("{warning}\n{}", report.text);
         }
+        Ok(report)
     }
 }
 
-fn describe(project: &Project, Waiting { entry, places }: &Waiting) -> (String, Value) {
-    let (front, names) = (&entry.front, places.iter().map(|place| place.name()).collect::<Vec<_>>());
+/// The unanswered entries that other branches have and this one lacks, each with the names of those branches.
+pub fn elsewhere(project: &Project) -> Vec<(EntryId, String)> {
+    // This is only a hint, so a branch that cannot be fetched does not fail the command.
+    let mut waiting = search::pending(project).unwrap_or_default();
+    waiting.retain(|one| {
+        one.answer.is_none() && !project.records.all_escalations().any(|own| own.is_version_of(&one.entry))
+    });
+    waiting.iter().map(|one| (one.entry.id, list(one.names()))).collect()
+}
+
+/// Refuses, and points to the inbox, if only other branches have the entry.
+pub fn require_here(project: &Project, id: EntryId) -> Result<()> {
+    if project.records.escalation(id).is_some() {
+        return Ok(());
+    }
+    let Some((_, branches)) = elsewhere(project).into_iter().find(|(own, _)| *own == id) else { return Ok(()) };
+    let message = format!("{id} is not on this branch, but is pending on {branches}");
+    Err(refusal(Finding::error(Code::UnknownId, message, "read and answer it from here with:\nplumb inbox")))
+}
+
+/// For an entry that is answered in one place, how the others get that answer. A second one would conflict with it.
+fn how_to_catch_up(one: &Waiting) -> Option<String> {
+    let (place, path) = one.answer.as_ref()?;
+    let (id, source, behind) = (one.entry.id, place.name(), list(one.names()));
+    Some(format!(
+        "{id} is answered on {source}, but still pending on {behind}.\n  \
+         Once the answer is committed, merge {source} there, or copy the answer alone:\n  git checkout {} -- {}",
+        quote(source),
+        quote(path)
+    ))
+}
+
+fn describe(project: &Project, one: &Waiting) -> (String, Value) {
+    let entry = &one.entry;
+    let (front, names) = (&entry.front, one.names());
     let section = |name| entry.outline().section(name).map(|section| items(&section.text)).unwrap_or_default();
     let evidence: Vec<String> = [SYMPTOM, HYPOTHESES].into_iter().flat_map(section).map(|item| plain(&item)).collect();
     let command = format!(

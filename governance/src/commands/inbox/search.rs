@@ -30,27 +30,46 @@ pub struct Waiting {
     pub entry: Rc<Escalation>,
     /// Where it is pending. The first is where it is answered by default.
     pub places: Vec<Rc<Place>>,
+    /// A place that has answered it already, and the entry's path there.
+    pub answer: Option<(Rc<Place>, String)>,
 }
 
-/// Oldest first. An entry that has been answered in one place is not listed for the places that lag behind.
+impl Waiting {
+    pub fn names(&self) -> Vec<&str> {
+        self.places.iter().map(|place| place.name()).collect()
+    }
+}
+
+/// The entries that are pending in any place, oldest first.
 pub fn pending(project: &Project) -> Result<Vec<Waiting>> {
-    let (mut waiting, mut answered): (Vec<Waiting>, BTreeMap<_, Vec<Rc<Escalation>>>) = Default::default();
+    let (mut waiting, mut answered): (Vec<Waiting>, BTreeMap<_, Vec<_>>) = Default::default();
     for (place, entries) in entries_by_place(project)? {
         let place = Rc::new(place);
         for entry in entries {
             if entry.front.status != Status::Pending {
-                let known = answered.entry(entry.written_as()).or_default();
-                known.extend((!known.iter().any(|other| other.is_version_of(&entry))).then_some(entry));
+                answered.entry(entry.written_as()).or_default().push((place.clone(), entry));
             } else if let Some(known) = waiting.iter_mut().find(|known| known.entry.is_version_of(&entry)) {
                 known.places.push(place.clone());
             } else {
-                waiting.push(Waiting { entry, places: vec![place.clone()] });
+                waiting.push(Waiting { entry, places: vec![place.clone()], answer: None });
             }
         }
     }
-    waiting.retain(|Waiting { entry, .. }| {
-        !answered.get(&entry.written_as()).into_iter().flatten().any(|other| other.is_version_of(entry))
-    });
+    let repo = &project.store.repo;
+    let trunk = branches::trunks(repo).first().copied();
+    let is_merged = |place: &Place| match (place, trunk) {
+        (Place::Branch(branch), Some(trunk)) => repo.graph_descendant_of(trunk, branch.tip).unwrap_or(false),
+        _ => false,
+    };
+    for one in &mut waiting {
+        let mut answers = answered.get(&one.entry.written_as()).into_iter().flatten();
+        if let Some((place, entry)) = answers.find(|(_, other)| other.is_version_of(&one.entry)) {
+            one.answer = Some((place.clone(), entry.path.clone()));
+            // Nobody waits on a branch that was merged and left behind.
+            one.places.retain(|place| !is_merged(place));
+        }
+    }
+    waiting.retain(|one| !one.places.is_empty());
     waiting.sort_by_key(|waiting| -waiting.entry.front.date.days_ago());
     Ok(waiting)
 }

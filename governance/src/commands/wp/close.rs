@@ -146,7 +146,7 @@ fn receipts(project: &Project, wp: &WorkPackage, mut obstacles: Vec<Finding>) ->
         .iter()
         .filter(|test| receipts.iter().all(|receipt| !receipt.tests.contains(test)) && !is_owed(test));
     refuse_if(unseen.map(|test| {
-        let help = advice::test_help(project.local.runs.get(DEFAULT_TIER), test);
+        let help = advice::test_help(project, wp, project.local.runs.get(DEFAULT_TIER), test);
         wp.locate(Finding::error(Code::WpTest, format!("the gate did not see `{test}` pass"), help), "tests")
     }))?;
     Ok((receipts, owes))

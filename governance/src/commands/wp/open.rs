@@ -204,15 +204,19 @@ impl Open {
         let warnings = taken_elsewhere(project, id)?;
         project.write(files)?;
         let mut report = changed(id, &path, Status::Open);
+        if project.records.work_package(id).is_none() {
+            // This shows a mistyped number, where existing work was meant.
+            report.text += " (new)";
+        }
         report.text.extend(what_closing_needs(project, wp).iter().map(|line| format!("\n{line}")));
         Ok(report.with(warnings))
     }
 }
 
-/// Printed on opening, so that a mistyped number or tag shows before the work begins.
+/// Printed on opening, so that a mistyped tag shows before the work begins.
 fn what_closing_needs(project: &Project, wp: &WorkPackage) -> Vec<String> {
     let policy = &project.records.policy;
-    let mut lines = Vec::from_iter(project.records.work_package(wp.id).is_none().then(|| "It was created.".to_owned()));
+    let mut lines = Vec::new();
     let empty: Vec<_> = [SCOPE, DONE].into_iter().filter(|name| wp.outline().words(name).is_empty()).collect();
     lines.extend((!empty.is_empty()).then(|| format!("Fill in {}.", list_with(empty, " and "))));
     lines.push(format!("Closing it takes a green gate for tier {}.", list(wp.front.required_tiers(policy))));

@@ -2,7 +2,7 @@
 
 mod goldens;
 mod policy;
-mod scripts;
+pub mod scripts;
 mod work_packages;
 
 use super::history_state::Remedy;
