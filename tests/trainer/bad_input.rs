@@ -56,7 +56,7 @@ fn settings() {
 
 #[test]
 fn machine() {
-    check("--data scenes --device cuda", "no-cuda", |_| "cuda:0 is not available: ".into());
+    check("--data scenes --device cuda", "no-cuda", |_| "cuda:0 cannot be used: ".into());
     check("--data scenes --model.capture step", "capture", |_| "graphs need a GPU".into());
     check("--data scenes --scale x --size 8192", "out-of-memory", |_| "try ".into());
 }
