@@ -1,10 +1,11 @@
 //! A page with a crop of each label that is likely wrong.
 
+use super::page;
 use crate::infer::Mistakes;
 use crate::text::counted;
 use crate::{Result, files};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 use plumbline_vision::geometry::{Rect, Shape};
 use plumbline_vision::image::Image;
 use plumbline_vision::mistakes::Suspect;
@@ -32,25 +33,14 @@ impl Mistakes {
             }
         }
         let labels = self.suspects.iter().filter(|suspect| suspect.object.is_some()).count();
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { "Likely mistakes" }
-                    style { (PreEscaped(include_str!("style.css"))) }
-                }
-                body {
-                    h1 { "Likely mistakes" }
-                    p {
-                        "Where the model disagrees most with " (counted(labels, "label")) " in " (counted(self.images.len(), "image")) ". "
-                        "The label is dashed in magenta, the model's box is green, and other labels are thin and white."
-                    }
-                    div.grid { @for figure in figures.values() { (figure) } }
-                }
+        let body = html! {
+            p {
+                "Where the model disagrees most with " (counted(labels, "label")) " in " (counted(self.images.len(), "image")) ". "
+                "The label is dashed in magenta, the model's box is green, and other labels are thin and white."
             }
+            div.grid { @for figure in figures.values() { (figure) } }
         };
+        let page = page("Likely mistakes", body);
         files::write_atomically(files::ready_for(path.as_ref(), "html")?, page.into_string().as_bytes())
     }
 

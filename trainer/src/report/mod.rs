@@ -43,6 +43,25 @@ impl Validation<'_> {
     }
 }
 
+/// A whole HTML document, with `title` as its heading too.
+fn page(title: &str, body: Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                style { (PreEscaped(include_str!("style.css"))) }
+            }
+            body {
+                h1 { (title) }
+                (body)
+            }
+        }
+    }
+}
+
 impl ReportData<'_> {
     fn write(&self, path: &Path) -> Result<()> {
         let (Evaluation { images, results, .. }, names) = (self.evaluation, &self.schema.classes);
@@ -62,48 +81,37 @@ impl ReportData<'_> {
         order.sort_by(|a, b| rank(b.1).partial_cmp(&rank(a.1)).expect("no count is empty"));
         let (better, worse) = order.split_at(order.len() / 2);
         let settings = self.config.for_sharing();
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (self.title.display()) }
-                    style { (PreEscaped(include_str!("style.css"))) }
-                }
-                body {
-                    h1 { (self.title.display()) }
-                    p { "Scored on " (counted(images.len(), "image")) " from " (self.split) ", with " (self.weights) "." }
-                    @for result in results {
-                        p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", result.scores.map50, result.scores.map50_95)) } " (" (self.evaluation.protocol(result)) ")" }
-                    }
-                    @if !settings.model.backbone.is_empty() {
-                        p { "The backbone started from " (settings.model.backbone) ". Licence: " (settings.model.backbone_licence) ". SHA-256: " (settings.model.backbone_sha256) "." }
-                    }
-                    @if !self.epochs.is_empty() {
-                        h2 { "Training" }
-                        div.grid { (self.curves()) }
-                    }
-                    h2 { "Precision and recall" }
-                    p { "From here on, a detection is right if its box overlaps a label's by an IoU of 0.5. Counts are of scores from " (MIN_SCORE) " on." }
-                    div.grid {
-                        (chart("Precision against recall", "recall", &[line("all classes together", [2, 1])]))
-                        (chart("What each --conf gives", "lowest score kept", &[line("precision", [0, 1]), line("recall", [0, 2])]))
-                    }
-                    h2 { "Classes" }
-                    (tables::classes(names, results, &analysis))
-                    h2 { "Confusion" }
-                    (tables::confusion(names, &analysis))
-                    h2 { "Worst images" }
-                    p { "Detections have captions, and labels are dashed in magenta." }
-                    div.grid { @for &(index, counts) in worse.iter().rev().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
-                    h2 { "Best images" }
-                    div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
-                    h2 { "Settings" }
-                    details { summary { "config.toml" } pre.scroll { (settings.to_toml(false)) } }
-                }
+        let body = html! {
+            p { "Scored on " (counted(images.len(), "image")) " from " (self.split) ", with " (self.weights) "." }
+            @for result in results {
+                p { b { (format!("mAP50 {:.3}, mAP50-95 {:.3}", result.scores.map50, result.scores.map50_95)) } " (" (self.evaluation.protocol(result)) ")" }
             }
+            @if !settings.model.backbone.is_empty() {
+                p { "The backbone started from " (settings.model.backbone) ". Licence: " (settings.model.backbone_licence) ". SHA-256: " (settings.model.backbone_sha256) "." }
+            }
+            @if !self.epochs.is_empty() {
+                h2 { "Training" }
+                div.grid { (self.curves()) }
+            }
+            h2 { "Precision and recall" }
+            p { "From here on, a detection is right if its box overlaps a label's by an IoU of 0.5. Counts are of scores from " (MIN_SCORE) " on." }
+            div.grid {
+                (chart("Precision against recall", "recall", &[line("all classes together", [2, 1])]))
+                (chart("What each --conf gives", "lowest score kept", &[line("precision", [0, 1]), line("recall", [0, 2])]))
+            }
+            h2 { "Classes" }
+            (tables::classes(names, results, &analysis))
+            h2 { "Confusion" }
+            (tables::confusion(names, &analysis))
+            h2 { "Worst images" }
+            p { "Detections have captions, and labels are dashed in magenta." }
+            div.grid { @for &(index, counts) in worse.iter().rev().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
+            h2 { "Best images" }
+            div.grid { @for &(index, counts) in better.iter().take(PICTURES_OF_EACH) { (self.picture(index, counts)?) } }
+            h2 { "Settings" }
+            details { summary { "config.toml" } pre.scroll { (settings.to_toml(false)) } }
         };
+        let page = page(&self.title.display().to_string(), body);
         files::write_atomically(path, page.into_string().as_bytes())
     }
 
