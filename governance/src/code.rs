@@ -118,7 +118,7 @@ pub enum Code {
     StepFailed,
     /// Warning: an assumption was revised after what cites it was checked
     Suspect,
-    /// A test on which a work package was closed is gone, skipped or deselected
+    /// A test on which a work package was closed is gone, skipped or deselected, and the work was not reverted
     TestLost,
     /// The tier did not run in full
     TierSkipped,
