@@ -21,3 +21,4 @@ mod report;
 mod run_folder;
 mod sandbox;
 mod scores;
+mod video;

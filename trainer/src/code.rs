@@ -61,6 +61,7 @@ pub enum Code {
     TrainedOn,
     ValidationSplit,
     ValueRange,
+    VideosSkipped,
     WeakModel,
     Weights,
 }

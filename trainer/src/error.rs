@@ -37,6 +37,12 @@ impl Error {
         Self { leader_lost, ..self }
     }
 
+    /// An error, after the warnings that may explain it.
+    pub(crate) fn with_warnings(error: Finding, mut findings: Vec<Finding>) -> Self {
+        findings.push(error);
+        Self { findings, leader_lost: false }
+    }
+
     /// Fails if any of `findings` is an error, and returns them otherwise.
     pub fn check(findings: Vec<Finding>) -> Result<Vec<Finding>> {
         if findings.iter().any(Finding::is_error) { Err(Self { findings, leader_lost: false }) } else { Ok(findings) }

@@ -63,8 +63,8 @@ pub use error::{Error, Result, catching, silence_caught_panics};
 pub use files::{dataset_name, unused_folder};
 pub use fit::Fit;
 pub use infer::{
-    DetectOptions, ExportOptions, Exported, Format, Mistakes, Model, PredictOptions, Predicted, ValidateOptions,
-    Validation,
+    Annotator, DetectOptions, ExportOptions, Exported, Format, Inputs, Mistakes, Model, PredictOptions, Predicted,
+    ValidateOptions, Validation,
 };
 pub use loss::{Batch, Objective, Targets};
 pub use model::{Branch, Stem};
@@ -72,6 +72,7 @@ pub use plumbline_findings::{Finding, Severity};
 pub use plumbline_vision::dataset::LabelFormat;
 pub use plumbline_vision::geometry::Detection;
 pub use plumbline_vision::image::Image;
+pub use plumbline_vision::video::{Frame, Frames, is_video};
 pub use runtime::Launch;
 /// The version of tch whose tensors an [`Objective`] handles.
 pub use tch;

@@ -3,12 +3,12 @@ use super::{label_format, print, tell};
 use crate::{Error, Format, LabelFormat, Model, PredictOptions, Result, counted};
 use std::path::{Path, PathBuf};
 
-/// Detect objects in images
+/// Detect objects in images and videos
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     inference: Inference,
-    /// Image files, and folders to search for them
+    /// Image files, folders to search for images, and video files
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<PathBuf>,
     /// The folder for the results
@@ -24,7 +24,7 @@ pub struct Arguments {
     /// The lowest score that is kept
     #[arg(long, default_value_t = 0.25, value_parser = score)]
     conf: f64,
-    /// Also write each image with its detections drawn, under pictures/
+    /// Also write each image and video with its detections drawn, under pictures/
     #[arg(long)]
     pictures: bool,
     /// With --format coco: the data set whose image and category ids the results should have
@@ -46,15 +46,15 @@ pub fn run(arguments: Arguments) -> Result<()> {
     )
 }
 
-/// An unreadable image is reported, the others are still done, and the command then fails.
+/// An unreadable file is reported, the others are still done, and the command then fails.
 pub fn predict(model: &mut Model, sources: &[PathBuf], out: &Path, options: &PredictOptions) -> Result<()> {
     let done = model.predict_files(sources, out, options, |finding| tell(finding))?;
-    print(format!(
-        "{} in {}: {}",
-        counted(done.detections, "detection"),
-        counted(done.images, "image"),
-        done.results.display()
-    ));
+    let sources = match (done.images, done.frames) {
+        (images, 0) => counted(images, "image"),
+        (0, frames) => counted(frames, "frame"),
+        (images, frames) => format!("{} and {}", counted(images, "image"), counted(frames, "frame")),
+    };
+    print(format!("{} in {sources}: {}", counted(done.detections, "detection"), done.results.display()));
     if let Some(pictures) = &done.pictures {
         print(format!("pictures: {}", pictures.display()));
     }

@@ -15,8 +15,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-/// By the image's path, as it was given.
-pub struct CocoIds(HashMap<PathBuf, Ids>);
+pub struct CocoIds {
+    /// By the image's path, as it was given.
+    of_images: HashMap<PathBuf, Ids>,
+    /// Those of the training set.
+    categories: Rc<[Option<Value>]>,
+}
 
 pub struct Ids {
     pub image: Value,
@@ -48,12 +52,12 @@ impl Entry {
 impl CocoIds {
     /// Without a data set, the categories are those of the training set.
     pub fn new(images: &[PathBuf], schema: &LabelSchema, dataset: Option<&Dataset>) -> Result<Self> {
+        let id = |class: usize| schema.category_ids.as_ref().and_then(|ids| ids.get(class).copied());
+        let categories: Rc<[_]> =
+            (0..schema.classes.len()).map(|class| Some(id(class).unwrap_or(class as u64).into())).collect();
         let ids = match dataset {
             Some(dataset) => of_dataset(images, &schema.classes, dataset)?,
             None => {
-                let id = |class: usize| schema.category_ids.as_ref().and_then(|ids| ids.get(class).copied());
-                let categories: Rc<[_]> =
-                    (0..schema.classes.len()).map(|class| Some(id(class).unwrap_or(class as u64).into())).collect();
                 images.iter().map(|image| Ids { image: id_from_name(image), categories: categories.clone() }).collect()
             }
         };
@@ -74,11 +78,16 @@ impl CocoIds {
                 .into());
             }
         }
-        Ok(Self(images.iter().cloned().zip(ids).collect()))
+        Ok(Self { of_images: images.iter().cloned().zip(ids).collect(), categories })
     }
 
     pub fn of(&self, image: &Path) -> &Ids {
-        &self.0[image]
+        &self.of_images[image]
+    }
+
+    /// A video's frame has its name as its id.
+    pub fn of_frame(&self, name: String) -> Ids {
+        Ids { image: name.into(), categories: self.categories.clone() }
     }
 }
 

@@ -108,6 +108,12 @@ impl Model {
         Ok(detections)
     }
 
+    /// The warnings about the device that have come up since the last call. [`Model::predict_files`] and
+    /// [`Model::validate`] report them without this call.
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        Vec::from_iter(self.loaded.as_mut().and_then(|(detector, _)| detector.take_capture_failure()))
+    }
+
     pub(super) fn selection_for_predicting(&self, min_score: f64) -> Selection {
         let objects = self.checkpoint.header.training_set.as_ref().map_or(0, |trained| trained.max_objects);
         Selection::for_predicting(self.options.nms, min_score, objects).capped_at(self.options.max_detections)

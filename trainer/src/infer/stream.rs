@@ -8,7 +8,9 @@ use crate::runtime::Shard;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::Image;
 use plumbline_vision::tiling::{self, Tiling};
-use std::sync::Arc;
+use plumbline_vision::video::Frame;
+use std::borrow::Cow;
+use std::sync::{Arc, mpsc};
 
 /// How images are loaded and grouped for inference.
 #[derive(Clone, Copy)]
@@ -51,6 +53,30 @@ impl Detector {
         self.detect_prepared(count, batching, prepare, record)
     }
 
+    /// Passes each frame to `record` with its detections, in order. Another thread reads one batch ahead.
+    pub(super) fn detect_frames(
+        &mut self,
+        mut frames: impl Iterator<Item = Frame> + Send,
+        batching: Batching,
+        mut record: impl FnMut(Frame, Vec<Detection>) -> Result<()>,
+    ) -> Result<()> {
+        let at_once = if batching.tiling.is_some() { 1 } else { batching.batch };
+        std::thread::scope(|scope| {
+            let (sender, receiver) = mpsc::sync_channel(at_once);
+            scope.spawn(move || frames.try_for_each(|frame| sender.send(frame)).is_ok());
+            let mut frames = receiver.into_iter();
+            loop {
+                let (batch, mut found) = (Vec::from_iter(frames.by_ref().take(at_once)), Vec::new());
+                match (&batch[..], batching.tiling) {
+                    ([], _) => return Ok(()),
+                    ([frame], Some(tiling)) => found.push(self.detect_in_tiles(&frame.image, tiling, batching)?),
+                    _ => found = self.detect_all(batch.len(), batching, |index| Cow::Borrowed(&batch[index].image))?,
+                }
+                batch.into_iter().zip(found).try_for_each(|(frame, found)| record(frame, found))?;
+            }
+        })
+    }
+
     /// Like [`Detector::detect_each`], for whole images that `prepare` has letterboxed.
     pub(super) fn detect_prepared<Kept: Send>(
         &mut self,
@@ -77,13 +103,24 @@ impl Detector {
     }
 
     fn detect_in_tiles(&mut self, image: &Image, tiling: Tiling, batching: Batching) -> Result<Vec<Detection>> {
-        let (tiles, side, preprocessing) = (tiling.tiles(image.width, image.height), self.side, self.preprocessing);
-        let prepare = |index: usize| Ok(Some((preprocessing.letterboxed(&tiles[index].crop(image), side), ())));
-        let mut by_tile = Vec::new();
-        self.detect_prepared(tiles.len(), batching, prepare, |_, (), found| {
-            by_tile.push(found);
+        let tiles = tiling.tiles(image.width, image.height);
+        let by_tile = self.detect_all(tiles.len(), batching, |index| Cow::Owned(tiles[index].crop(image)))?;
+        Ok(tiling::join(&tiles, by_tile))
+    }
+
+    /// The detections in each of `count` whole images.
+    fn detect_all<'a>(
+        &mut self,
+        count: usize,
+        batching: Batching,
+        image: impl Fn(usize) -> Cow<'a, Image> + Sync,
+    ) -> Result<Vec<Vec<Detection>>> {
+        let (side, preprocessing, mut all) = (self.side, self.preprocessing, Vec::new());
+        let prepare = |index| Ok(Some((preprocessing.letterboxed(&image(index), side), ())));
+        self.detect_prepared(count, batching, prepare, |_, (), found| {
+            all.push(found);
             Ok(())
         })?;
-        Ok(tiling::join(&tiles, by_tile))
+        Ok(all)
     }
 }

@@ -111,6 +111,8 @@ pub enum Code {
     LabelUnits,
     /// No list of a split names a labelled image.
     LabelUnlisted,
+    /// The program `ffmpeg` cannot be started.
+    NoFfmpeg,
     /// The path leads to no image.
     NoImages,
     /// The path leads to a file that describes no data set.
@@ -169,6 +171,8 @@ pub enum Code {
     TaskLabels,
     /// A tile is too small, or its overlap too large.
     TileSize,
+    /// A video cannot be decoded, or only in part.
+    VideoUnreadable,
 }
 
 impl Code {

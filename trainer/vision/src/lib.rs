@@ -29,5 +29,6 @@ pub mod mistakes;
 mod partition;
 pub mod scenes;
 pub mod tiling;
+pub mod video;
 
 pub use code::Code;

@@ -1,8 +1,8 @@
 //! Our own JSON, and COCO's results.
 
-use super::{Writer, append, create};
+use super::{Source, Writer, append, create};
 use crate::Result;
-use crate::infer::coco_ids::CocoIds;
+use crate::infer::coco_ids::{CocoIds, Ids};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::{Detection, Mask, RotatedBox, Shape};
 use serde_json::{Value, json};
@@ -39,11 +39,14 @@ impl<'a> Predictions<'a> {
 }
 
 impl Writer for Predictions<'_> {
-    fn add(&mut self, image: &Path, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
-        let detections: Vec<_> = found.iter().map(|detection| self.entry(detection)).collect();
-        self.list.extend(&[
-            json!({"image": image.to_string_lossy(), "width": width, "height": height, "detections": detections}),
-        ])
+    fn add(&mut self, source: Source, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
+        let mut entry = json!({"image": source.file.to_string_lossy()});
+        if let Some((index, time)) = source.frame {
+            (entry["frame"], entry["time"]) = (index.into(), time.into());
+        }
+        (entry["width"], entry["height"]) = (width.into(), height.into());
+        entry["detections"] = found.iter().map(|detection| self.entry(detection)).collect();
+        self.list.extend(&[entry])
     }
 
     fn finish(&self, _: &mut Vec<Finding>) -> Result<&Path> {
@@ -62,8 +65,8 @@ impl Coco {
     }
 
     /// `None` for a class that the data set does not have.
-    fn entry(&self, image: &Path, detection: &Detection) -> Option<Value> {
-        let (envelope, ids) = (detection.shape.envelope(), self.ids.of(image));
+    fn entry(ids: &Ids, detection: &Detection) -> Option<Value> {
+        let envelope = detection.shape.envelope();
         let mut entry = json!({
             "image_id": ids.image,
             "category_id": ids.categories[detection.class].as_ref()?,
@@ -77,8 +80,12 @@ impl Coco {
 }
 
 impl Writer for Coco {
-    fn add(&mut self, image: &Path, _: [u32; 2], found: &[Detection]) -> Result<()> {
-        let entries: Vec<_> = found.iter().filter_map(|detection| self.entry(image, detection)).collect();
+    fn add(&mut self, source: Source, _: [u32; 2], found: &[Detection]) -> Result<()> {
+        let ids = match source.frame {
+            Some(_) => &self.ids.of_frame(source.name()),
+            None => self.ids.of(source.file),
+        };
+        let entries: Vec<_> = found.iter().filter_map(|detection| Self::entry(ids, detection)).collect();
         self.list.extend(&entries)
     }
 

@@ -1,6 +1,6 @@
 //! Detections as the labels of a new data set.
 
-use super::Writer;
+use super::{Source, Writer};
 use crate::Result;
 use crate::data::LabelSchema;
 use plumbline_findings::Finding;
@@ -25,7 +25,7 @@ impl Labels {
 }
 
 impl Writer for Labels {
-    fn add(&mut self, image: &Path, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
+    fn add(&mut self, source: Source, [width, height]: [u32; 2], found: &[Detection]) -> Result<()> {
         let mut objects = Vec::from_iter(found.iter().filter_map(Object::of_detection));
         // Nobody could see a point outside the image, or drag it back in.
         let is_inside =
@@ -33,7 +33,7 @@ impl Writer for Labels {
         for point in objects.iter_mut().flat_map(|object| &mut object.keypoints).filter(|point| !is_inside(point.at)) {
             *point = Keypoint::default();
         }
-        self.dataset.splits[0].items.push(Item::new(image.to_owned(), width, height, objects));
+        self.dataset.splits[0].items.push(Item::new(source.file.to_owned(), width, height, objects));
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! Detections as files. `docs/trainer/commands.md` shows the formats.
+//! Detections as files. `docs/trainer/predict.md` shows the formats.
 
 mod json;
 mod labels;
@@ -6,13 +6,14 @@ mod text;
 
 use super::coco_ids::CocoIds;
 use crate::data::LabelSchema;
+use crate::infer::Inputs;
 use crate::{Code, Error, Result, files};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use std::collections::HashMap;
 use std::fs::OpenOptions;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub(super) use labels::Labels;
 
@@ -29,10 +30,25 @@ pub enum Format {
     Yolo,
 }
 
+/// An image file, or one frame of a video file.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub file: &'a Path,
+    /// The frame's index, and its time in seconds.
+    pub frame: Option<(usize, f64)>,
+}
+
+impl Source<'_> {
+    /// The file's name without its extension, and for a frame its index, as in `clip_000012`.
+    fn name(self) -> String {
+        self.frame.map_or_else(|| stem(self.file), |(index, _)| format!("{}_{index:06}", stem(self.file)))
+    }
+}
+
 /// Takes the detections image by image.
 pub trait Writer {
     /// `size` is the image's width and height.
-    fn add(&mut self, image: &Path, size: [u32; 2], found: &[Detection]) -> Result<()>;
+    fn add(&mut self, source: Source, size: [u32; 2], found: &[Detection]) -> Result<()>;
 
     /// Returns the file or folder that holds the results, and adds what it has to say to `findings`.
     fn finish(&self, findings: &mut Vec<Finding>) -> Result<&Path>;
@@ -54,14 +70,21 @@ impl Format {
         self,
         folder: &Path,
         schema: &'a LabelSchema,
-        images: &[PathBuf],
+        inputs: &Inputs,
         ids: Option<CocoIds>,
     ) -> Result<Box<dyn Writer + 'a>> {
+        match self {
+            Self::Json => {}
+            // `CocoIds` has checked the images among themselves.
+            Self::Coco => distinct_frames(inputs, stem)?,
+            Self::Dota => distinct_inputs(inputs, |file| text::one_word(&stem(file)))?,
+            Self::Yolo => distinct_inputs(inputs, stem)?,
+        }
         Ok(match self {
             Self::Json => Box::new(json::Predictions::new(folder, &schema.classes)?),
             Self::Coco => Box::new(json::Coco::new(folder, ids.expect("COCO results come with their ids"))?),
-            Self::Dota => Box::new(text::Dota::new(folder, &schema.classes, images)?),
-            Self::Yolo => Box::new(text::Yolo::new(folder, images)?),
+            Self::Dota => Box::new(text::Dota::new(folder, &schema.classes)?),
+            Self::Yolo => Box::new(text::Yolo::new(folder)?),
         })
     }
 }
@@ -87,8 +110,24 @@ fn distinct(named: impl Iterator<Item = (String, String)>) -> Result<()> {
     Ok(())
 }
 
-fn distinct_images(images: &[PathBuf], name: fn(&Path) -> String) -> Result<()> {
-    distinct(images.iter().map(|image| (name(image), image.display().to_string())))
+fn distinct_inputs(inputs: &Inputs, name: fn(&Path) -> String) -> Result<()> {
+    distinct(inputs.images.iter().map(|image| (name(image), image.display().to_string())))?;
+    distinct_frames(inputs, name)
+}
+
+/// Fails if a video's frames could get the name of another video's frames, or of an image.
+fn distinct_frames(inputs: &Inputs, name: fn(&Path) -> String) -> Result<()> {
+    let mut series = HashMap::new();
+    for image in &inputs.images {
+        if let Some((start, index)) = name(image).rsplit_once('_')
+            && index.len() >= 6
+            && index.bytes().all(|byte| byte.is_ascii_digit())
+        {
+            series.entry(start.to_owned()).or_insert(image);
+        }
+    }
+    let series = series.into_iter().chain(inputs.videos.iter().map(|video| (name(video), video)));
+    distinct(series.map(|(start, file)| (format!("{start}_NNNNNN"), file.display().to_string())))
 }
 
 fn create(path: &Path, text: &str) -> Result<()> {

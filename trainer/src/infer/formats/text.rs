@@ -1,6 +1,6 @@
 //! The rows of DOTA and of YOLO.
 
-use super::{Writer, append, create, distinct, distinct_images, stem};
+use super::{Source, Writer, append, create, distinct};
 use crate::{Result, files};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::{Detection, Outline, Point, Shape};
@@ -14,9 +14,8 @@ pub struct Dota {
 }
 
 impl Dota {
-    pub fn new(folder: &Path, classes: &[String], images: &[PathBuf]) -> Result<Self> {
+    pub fn new(folder: &Path, classes: &[String]) -> Result<Self> {
         distinct(classes.iter().map(|class| (one_word(class), class.clone())))?;
-        distinct_images(images, dota_name)?;
         let files: Vec<_> = classes.iter().map(|class| folder.join(format!("Task1_{}.txt", one_word(class)))).collect();
         files.iter().try_for_each(|file| create(file, ""))?;
         Ok(Self { folder: folder.to_owned(), files })
@@ -24,8 +23,8 @@ impl Dota {
 }
 
 impl Writer for Dota {
-    fn add(&mut self, image: &Path, _: [u32; 2], found: &[Detection]) -> Result<()> {
-        let (name, mut rows) = (dota_name(image), HashMap::<usize, String>::new());
+    fn add(&mut self, source: Source, _: [u32; 2], found: &[Detection]) -> Result<()> {
+        let (name, mut rows) = (one_word(&source.name()), HashMap::<usize, String>::new());
         for detection in found {
             let corners = detection.shape.corners().map(|[x, y]| format!("{x:.2} {y:.2}")).join(" ");
             *rows.entry(detection.class).or_default() += &format!("{name} {:.6} {corners}\n", detection.score);
@@ -39,15 +38,11 @@ impl Writer for Dota {
 }
 
 /// A field of a DOTA row, or a part of a file name.
-fn one_word(text: &str) -> String {
+pub fn one_word(text: &str) -> String {
     text.replace(
         |character: char| character.is_whitespace() || character.is_control() || "/\\".contains(character),
         "-",
     )
-}
-
-fn dota_name(image: &Path) -> String {
-    one_word(&stem(image))
 }
 
 pub struct Yolo {
@@ -55,17 +50,16 @@ pub struct Yolo {
 }
 
 impl Yolo {
-    pub fn new(folder: &Path, images: &[PathBuf]) -> Result<Self> {
-        distinct_images(images, stem)?;
+    pub fn new(folder: &Path) -> Result<Self> {
         let labels = folder.join("labels");
         files::create_folder(&labels).map(|()| Self { labels })
     }
 }
 
 impl Writer for Yolo {
-    fn add(&mut self, image: &Path, size: [u32; 2], found: &[Detection]) -> Result<()> {
+    fn add(&mut self, source: Source, size: [u32; 2], found: &[Detection]) -> Result<()> {
         let rows: String = found.iter().filter_map(|detection| yolo_row(detection, size)).collect();
-        create(&self.labels.join(stem(image) + ".txt"), &rows)
+        create(&self.labels.join(source.name() + ".txt"), &rows)
     }
 
     fn finish(&self, _: &mut Vec<Finding>) -> Result<&Path> {

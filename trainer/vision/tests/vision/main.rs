@@ -24,4 +24,5 @@ mod support;
 mod survey;
 mod tiling;
 mod tools;
+mod video;
 mod writers;
