@@ -1,9 +1,13 @@
 //! Drawing detections and labels on images.
 
+mod text;
+
 use crate::dataset::Object;
 use crate::geometry::{Detection, Keypoint, Mask, Point, Rect};
 use crate::image::Image;
-use noto_sans_mono_bitmap::{FontWeight, RasterHeight, RasterizedChar, get_raster, get_raster_width};
+use noto_sans_mono_bitmap::RasterHeight;
+use text::Line;
+use unicode_normalization::UnicodeNormalization;
 
 type Colour = [u8; 3];
 
@@ -30,9 +34,10 @@ const LONGEST_NAME: usize = 32;
 /// tinted, and keypoints of visibility 0.5 or more are dotted and joined by `limbs`.
 ///
 /// Where captions would cover each other, only that of the higher score is drawn, and none may hide another
-/// detection. The font has Latin letters only, so any other name is marked with its class's index, as in `#3 0.87`.
+/// detection. A name that is not Latin is set in the system's fonts. If they lack its letters, the class's index
+/// is shown instead, as in `#3 0.87`.
 pub fn detections(image: &mut Image, found: &[Detection], classes: &[String], limbs: &[[usize; 2]]) {
-    marks(image, found, limbs, |detection| caption(detection, classes));
+    marks(image, found, limbs, classes, |detection| format!(" {:.2}", detection.score));
 }
 
 /// Draws labelled objects as [`detections`] does, with only the class in each caption.
@@ -43,21 +48,27 @@ pub fn labels(image: &mut Image, objects: &[Object], classes: &[String], limbs: 
         ..Detection::new(object.shape, object.class, 1.0)
     };
     let found: Vec<Detection> = objects.iter().map(drawn).collect();
-    marks(image, &found, limbs, |detection| shown_name(detection.class, classes));
+    marks(image, &found, limbs, classes, |_| String::new());
 }
 
 /// Writes a name on white from this corner on, without its beginning if it is wider than `room` pixels.
 pub(crate) fn heading(image: &mut Image, [x1, y1]: Point, room: f64, name: &str) {
     let font = RasterHeight::Size16;
-    let glyphs: Vec<_> = name.chars().filter_map(|character| glyph(character, font).or(glyph('?', font))).collect();
-    let Some([width, height]) = glyphs.first().map(|glyph| [glyph.width() as f64, glyph.height() as f64]) else {
-        return;
-    };
-    let shown = &glyphs[glyphs.len().saturating_sub((room / width) as usize - 1)..];
-    label(image, &Rect { x1, y1, x2: x1 + width * (shown.len() + 1) as f64, y2: y1 + height }, shown, [255; 3]);
+    let in_ascii = || text::set(&name.replace(|letter: char| !(' '..='~').contains(&letter), "?"), font);
+    let line = text::set(name, font).or_else(in_ascii).unwrap_or_default();
+    let shown = &line[line.len().saturating_sub((room as usize).saturating_sub(2 * margin(font)))..];
+    let [width, height] = [shown.len() + 2 * margin(font), font.val()].map(|length| length as f64);
+    label(image, &Rect { x1, y1, x2: x1 + width, y2: y1 + height }, shown, [255; 3]);
 }
 
-fn marks(image: &mut Image, found: &[Detection], limbs: &[[usize; 2]], caption: impl Fn(&Detection) -> String) {
+/// A caption is the class's name, and then what `after_name` gives.
+fn marks(
+    image: &mut Image,
+    found: &[Detection],
+    limbs: &[[usize; 2]],
+    classes: &[String],
+    after_name: fn(&Detection) -> String,
+) {
     let frame = Rect::of_size(image.width, image.height);
     let visible = |detection: &&Detection| {
         let finite = detection.shape.corners().as_flattened().iter().all(|value| value.is_finite());
@@ -89,17 +100,16 @@ fn marks(image: &mut Image, found: &[Detection], limbs: &[[usize; 2]], caption: 
     let mut placed: Vec<Rect> = Vec::new();
     let envelopes: Vec<Rect> = found.iter().map(|detection| detection.shape.envelope()).collect();
     for (detection, own) in found.into_iter().zip(&envelopes) {
-        let text = caption(detection);
-        let glyphs: Vec<_> = text.chars().filter_map(|character| glyph(character, font)).collect();
-        // Half a character of margin on either side.
-        let width = ((glyphs.len() + 1) * get_raster_width(FontWeight::Regular, font)) as f64;
+        let mut caption = shown_name(detection.class, classes, font);
+        caption.extend(text::set(&after_name(detection), font).unwrap_or_default());
+        let width = (caption.len() + 2 * margin(font)) as f64;
         let spots = spots(detection, [width, font.val() as f64], radius, &frame);
         let free = |spot: &Rect| {
             let hidden = |other: &Rect| other != own && other.clamped_to(spot).area() > 0.5 * other.area();
             !placed.iter().any(|other| other.meets(spot)) && !envelopes.iter().any(hidden)
         };
         if let Some(spot) = spots.into_iter().find(free) {
-            label(image, &spot, &glyphs, colour(detection));
+            label(image, &spot, &caption, colour(detection));
             placed.push(spot);
         }
     }
@@ -122,23 +132,23 @@ fn skeleton(image: &mut Image, keypoints: &[Keypoint], limbs: &[[usize; 2]], rad
     }
 }
 
-fn caption(detection: &Detection, classes: &[String]) -> String {
-    format!("{} {:.2}", shown_name(detection.class, classes), detection.score)
-}
-
-fn shown_name(class: usize, classes: &[String]) -> String {
-    let name = classes.get(class).map_or("", |name| name.trim());
-    let drawable = name.chars().filter(|&character| glyph(character, RasterHeight::Size16).is_some());
-    let shown: String = drawable.take(LONGEST_NAME).collect();
-    match shown.trim() {
-        "" => format!("#{class}"),
-        shown if shown == name => name.to_owned(),
-        shown => format!("#{class} {shown}"),
+/// The name alone if it can be shown whole. Otherwise the class's index tells the classes apart, and is followed by
+/// what can be shown of the name.
+fn shown_name(class: usize, classes: &[String], font: RasterHeight) -> Line {
+    let name: String = classes.get(class).map_or("", |name| name.trim()).nfc().take(LONGEST_NAME + 1).collect();
+    let is_short = (1..=LONGEST_NAME).contains(&name.chars().count());
+    if let Some(whole) = is_short.then(|| text::set(&name, font)).flatten() {
+        return whole;
     }
+    let is_drawable = |letter: &char| text::set(&letter.to_string(), font).is_some();
+    let part: String = name.chars().take(LONGEST_NAME).filter(is_drawable).collect();
+    let index = if part.trim().is_empty() { format!("#{class}") } else { format!("#{class} ") };
+    [&index, part.trim()].iter().filter_map(|words| text::set(words, font)).flatten().collect()
 }
 
-fn glyph(character: char, font: RasterHeight) -> Option<RasterizedChar> {
-    get_raster(character, FontWeight::Regular, font).filter(|_| !character.is_control())
+/// The pixels on either side of a caption's text.
+fn margin(font: RasterHeight) -> usize {
+    font.val() / 4
 }
 
 /// Places for a caption, on whole pixels inside the frame: over the top corner, then under the bottom one.
@@ -154,20 +164,19 @@ fn spots(detection: &Detection, [width, height]: [f64; 2], radius: f64, frame: &
     })
 }
 
-fn label(image: &mut Image, spot: &Rect, glyphs: &[RasterizedChar], colour: Colour) {
+/// Fills the spot, and writes the line in its middle.
+fn label(image: &mut Image, spot: &Rect, line: &[Vec<u8>], colour: Colour) {
     let (left, top) = (spot.x1 as usize, spot.y1 as usize);
     for y in top..spot.y2 as usize {
         for x in left..spot.x2 as usize {
             blend(image, x, y, colour, 1.0);
         }
     }
-    for (place, glyph) in glyphs.iter().enumerate() {
-        let left = left + place * glyph.width() + glyph.width() / 2;
-        for (y, row) in glyph.rows().enumerate() {
-            for (x, &coverage) in row.iter().enumerate() {
-                // Small glyphs are mostly part-covered pixels, and look pale unless darkened.
-                blend(image, left + x, top + y, INK, (f64::from(coverage) / 255.0).powf(0.7));
-            }
+    let left = left + (spot.width() as usize - line.len()) / 2;
+    for (x, column) in line.iter().enumerate() {
+        for (y, &coverage) in column.iter().enumerate() {
+            // Small glyphs are mostly part-covered pixels, and look pale unless darkened.
+            blend(image, left + x, top + y, INK, (f64::from(coverage) / 255.0).powf(0.7));
         }
     }
 }
@@ -209,14 +218,32 @@ fn blend(image: &mut Image, x: usize, y: usize, colour: Colour, opacity: f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::geometry::Shape;
+
+    fn set(words: &str) -> Line {
+        text::set(words, RasterHeight::Size16).expect("the tests need the font DejaVu Sans")
+    }
 
     #[test]
     fn every_class_can_be_told_from_its_caption() {
-        let classes = ["ship", "Käfer", "船", "船 A", &"x".repeat(40)].map(String::from);
-        let shape = Shape::Upright(Rect::of_size(1, 1));
-        let captions = [0, 1, 2, 3, 4, 5].map(|class| caption(&Detection::new(shape, class, 0.871), &classes));
-        let long = format!("#4 {} 0.87", "x".repeat(32));
-        assert_eq!(captions, ["ship 0.87", "Käfer 0.87", "#2 0.87", "#3 A 0.87", &long, "#5 0.87"]);
+        // No font has a letter for U+10FFFF.
+        let classes =
+            ["ship", "Ka\u{308}fer", "\u{10ffff}", "\u{10ffff} A", &"x".repeat(40), "лодка"].map(String::from);
+        let expected = ["ship", "Käfer", "#2", "#3 A", &format!("#4 {}", "x".repeat(32)), "лодка", "#6"];
+        for (class, expected) in expected.into_iter().enumerate() {
+            assert!(shown_name(class, &classes, RasterHeight::Size16) == set(expected), "{expected}");
+        }
+    }
+
+    #[test]
+    fn letters_follow_the_rules_of_their_script() {
+        let ink = |columns: &[Vec<u8>]| columns.iter().flatten().map(|&ink| u32::from(ink)).sum::<u32>();
+        // Hebrew runs from the right, so the large letter shin is to the right of the small yods.
+        let hebrew = set("שייי");
+        let (left, right) = hebrew.split_at(hebrew.len() / 2);
+        assert!(ink(left) > 0 && 2 * ink(right) > 3 * ink(left));
+        // Arabic letters join: three of beh have no gap between them, and are narrower than three that stand alone.
+        let (alone, joined) = (set("ب"), set("ببب"));
+        assert!(joined.len() < 2 * alone.len());
+        assert!(joined[2..joined.len() - 2].iter().all(|column| column.iter().any(|&ink| ink > 100)));
     }
 }
