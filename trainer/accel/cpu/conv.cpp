@@ -107,26 +107,27 @@ class Pass {
   }
 
 public:
+  // `weights` is where `pack` writes them, and `run` reads them.
   Pass(Machine machine, const Conv &conv, const Sweep &sweep, const std::vector<Taps> &axis, const Map &out,
-       bool backward)
+       bool backward, float *weights)
       : machine(machine), conv(conv), sweep(sweep), out(out), backward(backward), loops(machine.loops(out.channels)),
         period(axis.size()), panel_width(conv.depthwise ? out.channels : loops.panel_width(out.channels)),
         panels(divide_up(out.channels, panel_width)) {
-    thread_local Scratch packed;
-    const i64 weight_count = conv.side * conv.side * inputs() * out.channels;
-    float *weights = packed.room_for(weight_count);
     for (i64 y = 0; y < period; y++) {
       for (i64 x = 0; x < period; x++) {
         phases.push_back({axis[y], axis[x], y, x, weights});
         weights += axis[y].count * axis[x].count * inputs() * out.channels;
       }
     }
-    for_each_index(machine.threads_for(weight_count), panels, [&](i64 panel) {
+  }
+
+  void pack() const {
+    for_each_index(machine.threads_for(conv.side * conv.side * inputs() * out.channels), panels, [&](i64 panel) {
       for (const Phase &phase : phases) pack_panel(phase, panel);
     });
   }
 
-  void run(const float *bias, const Statistics *statistics) const {
+  void run(const float *bias, const Statistics *statistics, const Epilogue *epilogue) const {
     const i64 block_rows = sweep.block_rows(period * period * out.channels),
               blocks = divide_up(sweep.rows(), block_rows);
     Moments moments(machine, out, blocks, statistics);
@@ -139,18 +140,50 @@ public:
       const Range rows{block * block_rows, std::min((block + 1) * block_rows, sweep.rows())};
       compute(rows, channels, bias);
       moments.measure(block, rows, channels);
+      if (epilogue) epilogue->apply(loops, out, {rows.first * out.width, rows.end * out.width}, channels);
     });
     moments.finish();
   }
 };
+
+i64 weight_count(const Conv &conv, const Map &x, const Map &y) {
+  return conv.side * conv.side * (conv.depthwise ? 1 : x.channels) * y.channels;
+}
+
+// For weights that are packed for one pass.
+float *room_for_weights(const Conv &conv, const Map &x, const Map &y) {
+  thread_local Scratch packed;
+  return packed.room_for(weight_count(conv, x, y));
+}
+
+Pass forward_pass(Machine machine, const Conv &conv, const Map &x, const Map &y, float *weights) {
+  const Sweep sweep{x, y.height, y.width, conv.side, conv.stride, -conv.padding};
+  return Pass(machine, conv, sweep, {{0, conv.side, 0, 1}}, y, false, weights);
+}
 
 } // namespace
 
 void conv_forward(Machine machine, const Conv &conv, const Map &x, const float *bias, const Map &y,
                   const Statistics *statistics) {
   if (!bias && winograd::suits(conv, x, y)) return winograd::forward(machine, conv, x, y, statistics);
-  const Sweep sweep{x, y.height, y.width, conv.side, conv.stride, -conv.padding};
-  Pass(machine, conv, sweep, {{0, conv.side, 0, 1}}, y, false).run(bias, statistics);
+  const Pass pass = forward_pass(machine, conv, x, y, room_for_weights(conv, x, y));
+  pass.pack();
+  pass.run(bias, statistics, nullptr);
+}
+
+i64 packed_length(const Conv &conv, const Map &x, const Map &y) {
+  return winograd::suits(conv, x, y) ? winograd::packed_length(x.channels, y.channels) : weight_count(conv, x, y);
+}
+
+void conv_pack(Machine machine, const Conv &conv, const Map &x, const Map &y, float *packed) {
+  if (winograd::suits(conv, x, y)) return winograd::pack(machine, conv, x, y, packed);
+  forward_pass(machine, conv, x, y, packed).pack();
+}
+
+void conv_infer(Machine machine, const Conv &conv, float *packed, const Map &x, const Epilogue &epilogue,
+                const Map &y) {
+  if (winograd::suits(conv, x, y)) return winograd::infer(machine, conv, packed, x, epilogue, y);
+  forward_pass(machine, conv, x, y, packed).run(nullptr, nullptr, &epilogue);
 }
 
 void conv_input_grad(Machine machine, const Conv &conv, const Map &y_grad, const Map &x_grad) {
@@ -167,7 +200,9 @@ void conv_input_grad(Machine machine, const Conv &conv, const Map &y_grad, const
   }
   for (Taps &taps : axis) taps.first -= start;
   const Sweep sweep{y_grad, divide_up(x_grad.height, stride), divide_up(x_grad.width, stride), end - start, 1, start};
-  Pass(machine, conv, sweep, axis, x_grad, true).run(nullptr, nullptr);
+  const Pass pass(machine, conv, sweep, axis, x_grad, true, room_for_weights(conv, x_grad, y_grad));
+  pass.pack();
+  pass.run(nullptr, nullptr, nullptr);
 }
 
 } // namespace plumbline::cpu

@@ -69,6 +69,28 @@ struct Statistics {
 // `bias` and `statistics`, which are those of `y`, may be null.
 void conv_forward(Machine machine, const Conv &conv, const Map &x, const float *bias, const Map &y,
                   const Statistics *statistics);
+
+// What inference does to a convolution's output while that is in the cache: activation(y + bias) + residual.
+struct Epilogue {
+  const float *bias;
+  Activation activation;
+  // Its `data` may be null.
+  Columns residual;
+
+  // In place, at these cells and channels of `y`.
+  void apply(const Loops &loops, const Map &y, Range cells, Range channels) const {
+    auto part = [&](const Columns &map) {
+      return Columns{map.data ? map.data + channels.first : nullptr, map.stride, channels.first, channels.end};
+    };
+    loops.activate(part(y.columns()), cells.first, cells.end, bias, activation, part(residual));
+  }
+};
+
+// For inference, the weights are rearranged once. Their order depends on the maps' shapes, but not on the batch size.
+i64 packed_length(const Conv &conv, const Map &x, const Map &y);
+void conv_pack(Machine machine, const Conv &conv, const Map &x, const Map &y, float *packed);
+void conv_infer(Machine machine, const Conv &conv, float *packed, const Map &x, const Epilogue &epilogue, const Map &y);
+
 void conv_input_grad(Machine machine, const Conv &conv, const Map &y_grad, const Map &x_grad);
 // Adds to `weight_grad`, which is laid out like the weights.
 void conv_weight_grad(Machine machine, const Conv &conv, const Map &x, const Map &y_grad, float *weight_grad);

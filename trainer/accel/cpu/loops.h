@@ -87,6 +87,8 @@ struct Loops {
   void (*sum_moments)(Columns x, i64 first, i64 end, const float *pivot, float *sums, float *squares);
   // Writes affine(x) + residual to each of `outs`. The residual's `data` may be null.
   void (*normalise)(Columns x, i64 first, i64 end, Affine affine, Columns residual, const Columns *outs, i64 out_count);
+  // x = activation(x + bias) + residual. The residual's `data` may be null.
+  void (*activate)(Columns x, i64 first, i64 end, const float *bias, Activation activation, Columns residual);
   // Adds up `pieces`, and writes their gradient before the activation to `grad`. Adds it to `sums`, and its
   // product with x - mean to `products`.
   void (*sum_grads)(Columns x, i64 first, i64 end, Affine affine, const Columns *pieces, i64 piece_count, Columns grad,

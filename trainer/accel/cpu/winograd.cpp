@@ -49,9 +49,10 @@ struct Planes {
   i64 spacing;
   Offsets offsets;
 
+  Planes(float *data, i64 side, i64 length)
+      : data(data), spacing(spaced(length)), offsets(square(side, side * spacing, spacing)) {}
   Planes(Scratch &scratch, i64 side, i64 length)
-      : data(scratch.room_for(side * side * spaced(length))), spacing(spaced(length)),
-        offsets(square(side, side * spacing, spacing)) {}
+      : Planes(scratch.room_for(side * side * spaced(length)), side, length) {}
 };
 
 // Transforms the windows `tiles` of a patch into planes of (tiles, channels), from row `first` of those on.
@@ -66,13 +67,13 @@ void transform_tiles(Transform transform, const Sweep &sweep, const Patch &patch
 }
 
 // Planes of weights as `Product` reads them. For the input's gradient the kernel is mirrored, and maps outputs to
-// inputs.
+// inputs. They are written to `room`, or if that is null to memory that the next call overwrites.
 Planes transform_weights(Machine machine, const Algorithm &algorithm, const Conv &conv, i64 inputs, i64 outputs,
-                         bool backward) {
+                         bool backward, float *room = nullptr) {
   const Loops &loops = machine.loops(outputs);
   const i64 panel_width = loops.panel_width(outputs);
   thread_local Scratch transformed;
-  const Planes weights(transformed, kWeights, inputs * outputs);
+  const Planes weights(room ? room : transformed.room_for(packed_length(inputs, outputs)), kWeights, inputs * outputs);
   for_each_index(machine.threads_for(kWeights * kWeights * inputs * outputs), divide_up(outputs, panel_width),
                  [&](i64 panel) {
                    const i64 first = panel * panel_width, width = std::min(panel_width, outputs - first);
@@ -141,11 +142,10 @@ void write_tiles(Transform transform, i64 side, const Sweep &sweep, const Planes
   }
 }
 
-void convolve(Machine machine, const Algorithm &algorithm, const Conv &conv, const Map &source, const Map &out,
-              bool backward, const Statistics *statistics) {
+void convolve(Machine machine, const Algorithm &algorithm, const Planes &weights, const Map &source, const Map &out,
+              const Statistics *statistics, const Epilogue *epilogue) {
   const i64 inputs = source.channels, outputs = out.channels;
   const Loops &loops = machine.loops(outputs);
-  const Planes weights = transform_weights(machine, algorithm, conv, inputs, outputs, backward);
   const Sweep sweep = algorithm.sweep(source, out);
   // A round of tiles reads all the weights, and is a whole number of `Product`'s tiles. Small maps get shorter rounds,
   // so that there are enough to share out.
@@ -171,6 +171,8 @@ void convolve(Machine machine, const Algorithm &algorithm, const Conv &conv, con
                   out);
     }
     moments.measure(block, {out_row(rows.first), out_row(rows.end)}, {0, outputs});
+    if (epilogue)
+      epilogue->apply(loops, out, {out_row(rows.first) * out.width, out_row(rows.end) * out.width}, {0, outputs});
   });
   moments.finish();
 }
@@ -209,11 +211,26 @@ bool suits(const Conv &conv, const Map &x, const Map &y) {
 }
 
 void forward(Machine machine, const Conv &conv, const Map &x, const Map &y, const Statistics *statistics) {
-  convolve(machine, forward_algorithm(conv), conv, x, y, false, statistics);
+  const Algorithm &algorithm = forward_algorithm(conv);
+  const Planes weights = transform_weights(machine, algorithm, conv, x.channels, y.channels, false);
+  convolve(machine, algorithm, weights, x, y, statistics, nullptr);
+}
+
+i64 packed_length(i64 inputs, i64 outputs) { return kWeights * kWeights * spaced(inputs * outputs); }
+
+void pack(Machine machine, const Conv &conv, const Map &x, const Map &y, float *packed) {
+  transform_weights(machine, forward_algorithm(conv), conv, x.channels, y.channels, false, packed);
+}
+
+void infer(Machine machine, const Conv &conv, float *packed, const Map &x, const Epilogue &epilogue, const Map &y) {
+  const Planes weights(packed, kWeights, x.channels * y.channels);
+  convolve(machine, forward_algorithm(conv), weights, x, y, nullptr, &epilogue);
 }
 
 void input_grad(Machine machine, const Conv &conv, const Map &y_grad, const Map &x_grad) {
-  convolve(machine, conv.stride == 1 ? kStrideOne : kStrideTwoBack, conv, y_grad, x_grad, true, nullptr);
+  const Algorithm &algorithm = conv.stride == 1 ? kStrideOne : kStrideTwoBack;
+  const Planes weights = transform_weights(machine, algorithm, conv, y_grad.channels, x_grad.channels, true);
+  convolve(machine, algorithm, weights, y_grad, x_grad, nullptr, nullptr);
 }
 
 // The forward pass, run backwards from the output to the weights. Each point is one task, so no sums need merging.

@@ -14,6 +14,9 @@ namespace plumbline::cpu::winograd {
 bool suits(const Conv &conv, const Map &x, const Map &y);
 
 void forward(Machine machine, const Conv &conv, const Map &x, const Map &y, const Statistics *statistics);
+i64 packed_length(i64 inputs, i64 outputs);
+void pack(Machine machine, const Conv &conv, const Map &x, const Map &y, float *packed);
+void infer(Machine machine, const Conv &conv, float *packed, const Map &x, const Epilogue &epilogue, const Map &y);
 void input_grad(Machine machine, const Conv &conv, const Map &y_grad, const Map &x_grad);
 void weight_grad(Machine machine, const Conv &conv, const Map &x, const Map &y_grad, float *weight_grad);
 

@@ -99,6 +99,13 @@ public:
     return part.columns(first);
   }
 
+  // Its `data` is null if it is not given.
+  Columns residual_of(const Map &map) {
+    const Columns residual = is_given() ? part_of(map, input()) : Columns{nullptr, 0, 0, map.channels};
+    TORCH_CHECK(residual.end - residual.first == map.channels, "the residual has too few channels");
+    return residual;
+  }
+
   // It must lead from `x` to `y`. The padding is half the kernel's side, rounded down.
   Conv conv(const Map &x, const Map &y) {
     const at::Tensor &weights = tensor();
@@ -130,6 +137,20 @@ void run_conv_forward(Arguments &take) {
   conv_forward(take.machine, conv, x, bias, y, &statistics);
 }
 
+void run_conv_pack(Arguments &take) {
+  const Map x = take.source(), y = take.output();
+  const Conv conv = take.conv(x, y);
+  conv_pack(take.machine, conv, x, y, take.tensor().resize_({packed_length(conv, x, y)}).data_ptr<float>());
+}
+
+void run_conv_infer(Arguments &take) {
+  const Map x = take.source(), y = take.output();
+  const Conv conv = take.conv(x, y);
+  float *packed = take.vector(packed_length(conv, x, y));
+  const Epilogue epilogue{take.vector(y.channels), static_cast<Activation>(take.integer()), take.residual_of(y)};
+  conv_infer(take.machine, conv, packed, x, epilogue, y);
+}
+
 void run_conv_input_grad(Arguments &take) {
   const Map x_grad = take.output(), y_grad = take.input();
   conv_input_grad(take.machine, take.conv(x_grad, y_grad), y_grad, x_grad);
@@ -145,8 +166,7 @@ void run_conv_weight_grad(Arguments &take) {
 void run_norm_forward(Arguments &take) {
   const Map x = take.input();
   const Norm norm = take.norm(x.channels);
-  const Columns residual = take.is_given() ? take.part_of(x, take.input()) : Columns{nullptr, 0, 0, x.channels};
-  TORCH_CHECK(residual.end - residual.first == x.channels, "the residual has too few channels");
+  const Columns residual = take.residual_of(x);
   std::vector<Columns> outs;
   while (take.has_more()) outs.push_back(take.part_of(x, take.output()));
   norm_forward(take.machine, norm, x, residual, outs);
@@ -193,6 +213,8 @@ void run_orthogonalise(Arguments &take) {
 
 const std::map<std::string, void (*)(Arguments &)> kKernels = {
     {"conv_forward", run_conv_forward},
+    {"conv_infer", run_conv_infer},
+    {"conv_pack", run_conv_pack},
     {"conv_input_grad", run_conv_input_grad},
     {"conv_weight_grad", run_conv_weight_grad},
     {"norm_forward", run_norm_forward},

@@ -1,7 +1,7 @@
 //! The CPU's own kernels against libtorch's operators in fp64, with each set of vectors that this processor has.
 
 use plumbline_accel::gradients;
-use plumbline_accel::kernels::cpu::{Conv, Norm, Vectors, sum_maps};
+use plumbline_accel::kernels::cpu::{Conv, FoldedConv, Norm, Vectors, sum_maps};
 use plumbline_accel::kernels::{Activation, Destination, HostOrthogonaliser, Matrix, Piece};
 use tch::{Device, Kind, Tensor};
 
@@ -80,10 +80,28 @@ impl Case {
         [y, mean, variance, sum].into_iter().chain(grads[0].take().filter(|_| self.input[1] % 8 == 0)).collect()
     }
 
+    /// Inference writes into a part of a wider map, and the second pass reuses the first one's packed weights.
+    fn check_folded(self, convolved: &Tensor, vectors: Vectors) {
+        let [x, weights, bias] = &self.leaves();
+        let conv = Conv { weights, bias: Some(bias), stride: self.stride, depthwise: self.outputs.is_none(), vectors };
+        let missing_bias = if self.bias(bias).is_some() { bias.zeros_like() } else { bias.copy() };
+        let (before, residual) = (convolved + missing_bias.view([-1, 1, 1]), self.output_grad(convolved));
+        for (activation, after) in [(Activation::Silu, before.silu()), (Activation::Relu, before.relu())] {
+            let folded = FoldedConv::new(&conv, activation);
+            let [plain, summed] = [None, Some(&residual)].map(|residual| {
+                let y = map(4, folded.output_shape(x), 8);
+                folded.forward(x, residual, &y);
+                y
+            });
+            assert_close(&[plain, summed], &[after.copy(), after + &residual], 1e-5, &format!("folded {self:?}"));
+        }
+    }
+
     fn check(self) {
         let expected = self.by_libtorch();
         for vectors in Vectors::all() {
             assert_close(&self.by_kernels(vectors), &expected, 1e-5, &format!("{self:?} with {vectors:?}"));
+            self.check_folded(&expected[0].detach(), vectors);
         }
     }
 }

@@ -19,6 +19,6 @@ namespace {
 
 const Loops NAME_FOR(LANES) = {
     kLanes,     panel_width,    multiply,    multiply_depthwise, correlate, correlate_depthwise, kStrideOne,
-    kStrideTwo, kStrideTwoBack, sum_moments, normalise,          sum_grads, finish_grads};
+    kStrideTwo, kStrideTwoBack, sum_moments, normalise,          activate,  sum_grads,           finish_grads};
 
 } // namespace plumbline::cpu

@@ -87,6 +87,23 @@ void normalise(Columns x, i64 first, i64 end, Affine affine, Columns residual, c
       });
 }
 
+void activate(Columns x, i64 first, i64 end, const float *bias, Activation activation, Columns residual) {
+  each_vector(
+      x, first, end, VECTORS_AT(row, channel) {
+        Vector y[ROWS], gate[ROWS];
+        EACH(i, ROWS) y[i] = load(at(x, row + i, channel)) + load(bias + channel);
+        if (activation == Activation::kSilu) {
+          sigmoid(y, gate);
+          EACH(i, ROWS) y[i] *= gate[i];
+        } else if (activation == Activation::kRelu) {
+          EACH(i, ROWS) y[i] = y[i] < 0 ? Vector{} : y[i];
+        }
+        if (residual.data)
+          EACH(i, ROWS) y[i] += read(residual, row + i, channel);
+        EACH(i, ROWS) store(at(x, row + i, channel), y[i]);
+      });
+}
+
 void sum_grads(Columns x, i64 first, i64 end, Affine affine, const Columns *pieces, i64 piece_count, Columns grad,
                float *sums, float *products) {
   each_vector(

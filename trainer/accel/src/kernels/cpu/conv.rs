@@ -23,7 +23,7 @@ pub struct Conv<'a> {
 impl Conv<'_> {
     /// The output.
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        let y = self.empty_output(x);
+        let y = empty_map(self.output_shape(x));
         self.run_on(c"conv_forward", [x, &y], arguments![self.bias]);
         y
     }
@@ -31,7 +31,7 @@ impl Conv<'_> {
     /// The output, with the mean and variance of each of its channels. The running mean and variance move towards
     /// them by `momentum`, as in batch norm.
     pub fn forward_with_moments(&self, x: &Tensor, running: [&Tensor; 2], momentum: f64) -> (Tensor, [Tensor; 2]) {
-        let y = self.empty_output(x);
+        let y = empty_map(self.output_shape(x));
         let [mean, variance] = [(); 2].map(|()| Tensor::empty(running[0].size(), (Kind::Float, Device::Cpu)));
         self.run_on(
             c"conv_forward",
@@ -53,13 +53,18 @@ impl Conv<'_> {
         self.run_on(c"conv_weight_grad", [x, output_grad], arguments![sum]);
     }
 
-    fn empty_output(&self, x: &Tensor) -> Tensor {
+    pub(super) fn output_shape(&self, x: &Tensor) -> [i64; 4] {
         let ([batch, _, height, width], [channels, _, side, _]) = (shape_of(x), shape_of(self.weights));
         let [height, width] = [height, width].map(|length| (length + side / 2 * 2 - side) / self.stride + 1);
-        empty_map([batch, channels, height, width])
+        [batch, channels, height, width]
     }
 
-    fn run_on<const N: usize>(&self, kernel: &std::ffi::CStr, [x, y]: [&Tensor; 2], more: [Argument<'_>; N]) {
+    pub(super) fn run_on<const N: usize>(
+        &self,
+        kernel: &std::ffi::CStr,
+        [x, y]: [&Tensor; 2],
+        more: [Argument<'_>; N],
+    ) {
         self.vectors.run(kernel, arguments![x, y, self.weights, self.stride, self.depthwise].into_iter().chain(more));
     }
 }

@@ -5,10 +5,12 @@
 //! The kernels use as many threads as libtorch does, and that number changes no bit of a result.
 
 mod conv;
+mod folded;
 mod norm;
 mod orthogonal;
 
 pub use conv::Conv;
+pub use folded::FoldedConv;
 pub use norm::Norm;
 pub use orthogonal::{HostOrthogonaliser, Matrix};
 
