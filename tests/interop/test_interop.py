@@ -73,33 +73,68 @@ class Interop(unittest.TestCase):
         plain = ["mosaic", "zoom", "translate", "hue", "saturation", "brightness", "flip", "copy_paste"]
         recipe = "--epochs 25 --batch 3 " + " ".join(f"--data.{key} 0" for key in plain)
         self.run_trainer(f"fit --data data --out run --task {task} --size {SIZE} {recipe}")
-        self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
-        onnx.checker.check_model(self.folder / "model.onnx", full_check=True)
-        model = onnxruntime.InferenceSession(self.folder / "model.onnx")
+        model = self.export("")
         for batch in (1, 3):
             self.check_raw_outputs(model, batch)
             self.check_detections(model, batch)
+        self.check_other_exports()
         self.check_events()
         for kind, prefix in coco_kinds.items():
             self.check_coco_results(kind, prefix)
+
+    def export(self, flags: str) -> onnxruntime.InferenceSession:
+        self.run_trainer(f"export {WEIGHTS} --out model.onnx {flags} --probe " + " ".join(map(str, self.images[:3])))
+        onnx.checker.check_model(self.folder / "model.onnx", full_check=True)
+        return onnxruntime.InferenceSession(self.folder / "model.onnx")
+
+    def check_other_exports(self) -> None:
+        for flags in ("--size 128x96", "--size 96x128 --classes 船", "--nms"):
+            model = self.export(flags)
+            self.check_raw_outputs(model, 3)
+            self.check_detections(model, 3, flags)
+        self.check_suppression(self.export("--nms --size 256x192"))
+
+        exact = detect(self.export("--nms"), self.images[:3], 0)
+        exact_bytes = (self.folder / "model.onnx").stat().st_size
+        rounded = detect(self.export("--nms --fp16"), self.images[:3], 0)
+        self.assertLess((self.folder / "model.onnx").stat().st_size, 0.55 * exact_bytes)
+        for [best, *_], found in zip(exact, rounded, strict=True):
+            nearest = min(found, key=lambda other: float(np.abs(other.box - best.box).max()))
+            self.assertAlmostEqual(nearest.score, best.score, delta=0.02)
+            np.testing.assert_allclose(nearest.box, best.box, atol=1)
+
+    def check_suppression(self, model: onnxruntime.InferenceSession) -> None:
+        """The model keeps exactly what `predict --nms` keeps, on images that fill the input."""
+        (self.folder / "filled").mkdir()
+        paths = [self.folder / "filled" / path.name for path in self.images[:2]]
+        for source, path in zip(self.images, paths, strict=False):
+            Image.open(source).resize((256, 192)).save(path)
+        self.run_trainer(f"predict {WEIGHTS} filled --out found --nms --size 256x192 --conf 0.002")
+        predictions = json.loads((self.folder / "found/predictions.json").read_text())["images"]
+        for image, theirs in zip(predictions, detect(model, paths, 0.002), strict=True):
+            ours = [found["score"] for found in image["detections"]][:100]
+            self.assertGreaterEqual(len(ours), 3)
+            np.testing.assert_allclose([found.score for found in theirs][:100], ours, atol=2e-4)
 
     def check_raw_outputs(self, model: onnxruntime.InferenceSession, batch: int) -> None:
         ours = load_file(self.folder / "model.probe.safetensors")
         images = ours.pop("images")[:batch]
         # The rule in the metadata gives our pixels, but for a rare tie in rounding.
         rules = json.loads(model.get_modelmeta().custom_metadata_map["preprocessing"])
-        theirs = np.stack([letterboxed(path, SIZE, rules)[0] for path in self.images[:batch]])
+        theirs = np.stack([letterboxed(path, (images.shape[3], images.shape[2]), rules)[0] for path in self.images[:batch]])
         np.testing.assert_allclose(theirs, images, atol=1.01 / 255)
         self.assertLess(np.abs(theirs - images).mean(), 1e-4)
         self.assertGreaterEqual(len(ours), 2)
         for name, found in zip(ours, model.run(list(ours), {"images": images}), strict=True):
             np.testing.assert_allclose(found, ours[name][:batch], atol=1e-3, rtol=0, err_msg=name)
 
-    def check_detections(self, model: onnxruntime.InferenceSession, batch: int) -> None:
-        self.run_trainer(f"predict {WEIGHTS} data/train --out found --conf 0 --max-detections 60")
+    def check_detections(self, model: onnxruntime.InferenceSession, batch: int, flags: str = "") -> None:
+        self.run_trainer(f"predict {WEIGHTS} data/train --out found --conf 0 --max-detections 60 {flags}")
         predictions = json.loads((self.folder / "found/predictions.json").read_text())["images"]
         for image, theirs in zip(predictions[:batch], detect(model, self.images[:batch], 0), strict=True):
-            self.assertGreaterEqual(len(image["detections"]), 2)
+            self.assertGreaterEqual(len(image["detections"]), 1 if flags else 2)
+            if "--classes" in flags:
+                self.assertEqual({found.name for found in theirs}, {"船"})
             for ours in image["detections"][:3]:
                 box = np.array(ours.get("rotated_box", ours["box"]))
                 twin = theirs[int(np.argmin([np.abs(found.box - box).max() for found in theirs]))]
@@ -138,15 +173,13 @@ class Interop(unittest.TestCase):
         for path in self.images:
             Image.fromarray(7000 + 8 * np.asarray(Image.open(path).convert("L"), np.uint16)).save(path)
         self.run_trainer(f"fit --data data --out run --task detect --size {SIZE} --epochs 1")
-        self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
-        self.check_raw_outputs(onnxruntime.InferenceSession(self.folder / "model.onnx"), 3)
+        self.check_raw_outputs(self.export(""), 3)
 
     def test_each_family_of_backbones(self) -> None:
         for name in ("mobilenetv4_conv_small", "resnet18", "efficientnet_b0"):
             backbone = f"--model.architecture {name} --model.input_norm imagenet --optim.method sgd"
             self.run_trainer(f"fit --data data --out run --overwrite --size {SIZE} --epochs 1 {backbone}")
-            self.run_trainer(f"export {WEIGHTS} --out model.onnx --probe " + " ".join(map(str, self.images[:3])))
-            self.check_raw_outputs(onnxruntime.InferenceSession(self.folder / "model.onnx"), 3)
+            self.check_raw_outputs(self.export(""), 3)
 
     def test_detect(self) -> None:
         self.check("detect", {"bbox": ""})

@@ -46,7 +46,8 @@ fn mistakes_are_refused_before_anything_is_written() {
     sandbox.fit("first", "--epochs 1");
     let refuse = |flags: &str, code, said| sandbox.refuse(&format!("{FIT} --out run {flags}"), code, &[said]);
     refuse("--weights first/last.safetensors --scale s", "weights", "scale n");
-    refuse("--weights first", "checkpoint", "it is a folder");
+    refuse("--weights scenes", "checkpoint", "holds no run");
+    refuse("--weights first --out first --overwrite", "weights", "another --out");
     refuse("--weights first/last.safetensors --out first --overwrite", "weights", "another --out");
     refuse("--model.freeze stage3", "setting-value", "backbone.stage3");
     refuse("--loss.class_weights.Square 2", "setting-value", "square, rectangle");

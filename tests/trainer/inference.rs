@@ -66,6 +66,8 @@ fn check_learns(task: &str) -> Sandbox {
 fn an_upright_detector_learns() {
     let sandbox = check_learns("detect");
     tiles_merge_to_the_detections_of_their_scenes(&sandbox);
+    another_size_still_finds_the_objects(&sandbox);
+    only_the_chosen_classes_are_kept_and_scored(&sandbox);
 
     sandbox.succeed(&format!("predict {WEIGHTS} few/train/images --out yolo --conf 0.01 --format yolo"));
     let rows = sandbox.text("yolo/labels/train_000000.txt");
@@ -75,6 +77,51 @@ fn an_upright_detector_learns() {
     assert!(best["class"].as_f64() == Some(fields[0]) && best["score"] == fields[5]);
     assert!((192.0 * (fields[1] - fields[3] / 2.0) - edges[0]).abs() < 0.02);
     assert!((192.0 * (fields[2] + fields[4] / 2.0) - edges[3]).abs() < 0.02);
+}
+
+/// A wider or taller input shows a square scene at the training scale, with more padding.
+fn another_size_still_finds_the_objects(sandbox: &Sandbox) {
+    for size in ["160x96", "96X160"] {
+        sandbox.succeed(&format!("predict {WEIGHTS} few/train/images --out sized --conf 0.01 --size {size}"));
+        let predictions = sandbox.json("sized/predictions.json");
+        let share = share_found(sandbox, &predictions);
+        assert!(share > 0.4 && predictions != sandbox.json("found/predictions.json"), "{size}: {share}");
+    }
+    let map50 = |flags| sandbox.val(&format!("{WEIGHTS} --data few --split train {flags}"))["map50"].as_f64().unwrap();
+    assert!(map50("--size 96") == map50("") && map50("--size 32") < map50("") / 2.0);
+    let output = sandbox.command(&format!("val {WEIGHTS} --data few --size 1920x1080")).output().unwrap();
+    assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains("1920x1088"));
+}
+
+fn only_the_chosen_classes_are_kept_and_scored(sandbox: &Sandbox) {
+    sandbox.succeed(&format!("predict {WEIGHTS} few/train/images --out some --conf 0.01 --classes Square,0"));
+    let mut expected = sandbox.json("found/predictions.json");
+    for image in expected["images"].as_array_mut().unwrap() {
+        let detections = image["detections"].as_array_mut().unwrap();
+        detections.retain(|detection| detection["name"] == "square" || detection["name"] == "circle");
+    }
+    assert!(sandbox.json("some/predictions.json") == expected && expected != sandbox.json("found/predictions.json"));
+
+    let [all, one] =
+        ["", "--classes square"].map(|flags| sandbox.val(&format!("{WEIGHTS} --data few --split train {flags}")));
+    let square = all["classes"].as_array().unwrap().iter().find(|class| class["name"] == "square").unwrap();
+    assert_eq!((&one["map50"], one["classes"].as_array().unwrap().len()), (&square["ap50"], 1));
+    sandbox.refuse(&format!("export {WEIGHTS} --out a.onnx --classes boat"), "classes", &["`boat`", "triangle"]);
+}
+
+#[test]
+fn a_runs_folder_stands_for_its_best_checkpoint() {
+    let sandbox = Sandbox::new();
+    sandbox.fit("run", "--epochs 1");
+    sandbox.fit("other", "--epochs 1 --weights run");
+    assert!(sandbox.text("other/config.toml").contains("best.safetensors"));
+    std::fs::copy(sandbox.path("other/last.safetensors"), sandbox.path("run/last.safetensors")).unwrap();
+    let exported = |weights: &str| {
+        sandbox.succeed(&format!("export --weights {weights} --out model.onnx"));
+        std::fs::read(sandbox.path("model.onnx")).unwrap()
+    };
+    let [folder, best, last] = ["run", "run/best.safetensors", "run/last.safetensors"].map(exported);
+    assert!(folder == best && best != last);
 }
 
 /// The four scenes, one above the other in a single image.

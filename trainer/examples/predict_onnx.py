@@ -7,7 +7,6 @@ It reads 8-bit images, and grey ones of more bits if the model was trained on su
 """
 
 import json
-import math
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,12 +71,12 @@ def rgb(image: Image.Image, value_range: list[float] | None) -> Floats:
     return np.stack([grey] * 3, axis=2)
 
 
-def letterboxed(path: Path, size: int, rules: dict[str, Any]) -> tuple[Floats, Letterbox]:
-    """(3, size, size) in 0..1. `rules` is the metadata's `preprocessing`."""
+def letterboxed(path: Path, size: tuple[int, int], rules: dict[str, Any]) -> tuple[Floats, Letterbox]:
+    """(3, height, width) in 0..1. `size` is the input's width and height, and `rules` is the metadata's `preprocessing`."""
     image = ImageOps.exif_transpose(Image.open(path))
-    scale, values = size / max(image.size), rgb(image, rules.get("value_range"))
-    pad = np.array([(size - math.floor(scale * length + 0.5)) // 2 for length in image.size], float)
-    x, y = ((np.arange(size) + 0.5 - offset) / scale for offset in pad)
+    scale, values = min(size[0] / image.width, size[1] / image.height), rgb(image, rules.get("value_range"))
+    pad = (size - np.floor(scale * np.array(image.size) + 0.5)) // 2
+    x, y = ((np.arange(size[axis]) + 0.5 - pad[axis]) / scale for axis in (0, 1))
     if scale < 1 and rules.get("antialias"):
         pixels = np.floor(average(average(values, y, 1 / scale, 0), x, 1 / scale, 1) + 0.5)
     else:
@@ -87,14 +86,14 @@ def letterboxed(path: Path, size: int, rules: dict[str, Any]) -> tuple[Floats, L
     return (pixels.transpose(2, 0, 1) / 255).astype(np.float32), Letterbox(image.size, scale, pad)
 
 
-def mask_of(row: Floats, prototypes: Floats, size: int, letterbox: Letterbox) -> NDArray[np.bool_]:
+def mask_of(row: Floats, prototypes: Floats, size: tuple[int, int], letterbox: Letterbox) -> NDArray[np.bool_]:
     """Mixes the prototypes, resizes to the input, crops to the box, and thresholds last."""
     coarse = 1 / (1 + np.exp(-np.tensordot(row[6:], prototypes, 1)))
     x, y = (
         np.floor((np.arange(length) + 0.5) * letterbox.scale + pad) + 0.5
         for length, pad in zip(letterbox.original, letterbox.pad, strict=True)
     )
-    in_box = np.outer((row[1] <= y) & (y < min(row[3], size)), (row[0] <= x) & (x < min(row[2], size)))
+    in_box = np.outer((row[1] <= y) & (y < min(row[3], size[1])), (row[0] <= x) & (x < min(row[2], size[0])))
     mask: NDArray[np.bool_] = in_box & (sample(sample(coarse, y / 4, 0), x / 4, 1) > 0.5)
     return mask
 
@@ -102,9 +101,9 @@ def mask_of(row: Floats, prototypes: Floats, size: int, letterbox: Letterbox) ->
 def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: float) -> list[list[Detection]]:
     """For each image, its detections by falling score."""
     about = {key: json.loads(text) for key, text in model.get_modelmeta().custom_metadata_map.items()}
-    inputs, letterboxes = zip(
-        *(letterboxed(path, about["size"], about["preprocessing"]) for path in paths), strict=True
-    )
+    height, width = model.get_inputs()[0].shape[2:]
+    size = (width, height)
+    inputs, letterboxes = zip(*(letterboxed(path, size, about["preprocessing"]) for path in paths), strict=True)
     outputs = model.run(None, {"images": np.stack(inputs)})
     score = about["columns"].index("score")
 
@@ -117,7 +116,7 @@ def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: 
             corners = (row[:4].reshape(2, 2) - letterbox.pad) / letterbox.scale
             found.box = corners.clip(0, letterbox.original).ravel()
         if about["task"] == "segment":
-            found.mask = mask_of(row, outputs[1][image], about["size"], letterbox)
+            found.mask = mask_of(row, outputs[1][image], size, letterbox)
         if about["task"] == "pose":
             found.keypoints = (row[6:].reshape(-1, 3) - [*letterbox.pad, 0]) / [letterbox.scale, letterbox.scale, 1]
         return found

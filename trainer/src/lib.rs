@@ -57,7 +57,7 @@ mod testing;
 pub use checkpoint::{Epoch, Steps};
 pub use cli::main;
 pub use code::Code;
-pub use config::{Config, DeviceName, TaskName};
+pub use config::{Config, DeviceName, InputSize, TaskName};
 pub use data::{Converted, Tiler, convert};
 pub use error::{Error, Result, catching, silence_caught_panics};
 pub use files::{dataset_name, unused_folder};

@@ -30,9 +30,12 @@ fn run_everything((task, kind): (&str, Kind)) {
     }
     // The second time with the norm kernel, which its check turns off the first time.
     let weights = "--weights warm-step/last.safetensors --batch 1";
-    machine.succeed(&format!("val {weights} --data scenes"));
+    for line in [format!("val {weights} --data scenes"), format!("predict {weights} scenes/val/images --out found")] {
+        machine.succeed(&line).assert_says(&["warning[kernels]: the norm kernel failed its check"]);
+    }
     machine.forge_passes();
     let predicted = machine.succeed(&format!("predict {weights} scenes/val/images --out found --conf 0"));
+    assert!(!predicted.says("warning[kernels]"));
     assert!(predicted.all("graph")[0]["by_name"]["norm_apply"].as_u64() > Some(0));
 }
 

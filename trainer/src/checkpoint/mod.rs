@@ -21,6 +21,11 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use tch::{Device, Kind, Tensor};
 
+/// The file in a run's folder that holds the latest state.
+pub const LAST: &str = "last.safetensors";
+/// The file in a run's folder that holds the weights to use.
+pub const BEST: &str = "best.safetensors";
+
 const FORMAT: u32 = 2;
 const FORMAT_KEY: &str = "plumbline_format";
 const HEADER_KEY: &str = "plumbline";
@@ -150,17 +155,20 @@ fn damaged(path: &Path, cause: impl Display) -> Error {
 
 impl Checkpoint {
     pub fn read(path: &Path) -> Result<Self> {
+        // A run's folder stands for its best checkpoint, or for its last if that is all that it has.
+        let in_folder = [BEST, LAST].map(|name| path.join(name)).into_iter().find(|file| file.exists());
+        let path = in_folder.as_deref().unwrap_or(path);
         // A full checkpoint at scale x is 0.7 GB.
         const LARGEST_FILE: u64 = 4 << 30;
         let unreadable = |cause: &dyn Display| {
-            let help = "name a run's last.safetensors or best.safetensors";
+            let help = "name a run's folder, or its last.safetensors or best.safetensors";
             Error::from(
                 Finding::error(Code::Checkpoint, format!("cannot read the checkpoint: {cause}"), help).in_file(path),
             )
         };
         let file = path.metadata().map_err(|cause| unreadable(&cause))?;
         if file.is_dir() {
-            return Err(unreadable(&"it is a folder"));
+            return Err(unreadable(&"this folder holds no run"));
         }
         if path.extension().is_some_and(|found| found == "onnx" || found == "pt") {
             return Err(unreadable(&"it is an exported model, or another trainer's"));

@@ -34,7 +34,7 @@ pub struct Flags {
     /// auto, cpu, cuda:N, or for a fit on several GPUs cuda:0,1,… [default: auto]
     #[arg(long)]
     device: Option<String>,
-    /// A checkpoint to start from, of any task and classes
+    /// A checkpoint or a run's folder to start from, of any task and classes
     #[arg(long, value_name = "CKPT")]
     weights: Option<PathBuf>,
     /// Start from the recommended backbone, trained on ImageNet. It is downloaded once

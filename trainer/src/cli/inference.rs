@@ -1,12 +1,12 @@
 //! What `val` and `predict` share.
 
-use crate::{DetectOptions, DeviceName, Model, Result};
+use crate::{DetectOptions, DeviceName, InputSize, Model, Result};
 use clap::builder::RangedU64ValueParser;
 use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Inference {
-    /// A run's last.safetensors or best.safetensors
+    /// A checkpoint, or a run's folder for its best.safetensors
     #[arg(long, value_name = "CKPT")]
     pub weights: PathBuf,
     /// auto, cpu or cuda:N
@@ -15,6 +15,12 @@ pub struct Inference {
     /// Images in one pass
     #[arg(long, default_value_t = 8, value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
     pub batch: usize,
+    /// The input's size: 640 for a square, or WIDTHxHEIGHT, in multiples of 32 [default: the training size]
+    #[arg(long, value_name = "PIXELS")]
+    pub size: Option<InputSize>,
+    /// Only these classes, by name or index, with commas between them
+    #[arg(long, value_name = "CLASS", value_delimiter = ',')]
+    pub classes: Vec<String>,
     /// Use the one-to-many branch and NMS instead of the NMS-free branch
     #[arg(long)]
     pub nms: bool,
@@ -42,7 +48,11 @@ pub fn device(text: &str) -> std::result::Result<Device, String> {
 
 impl Inference {
     pub fn load(&self) -> Result<Model> {
-        let &Self { device: Device(device), batch, nms, max_detections, tile, overlap, .. } = self;
-        Model::load_with(&self.weights, DetectOptions { device, batch, nms, max_detections, tile, overlap })
+        let &Self { device: Device(device), batch, nms, max_detections, tile, overlap, size, .. } = self;
+        let classes = self.classes.clone();
+        Model::load_with(
+            &self.weights,
+            DetectOptions { device, batch, nms, max_detections, tile, overlap, size, classes },
+        )
     }
 }

@@ -5,6 +5,7 @@ mod backbone;
 mod class_weights;
 mod devices;
 mod file;
+mod input_size;
 mod kernels;
 mod keys;
 mod preset;
@@ -15,6 +16,7 @@ mod settings;
 pub use auto::Auto;
 pub use backbone::{Architecture, InputNorm, RECOMMENDED};
 pub use devices::{DeviceName, Devices, MAX_RANKS};
+pub use input_size::InputSize;
 pub use kernels::{Kernel, KernelChoice};
 pub use resolve::RunConfig;
 pub use settings::{

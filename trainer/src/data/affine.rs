@@ -1,5 +1,6 @@
 //! Maps of the plane. Coordinates are continuous: pixel i covers [i, i + 1).
 
+use crate::config::InputSize;
 use plumbline_vision::geometry::{Point, Rect};
 
 /// p ↦ linear · p + shift.
@@ -45,19 +46,27 @@ pub fn frame(width: f64, height: f64) -> Rect {
     Rect { x1: 0.0, y1: 0.0, x2: width, y2: height }
 }
 
-/// An image scaled to fit a square, enlarging if need be, and centred on whole pixels.
+/// An image scaled to fit the input, enlarging if need be, and centred on whole pixels.
 #[derive(Clone, Copy, Debug)]
 pub struct Letterbox {
     pub(super) map: Affine,
     /// The image's own extent.
     pub source: Rect,
+    pub input: InputSize,
 }
 
 impl Letterbox {
-    pub fn new(width: f64, height: f64, side: usize) -> Self {
-        let scale = side as f64 / width.max(height);
-        let margins = [width, height].map(|length| ((side as f64 - (scale * length).round()) / 2.0).floor());
-        Self { map: Affine::scale_then_shift(scale, margins), source: frame(width, height) }
+    pub fn new(width: f64, height: f64, input: impl Into<InputSize>) -> Self {
+        let input = input.into();
+        let scale = (input.width as f64 / width).min(input.height as f64 / height);
+        let margin = |room: usize, length: f64| ((room as f64 - (scale * length).round()) / 2.0).floor();
+        let margins = [margin(input.width, width), margin(input.height, height)];
+        Self { map: Affine::scale_then_shift(scale, margins), source: frame(width, height), input }
+    }
+
+    /// The input's pixels for each pixel of the image.
+    pub(super) fn scale(self) -> f64 {
+        self.map.linear[0][0]
     }
 
     pub fn to_input(self, point: Point) -> Point {
@@ -65,6 +74,6 @@ impl Letterbox {
     }
 
     pub fn to_source(self, point: Point) -> Point {
-        [0, 1].map(|axis| (point[axis] - self.map.shift[axis]) / self.map.linear[0][0])
+        [0, 1].map(|axis| (point[axis] - self.map.shift[axis]) / self.scale())
     }
 }

@@ -4,6 +4,7 @@
 //! or leaves a [`recipe`] for the kernel that does the same on the device.
 
 mod affine;
+mod bilinear;
 mod bitmap;
 mod canvas;
 mod colour;

@@ -1,8 +1,10 @@
 //! How an image file becomes the network's input.
 
 use super::Letterbox;
-use super::render::{GREY, resampled};
+use super::bilinear::resized;
+use super::render::GREY;
 use crate::Code;
+use crate::config::InputSize;
 use plumbline_findings::Finding;
 use plumbline_vision::image::{self, Depth, Image, Levels};
 use serde::{Deserialize, Serialize};
@@ -49,27 +51,27 @@ impl Preprocessing {
         Ok(image)
     }
 
-    /// (side, side, 3) bytes: the image as validation and prediction see it.
-    pub fn letterboxed(self, image: &Image, side: usize) -> (Vec<u8>, Letterbox) {
-        let letterbox = Letterbox::new(image.width.into(), image.height.into(), side);
-        let pixels = match self.shrunk(image, side) {
-            Some(small) => padded(&small, letterbox, side),
-            None => resampled(image, letterbox, side),
+    /// (height, width, 3) bytes: the image as validation and prediction see it.
+    pub fn letterboxed(self, image: &Image, input: impl Into<InputSize>) -> (Vec<u8>, Letterbox) {
+        let letterbox = Letterbox::new(image.width.into(), image.height.into(), input);
+        let pixels = match self.shrunk(image, letterbox.input) {
+            Some(small) => padded(&small, letterbox),
+            None if letterbox.scale() == 1.0 => padded(image, letterbox),
+            None => padded(&resized(image, letterbox.scale(), covered_size(letterbox)), letterbox),
         };
         (pixels, letterbox)
     }
 
     /// Whether an image of this width and height is averaged down to fit the input.
-    pub(super) fn shrinks(self, [width, height]: [u32; 2], side: usize) -> bool {
-        self.antialias && width.max(height) as usize > side
+    pub(super) fn shrinks(self, [width, height]: [u32; 2], input: impl Into<InputSize>) -> bool {
+        self.antialias && Letterbox::new(width.into(), height.into(), input).scale() < 1.0
     }
 
     /// The part of the input that the image covers, if it [shrinks](Self::shrinks).
-    pub(super) fn shrunk(self, image: &Image, side: usize) -> Option<Image> {
-        let scale = side as f64 / f64::from(image.width.max(image.height));
-        // The pixels whose centres lie in the image.
-        let size = [image.width, image.height].map(|length| (scale * f64::from(length) - 0.5).ceil().max(1.0) as u32);
-        self.shrinks([image.width, image.height], side).then(|| image.shrunk(scale, size))
+    pub(super) fn shrunk(self, image: &Image, input: impl Into<InputSize>) -> Option<Image> {
+        let letterbox = Letterbox::new(image.width.into(), image.height.into(), input);
+        self.shrinks([image.width, image.height], letterbox.input)
+            .then(|| image.shrunk(letterbox.scale(), covered_size(letterbox)))
     }
 
     /// How an image is resized to the input, in words for a model's metadata.
@@ -82,18 +84,27 @@ impl Preprocessing {
             false => "sample bilinearly at pixel centres without anti-aliasing",
         };
         format!(
-            "scale = size / max(width, height); on each axis pad = floor((size - round(scale * length)) / 2), rounding \
-            halves up; input = scale * original + pad, where pixel i covers [i, i + 1); {sampling}, repeating edge \
+            "scale = min(input width / width, input height / height); on each axis pad = floor((input length - \
+            round(scale * length)) / 2), rounding halves up; \
+            input = scale * original + pad, where pixel i covers [i, i + 1); {sampling}, repeating edge \
             pixels, and round to 8 bits; fill the rest with 114; divide by 255"
         )
     }
 }
 
-/// A shrunk image in its place on the grey input.
-pub(super) fn padded(small: &Image, letterbox: Letterbox, side: usize) -> Vec<u8> {
+/// The columns and rows of the input whose centres lie in the image.
+fn covered_size(letterbox: Letterbox) -> [u32; 2] {
+    let lengths = [letterbox.source.width(), letterbox.source.height()];
+    lengths.map(|length| (letterbox.scale() * length - 0.5).ceil().max(1.0) as u32)
+}
+
+/// A resized image in its place on the grey input.
+pub(super) fn padded(resized: &Image, letterbox: Letterbox) -> Vec<u8> {
     let [left, top] = letterbox.to_input([0.0; 2]).map(|margin| margin as usize);
-    let mut pixels = vec![GREY as u8; 3 * side * side];
-    for (row, part) in pixels.chunks_exact_mut(3 * side).skip(top).zip(small.rgb.chunks(3 * small.width as usize)) {
+    let InputSize { width, height } = letterbox.input;
+    let mut pixels = vec![GREY as u8; 3 * width * height];
+    for (row, part) in pixels.chunks_exact_mut(3 * width).skip(top).zip(resized.rgb.chunks(3 * resized.width as usize))
+    {
         row[3 * left..][..part.len()].copy_from_slice(part);
     }
     pixels

@@ -1,6 +1,6 @@
 //! A plan's pixels: one bilinear resampling, then colour, then rounding.
 
-use super::affine::{Affine, Letterbox};
+use super::affine::Affine;
 use super::canvas::Tile;
 use super::plan::{Layer, Plan};
 use crate::Result;
@@ -10,19 +10,6 @@ use std::ops::{Deref, Range};
 
 /// What shows where no image does.
 pub(super) const GREY: f32 = 114.0;
-
-/// An image in its letterbox, sampled bilinearly.
-pub(super) fn resampled(image: &Image, letterbox: Letterbox, side: usize) -> Vec<u8> {
-    let tile = Tile {
-        item: 0,
-        to_sample: letterbox.map,
-        visible: letterbox.source,
-        window: letterbox.map.envelope(&letterbox.source),
-    };
-    let layer = Layer { tiles: vec![tile], weight: 1.0 };
-    let plan = Plan { layers: vec![layer], pasted: None, recolouring: None, labels: Vec::new() };
-    render(&plan, side, |_| Ok(image)).expect("the image is at hand")
-}
 
 /// (side, side, 3) bytes.
 pub fn render<'a, I: Deref<Target = Image>>(

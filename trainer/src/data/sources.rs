@@ -8,6 +8,7 @@ use super::affine::Affine;
 use super::plan::Plan;
 use super::preprocessing::padded;
 use super::{Letterbox, Preprocessing, prefetch};
+use crate::config::InputSize;
 use crate::config::{DataSettings, MosaicView};
 use crate::{Code, Result};
 use plumbline_accel::Staging;
@@ -221,13 +222,13 @@ impl Sources {
         }
     }
 
-    /// An image as validation sees it. `side` must be the one that it was cached for.
-    pub fn letterboxed(&self, item: usize, side: usize) -> Result<(Vec<u8>, Letterbox)> {
+    /// An image as validation sees it. `input` must be the one that it was cached for.
+    pub fn letterboxed(&self, item: usize, input: impl Into<InputSize>) -> Result<(Vec<u8>, Letterbox)> {
         let Place::Shrunk(small) = &self.versions[item].place else {
-            return Ok(self.preprocessing.letterboxed(&*self.image(item)?, side));
+            return Ok(self.preprocessing.letterboxed(&*self.image(item)?, input));
         };
-        let letterbox = Letterbox::new(self.items[item].width.into(), self.items[item].height.into(), side);
-        Ok((padded(small, letterbox, side), letterbox))
+        let letterbox = Letterbox::new(self.items[item].width.into(), self.items[item].height.into(), input);
+        Ok((padded(small, letterbox), letterbox))
     }
 
     fn read(&self, version: usize) -> Result<Image> {

@@ -11,6 +11,7 @@ pub struct Engine {
     pub network: Network,
     weights: Weights,
     plan: Option<fused::Plan>,
+    folded: Option<fused::Folded>,
 }
 
 /// A forward pass, and what its backward pass needs.
@@ -31,13 +32,27 @@ impl Engine {
             (Grid::Cpu, Kind::Float) => Backend::Cpu,
             _ => Backend::Shared(grid),
         });
-        Self { plan: backend.map(|backend| fused::Plan::new(&network, backend)), weights, network }
+        Self { plan: backend.map(|backend| fused::Plan::new(&network, backend)), folded: None, weights, network }
+    }
+
+    /// For inference with the CPU's own kernels: folds the norms into a copy of the convolutions' weights. Until
+    /// [`Engine::unfold`], passes are faster, and do not see changes of the buffers. On a GPU the norm's kernel has to
+    /// run anyway, for the activation function, so nothing is folded there.
+    pub fn fold(&mut self) {
+        if self.folded.is_none() {
+            self.folded = self.plan.as_ref().and_then(|plan| plan.fold(&self.weights));
+        }
+    }
+
+    /// Frees what [`Engine::fold`] has made.
+    pub fn unfold(&mut self) {
+        self.folded = None;
     }
 
     /// From 8-bit RGB images (batch, height, width, 3).
     pub fn forward(&self, images: &Tensor) -> Pass {
         let (outputs, kept) = match &self.plan {
-            Some(plan) => plan.forward(&self.network, &self.weights, images),
+            Some(plan) => plan.forward(&self.network, &self.weights, self.folded.as_ref(), images),
             None => (self.network.forward(&self.weights, images), Vec::new()),
         };
         Pass { outputs, kept }

@@ -2,26 +2,31 @@
 
 use super::forward::NORM_EPSILON;
 use super::{Network, Node, Op, Value};
-use crate::graph::onnx::{Wire, integer, integers, text};
+use crate::config::InputSize;
+use crate::graph::onnx::{FLOAT, FLOAT16, Wire, integer, integers, text};
 
 impl Network {
-    /// From images (batch, 3, side, side) to each of [`Network::outputs`]. `buffers` are the parameters and statistics.
-    pub fn to_onnx<'a>(&self, images: Wire<'a>, side: usize, buffers: [&[f32]; 2]) -> Vec<Wire<'a>> {
+    /// From images (batch, 3, height, width) to each of [`Network::outputs`]. `buffers` are the parameters and statistics.
+    /// With `fp16`, the weights and the maps are fp16. The images and the outputs are always fp32.
+    pub fn to_onnx<'a>(&self, images: Wire<'a>, size: InputSize, fp16: bool, buffers: [&[f32]; 2]) -> Vec<Wire<'a>> {
         let (graph, mut wires) = (images.graph, vec![images; self.shapes.len()]);
         if let Some([mean, deviation]) = self.input_norm {
             wires[0] = images
                 .binary("Sub", graph.floats(&[3, 1, 1], &mean))
                 .binary("Div", graph.floats(&[3, 1, 1], &deviation));
         }
+        let [narrowed, widened] =
+            [FLOAT16, FLOAT].map(|element| move |x: Wire<'a>| if fp16 { x.cast(element) } else { x });
+        wires[0] = narrowed(wires[0]);
         let map_shape = |value: Value| {
-            let (channels, cells) = (self.shapes[value.0].channels, side as i64 / self.shapes[value.0].stride);
-            [0, channels, cells, cells]
+            let shape = self.shapes[value.0];
+            [0, shape.channels, size.height as i64 / shape.stride, size.width as i64 / shape.stride]
         };
         for (index, node) in self.nodes.iter().enumerate() {
             let inputs: Vec<_> = node.inputs.iter().map(|value| wires[value.0]).collect();
             let (x, shape) = (inputs[0], map_shape(node.outputs[0]));
             let results = match node.op {
-                Op::Conv { .. } => vec![self.folded_conv(x, node.op, self.nodes.get(index + 1), buffers)],
+                Op::Conv { .. } => vec![self.folded_conv(x, node.op, self.nodes.get(index + 1), fp16, buffers)],
                 Op::Norm(_) | Op::Detach => vec![x],
                 Op::Silu => vec![x.binary("Mul", x.unary("Sigmoid"))],
                 Op::Add => vec![x.binary("Add", inputs[1])],
@@ -49,14 +54,16 @@ impl Network {
                     let key_width = shape[1] / heads / 2;
                     let [queries, keys, values] =
                         x.reshape(&[0, heads, 4 * key_width, -1]).split(2, [key_width, key_width, 2 * key_width]);
+                    // The logits overflow half precision.
+                    let [queries, keys] = [queries, keys].map(widened);
                     let logits =
                         queries.permute(&[0, 1, 3, 2]).times(1.0 / (key_width as f32).sqrt()).binary("MatMul", keys);
-                    let shares = logits.apply("Softmax", &[], &[integer("axis", 3)]);
+                    let shares = narrowed(logits.apply("Softmax", &[], &[integer("axis", 3)]));
                     vec![values.binary("MatMul", shares.permute(&[0, 1, 3, 2])).reshape(&shape), values.reshape(&shape)]
                 }
                 Op::Flatten { channels } => {
                     let levels: Vec<_> = inputs.iter().map(|map| map.reshape(&[0, channels, -1])).collect();
-                    vec![Wire::concat(&levels, 2).permute(&[0, 2, 1])]
+                    vec![widened(Wire::concat(&levels, 2).permute(&[0, 2, 1]))]
                 }
                 Op::Parameters { .. } => unreachable!("no loss is exported"),
             };
@@ -71,6 +78,7 @@ impl Network {
         x: Wire<'a>,
         op: Op,
         next: Option<&Node>,
+        fp16: bool,
         [parameters, statistics]: [&[f32]; 2],
     ) -> Wire<'a> {
         let Op::Conv { kernel, bias, stride, depthwise } = op else { unreachable!("only called on convolutions") };
@@ -94,6 +102,7 @@ impl Network {
             integers("strides", &[stride; 2]),
             integer("group", if depthwise { shape[0] } else { 1 }),
         ];
-        x.apply("Conv", &[x.graph.floats(shape, &weights), x.graph.floats(&shape[..1], &offsets)], &attributes)
+        let constant = |shape, values| if fp16 { x.graph.halves(shape, values) } else { x.graph.floats(shape, values) };
+        x.apply("Conv", &[constant(shape, &weights), constant(&shape[..1], &offsets)], &attributes)
     }
 }

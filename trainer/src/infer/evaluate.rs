@@ -48,7 +48,7 @@ pub fn evaluate_among(
     batching: Batching,
 ) -> Result<Option<Evaluation>> {
     let (shard, mut found) = (ranks.shard(), Vec::new());
-    let (count, side, is_ours) = (sources.items.len(), detector.side, |index| shard.takes(index, batching.batch));
+    let (count, size, is_ours) = (sources.items.len(), detector.size, |index| shard.takes(index, batching.batch));
     let record = |index, (), detections| {
         found.push((index, detections));
         Ok(())
@@ -57,9 +57,11 @@ pub fn evaluate_among(
         let load = |index| is_ours(index).then(|| sources.image(index)).transpose();
         detector.detect_each(count, batching, load, drop, record)?;
     } else {
-        let prepare = |index| is_ours(index).then(|| Ok((sources.letterboxed(index, side)?, ()))).transpose();
+        let prepare = |index| is_ours(index).then(|| Ok((sources.letterboxed(index, size)?, ()))).transpose();
         detector.detect_prepared(count, batching, prepare, record)?;
     }
+    // In a fit, the weights change before the next evaluation.
+    detector.forget_weights();
     let Some(found) = ranks.gather(found)? else { return Ok(None) };
     let (task, mut found) = (&detector.task, found.into_iter().flatten().collect::<Vec<_>>());
     found.sort_by_key(|(index, _)| *index);

@@ -1,6 +1,7 @@
 //! The network's inference pass, replayed once a batch size has come up twice.
 
 use crate::Result;
+use crate::config::InputSize;
 use crate::error::catching;
 use crate::graph::Engine;
 use plumbline_accel::{Recorder, Recording, Staging};
@@ -14,7 +15,8 @@ pub struct Forward {
     capture_failed: bool,
     engine: Engine,
     staging: Staging,
-    side: i64,
+    /// It cannot change after the first pass.
+    pub size: InputSize,
     device: Device,
     /// Why a capture failed, until the caller takes it to report.
     pub capture_failure: Option<String>,
@@ -29,13 +31,13 @@ struct BatchSize {
 }
 
 impl Forward {
-    pub fn new(engine: Engine, side: usize, device: Device, recorder: Option<Recorder>) -> Self {
+    pub fn new(engine: Engine, size: InputSize, device: Device, recorder: Option<Recorder>) -> Self {
         Self {
             sizes: HashMap::new(),
             recorder,
             engine,
             staging: Staging::default(),
-            side: side as i64,
+            size,
             device,
             capture_failed: false,
             capture_failure: None,
@@ -48,12 +50,21 @@ impl Forward {
         self.recorder = recorder;
     }
 
-    /// The outputs for images of (side, side, 3) bytes. They are valid until the next call, or the next step of a
+    /// The next pass reads the weights anew. On the CPU, passes work on a folded copy.
+    pub fn forget_weights(&mut self) {
+        self.engine.unfold();
+    }
+
+    /// The outputs for images of (height, width, 3) bytes. They are valid until the next call, or the next step of a
     /// run that shares the recorder.
     pub fn run(&mut self, images: &[&[u8]]) -> Result<Vec<Tensor>> {
+        self.engine.fold();
         let size = self.sizes.entry(images.len()).or_insert_with(|| BatchSize {
             graph: None,
-            images: Tensor::zeros([images.len() as i64, self.side, self.side, 3], (Kind::Uint8, self.device)),
+            images: Tensor::zeros(
+                [images.len() as i64, self.size.height as i64, self.size.width as i64, 3],
+                (Kind::Uint8, self.device),
+            ),
             warm: false,
         });
         self.staging.upload(images, &size.images)?;
@@ -81,8 +92,36 @@ mod tests {
     use crate::data::Sample;
     use crate::graph::Phase;
     use crate::optim::State;
-    use crate::testing::{network, task_named};
+    use crate::testing::{assert_close, network, task_named, uniform};
     use plumbline_accel::kernels::Grid;
+
+    #[test]
+    fn folded_passes_equal_libtorchs_until_the_weights_are_forgotten() {
+        let (network, size) = (network(TaskName::Segment), InputSize { width: 160, height: 96 });
+        let mut state = State::new(&network, 0, Method::MuSgd, Device::Cpu);
+        // Fresh norms would have nothing to fold.
+        state.statistics += uniform(1, &state.statistics.size(), 0.0..0.2).to_kind(Kind::Float);
+        let [mut plain, mut folded] = [None, Some(Grid::Cpu)].map(|kernels| {
+            let buffers = [&state.weights, &state.statistics];
+            Forward::new(
+                Engine::new(network.clone(), buffers, Kind::Float, Phase::Inference, kernels),
+                size,
+                Device::Cpu,
+                None,
+            )
+        });
+        for (seed, count) in [1, 3, 2, 2].into_iter().enumerate() {
+            if seed == 3 {
+                state.weights *= 1.05;
+                folded.forget_weights();
+            }
+            let pixels: Vec<u8> = crate::runtime::values(&uniform(seed as u64, &[count, 96, 160, 3], 0.0..255.0));
+            let images = Vec::from_iter(pixels.chunks(96 * 160 * 3));
+            for (found, expected) in folded.run(&images).unwrap().iter().zip(plain.run(&images).unwrap()) {
+                assert_close(found, &expected, 1e-4);
+            }
+        }
+    }
 
     #[test]
     fn a_replay_follows_the_images_and_the_weights() {
@@ -91,7 +130,7 @@ mod tests {
         let [mut eager, mut replaying] = [None, Some(Recorder::tape())].map(|recorder| {
             let buffers = [&state.weights, &state.statistics];
             let engine = Engine::new(network.clone(), buffers, Kind::BFloat16, Phase::Inference, Some(Grid::Cpu));
-            Forward::new(engine, 64, Device::Cpu, recorder)
+            Forward::new(engine, 64.into(), Device::Cpu, recorder)
         });
         for (seed, count) in [2, 1, 2, 1, 2].into_iter().enumerate() {
             let sample = Sample::synthetic(&*task_named(TaskName::Detect, 64), seed as u64, 64, 0, 32.0);

@@ -9,7 +9,7 @@ use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Item, Object};
 use plumbline_vision::geometry::{Detection, Shape};
 use plumbline_vision::image::Image;
-use plumbline_vision::mistakes::{self, MIN_SCORE, Suspect};
+use plumbline_vision::mistakes::{self, MIN_SCORE, Ranking, Suspect};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::path::Path;
@@ -59,25 +59,16 @@ impl Model {
         };
         catching(|| detector.detect_each(images.len(), batching, load, drop, record))
             .map_err(|error| error.at_batch(batching.batch))?;
-        findings.extend(detector.take_capture_failure());
+        findings.extend(self.take_findings());
         let compared = Vec::from_iter(items().zip(&detections).map(|(item, found)| (&item.objects[..], &found[..])));
-        findings.extend(too_weak(&compared).map(|warning| warning.in_file(&self.checkpoint.path)));
-        Ok(Mistakes { suspects: mistakes::rank(&compared), images, classes, preprocessing })
+        let ranking = mistakes::rank(&compared);
+        findings.extend(too_weak(&ranking).map(|warning| warning.in_file(&self.checkpoint.path)));
+        Ok(Mistakes { suspects: ranking.suspects, images, classes, preprocessing })
     }
 }
 
 /// A warning if the model finds fewer than half of the labels. The ranking then shows mostly the model's own errors.
-fn too_weak(images: &[(&[Object], &[Detection])]) -> Option<Finding> {
-    let (mut labels, mut found) = (0, 0);
-    for (objects, detections) in images {
-        for object in *objects {
-            let agrees = |seen: &Detection| {
-                seen.class == object.class && seen.shape.envelope().iou(&object.shape.envelope()) >= 0.5
-            };
-            labels += 1;
-            found += usize::from(detections.iter().any(agrees));
-        }
-    }
+fn too_weak(&Ranking { labels, found, .. }: &Ranking) -> Option<Finding> {
     let message = format!("the model finds only {found} of the {labels} labels, so it is too weak to judge them");
     (2 * found < labels)
         .then(|| Finding::warning(Code::WeakModel, message, "train it longer before you trust the ranking"))

@@ -1,7 +1,7 @@
 //! A checkpoint, ready for use.
 
 use crate::checkpoint::Checkpoint;
-use crate::config::{DeviceName, Precision, TaskName};
+use crate::config::{DeviceName, InputSize, Precision, TaskName};
 use crate::data::tiling;
 use crate::error::catching;
 use crate::infer::{Batching, Detector, Selection};
@@ -10,9 +10,9 @@ use crate::{Code, Result};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
 use plumbline_vision::image::Image;
+use plumbline_vision::merge::match_classes;
 use plumbline_vision::tiling::Tiling;
 use std::path::Path;
-use std::sync::Arc;
 
 /// How a [`Model`] runs, in predicting and in validating.
 #[derive(Clone, Debug)]
@@ -31,11 +31,24 @@ pub struct DetectOptions {
     pub tile: Option<u32>,
     /// The pixels that neighbouring tiles share. `None` is half a tile.
     pub overlap: Option<u32>,
+    /// The size to which images or tiles are resized. `None` is the training size.
+    pub size: Option<InputSize>,
+    /// Keep, or score, only these classes. Each is a name or an index. An empty list means all.
+    pub classes: Vec<String>,
 }
 
 impl Default for DetectOptions {
     fn default() -> Self {
-        Self { device: None, batch: 8, nms: false, max_detections: None, tile: None, overlap: None }
+        Self {
+            device: None,
+            batch: 8,
+            nms: false,
+            max_detections: None,
+            tile: None,
+            overlap: None,
+            size: None,
+            classes: Vec::new(),
+        }
     }
 }
 
@@ -58,21 +71,38 @@ pub struct Model {
     pub(super) options: DetectOptions,
     /// Built at first use, since exporting needs no device.
     loaded: Option<(Detector, Batching)>,
+    /// For [`Model::take_findings`]. It holds at most one finding of each code.
+    findings: Vec<Finding>,
 }
 
 impl Model {
-    /// Reads a run's `best.safetensors` or `last.safetensors`.
+    /// Reads a checkpoint. A run's folder stands for its `best.safetensors`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         Self::load_with(path, DetectOptions::default())
     }
 
     /// Like [`Model::load`], with other options than the defaults.
     pub fn load_with(path: impl AsRef<Path>, options: DetectOptions) -> Result<Self> {
+        let checkpoint = Checkpoint::read(path.as_ref())?;
+        let mut model = Self { checkpoint, options: DetectOptions::default(), loaded: None, findings: Vec::new() };
+        model.set_options(options)?;
+        Ok(model)
+    }
+
+    /// Changes how the model runs, without reading the checkpoint again. If it fails, the options stay as they were.
+    pub fn set_options(&mut self, options: DetectOptions) -> Result<()> {
         if options.batch == 0 || options.max_detections == Some(0) {
             let message = "`batch` and `max_detections` cannot be 0";
             return Err(Finding::error(Code::SettingValue, message, "use 1 or more").into());
         }
-        Ok(Self { checkpoint: Checkpoint::read(path.as_ref())?, options, loaded: None })
+        self.input_size(options.size)?;
+        self.wanted_classes(&options.classes)?;
+        let decides_the_network = |options: &DetectOptions| (options.device, options.batch, options.nms, options.size);
+        if decides_the_network(&options) != decides_the_network(&self.options) {
+            self.loaded = None;
+        }
+        self.options = options;
+        Ok(())
     }
 
     /// What the model predicts.
@@ -85,7 +115,7 @@ impl Model {
         &self.checkpoint.header.schema.classes
     }
 
-    /// The side of the network's square input, in pixels.
+    /// The side of the square input that the model was trained with, in pixels.
     pub fn size(&self) -> usize {
         self.checkpoint.config.data.size
     }
@@ -97,21 +127,50 @@ impl Model {
 
     /// The detections that score at least `min_score`, best first, in the image's own pixels.
     pub fn predict(&mut self, image: &Image, min_score: f64) -> Result<Vec<Detection>> {
-        let (image, mut detections) = (Arc::new(image.clone()), Vec::new());
-        let tiling = self.tiling_for(image.width.max(image.height), &mut Vec::new())?;
-        let (detector, batching) = self.detector(self.selection_for_predicting(min_score), tiling)?;
-        let keep = |_, (), found| {
-            detections = found;
-            Ok(())
-        };
-        catching(|| detector.detect_each(1, batching, |_| Ok(Some(image.clone())), drop, keep))?;
+        let Image { width, height, ref rgb } = *image;
+        if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
+            let message = format!("{} bytes are no image of {width} × {height} pixels", rgb.len());
+            return Err(Finding::error(Code::SettingValue, message, "give three bytes a pixel").into());
+        }
+        let (selection, mut findings) = (self.selection_for_predicting(min_score), Vec::new());
+        let tiling = self.tiling_for(width.max(height), &mut findings)?;
+        let (detector, batching) = self.detector(selection, tiling)?;
+        let detections = catching(|| detector.detect_one(image, batching))?;
+        findings.extend(selection.cap_warning(detector.times_capped, if tiling.is_some() { "tile" } else { "image" }));
+        for finding in findings {
+            self.findings.retain(|earlier| earlier.code != finding.code);
+            self.findings.push(finding);
+        }
         Ok(detections)
     }
 
-    /// The warnings about the device that have come up since the last call. [`Model::predict_files`] and
-    /// [`Model::validate`] report them without this call.
+    /// The notes and warnings that [`Model::predict`] has met since the last call: the latest one of each code.
     pub fn take_findings(&mut self) -> Vec<Finding> {
-        Vec::from_iter(self.loaded.as_mut().and_then(|(detector, _)| detector.take_capture_failure()))
+        self.findings.extend(self.loaded.as_mut().and_then(|(detector, _)| detector.take_capture_failure()));
+        std::mem::take(&mut self.findings)
+    }
+
+    /// The size that was asked for, or else the training size.
+    pub(super) fn input_size(&self, asked: Option<InputSize>) -> Result<InputSize> {
+        let size = asked.unwrap_or(self.size().into());
+        match size.problem() {
+            Some(help) => Err(Finding::error(Code::SettingValue, format!("the size cannot be {size}"), help).into()),
+            None => Ok(size),
+        }
+    }
+
+    /// For each class, whether it is among `asked`. `None` if that is empty. A name comes before an index.
+    pub(super) fn wanted_classes(&self, asked: &[String]) -> Result<Option<Vec<bool>>> {
+        let (classes, mut wanted) = (self.classes(), vec![false; self.classes().len()]);
+        for word in asked.iter().map(|word| word.trim()) {
+            let as_index = word.parse().ok().filter(|&index| index < classes.len());
+            let Some(class) = match_classes(&[word.to_owned()], classes)[0].or(as_index) else {
+                let help = format!("use an index from 0 to {}, or one of: {}", classes.len() - 1, classes.join(", "));
+                return Err(Finding::error(Code::Classes, format!("the checkpoint has no class `{word}`"), help).into());
+            };
+            wanted[class] = true;
+        }
+        Ok((!asked.is_empty()).then_some(wanted))
     }
 
     pub(super) fn selection_for_predicting(&self, min_score: f64) -> Selection {
@@ -133,7 +192,8 @@ impl Model {
             return tiling(side, None).map(Some);
         }
         // A larger image may show the same scene more finely, or a wider one. Only the user knows which.
-        if longest_side > 2 * side.max(size) {
+        let input = self.options.size.map_or(size, |size| size.width.max(size.height) as u32);
+        if longest_side > 2 * side.max(input) {
             let known = trained
                 .map_or(format!("the model's input has {size}"), |_| format!("the training images had up to {side}"));
             let message = format!(
@@ -150,24 +210,27 @@ impl Model {
         selection: Selection,
         tiling: Option<Tiling>,
     ) -> Result<(&mut Detector, Batching)> {
+        let wanted_classes = self.wanted_classes(&self.options.classes)?;
         let loaded = match self.loaded.take() {
             Some(loaded) => loaded,
             None => catching(|| self.load_on_device())?,
         };
         let (detector, batching) = self.loaded.insert(loaded);
-        (detector.selection, detector.times_capped) = (selection, 0);
+        (detector.selection, detector.wanted_classes, detector.times_capped) = (selection, wanted_classes, 0);
         Ok((detector, Batching { tiling, ..*batching }))
     }
 
-    fn load_on_device(&self) -> Result<(Detector, Batching)> {
-        let DetectOptions { device, batch, nms, .. } = self.options;
+    fn load_on_device(&mut self) -> Result<(Detector, Batching)> {
+        let DetectOptions { device, batch, nms, size, .. } = self.options;
         // bf16 and our kernels are used only if the run allowed them, so that validating repeats the run's own figures.
         let config = &self.checkpoint.config;
         let precision = (config.trainer.precision == Precision::Fp32).then_some(Precision::Fp32);
-        let hardware = self_check::for_inference(Hardware::find(device, precision)?, config.model.kernels)?;
+        let (hardware, warning) = self_check::for_inference(Hardware::find(device, precision)?, config.model.kernels)?;
+        self.findings.extend(warning);
         hardware.enter()?;
         plumbline_accel::set_deterministic(true)?;
-        let detector = Detector::load(&self.checkpoint, &hardware, Selection::for_scoring(nms, 0))?;
+        let detector =
+            Detector::load(&self.checkpoint, &hardware, Selection::for_scoring(nms, 0), self.input_size(size)?)?;
         Ok((detector, Batching { batch, workers: hardware.default_workers(), tiling: None }))
     }
 }

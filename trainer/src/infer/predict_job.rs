@@ -4,7 +4,6 @@ use super::formats::{Source, Writer};
 use super::pictures::Pictures;
 use crate::error::catching;
 use crate::infer::{Inputs, Model, Selection};
-use crate::text::counted;
 use crate::{Code, Result};
 use plumbline_findings::Finding;
 use plumbline_vision::geometry::Detection;
@@ -109,8 +108,8 @@ impl Counts {
         (!parts.is_empty()).then(|| parts.join("; "))
     }
 
-    pub fn advice(&self, Selection { min_score, max_detections, .. }: Selection) -> Vec<Finding> {
-        let mut findings = Vec::new();
+    pub fn advice(&self, selection: Selection) -> Vec<Finding> {
+        let (min_score, mut findings) = (selection.min_score, Vec::new());
         if self.detections == 0 && self.images + self.frames > 0 && min_score > 0.0 {
             findings.push(Finding::note(
                 Code::NoDetections,
@@ -118,12 +117,8 @@ impl Counts {
                 "lower --conf",
             ));
         }
-        for (count, noun) in [(self.capped_images, "image"), (self.capped_tiles, "tile")] {
-            if count > 0 {
-                let message = format!("{} reached the cap of {max_detections} detections", counted(count, noun));
-                findings.push(Finding::warning(Code::DetectionCap, message, "raise --max-detections, or leave it out"));
-            }
-        }
+        findings.extend(selection.cap_warning(self.capped_images, "image"));
+        findings.extend(selection.cap_warning(self.capped_tiles, "tile"));
         findings
     }
 }

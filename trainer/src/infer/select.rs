@@ -1,13 +1,16 @@
 //! From one branch's outputs to detections.
 
+use crate::Code;
 use crate::data::{Letterbox, prefetch};
 use crate::runtime::values;
 use crate::tasks::{RawDetection, Task};
+use crate::text::counted;
+use plumbline_findings::Finding;
 use plumbline_vision::geometry::{self, Detection, Rect, Shape};
 use plumbline_vision::metrics::DETECTIONS_PER_OBJECT;
 use tch::{Kind, Tensor};
 
-const NMS_IOU: f64 = 0.7;
+pub const NMS_IOU: f64 = 0.7;
 
 /// Which anchors become detections.
 #[derive(Clone, Copy)]
@@ -48,6 +51,14 @@ impl Selection {
         cap.map_or(self, |max_detections| Self { max_detections, stricter_after: None, ..self })
     }
 
+    /// A warning if `count`, the number of images or tiles that reached the cap, is not 0.
+    pub fn cap_warning(&self, count: usize, noun: &str) -> Option<Finding> {
+        (count > 0).then(|| {
+            let message = format!("{} reached the cap of {} detections", counted(count, noun), self.max_detections);
+            Finding::warning(Code::DetectionCap, message, "raise --max-detections, or leave it out")
+        })
+    }
+
     /// How many of the best anchors to fetch, from each anchor's logit: (batch, anchors, 1).
     fn anchors_needed(&self, logit: &Tensor) -> usize {
         let anchors = logit.size()[1] as usize;
@@ -69,16 +80,23 @@ impl Selection {
 
 pub struct Selector<'a> {
     pub task: &'a dyn Task,
-    /// x, y and stride of each.
+    /// x, y and stride of each anchor.
     pub anchors: &'a [f32],
     pub selection: Selection,
+    /// If only some classes are wanted: for each class, whether it is.
+    pub wanted_classes: Option<&'a [bool]>,
 }
 
 impl Selector<'_> {
     /// For each image, its detections by falling score, in the original's pixels.
     pub fn select(&self, outputs: &[Tensor], letterboxes: &[Letterbox]) -> Vec<Vec<Detection>> {
         let (per_anchor, shared) = outputs.split_at(self.task.head().branch_stems().len());
-        let (logit, class) = per_anchor[0].max_dim(2, true);
+        let (mut logit, class) = per_anchor[0].max_dim(2, true);
+        if let Some(wanted) = self.wanted_classes {
+            // Other classes rank last, so they do not count towards the cap.
+            let is_wanted = Tensor::from_slice(wanted).to_device(class.device()).take(&class);
+            logit = logit.masked_fill(&is_wanted.logical_not(), f64::NEG_INFINITY);
+        }
         let count = self.selection.anchors_needed(&logit);
         let (_, anchor) = logit.topk(count as i64, 1, true, true);
         // One gather fetches all columns: score, class, distances, and the task's own outputs.
@@ -93,7 +111,8 @@ impl Selector<'_> {
             self.of_rows(rows, &shared[part(shared.len())], letterboxes[image])
         };
         // Masks and suppression take longer than a GPU takes for the network.
-        let workers = if shared.is_empty() && !self.selection.nms { 0 } else { tch::get_num_threads() as usize };
+        let is_slow = !shared.is_empty() || self.selection.nms;
+        let workers = if is_slow && letterboxes.len() > 1 { tch::get_num_threads() as usize } else { 0 };
         std::thread::scope(|scope| prefetch(scope, 0..letterboxes.len(), workers, workers, of_image).collect())
     }
 
@@ -105,6 +124,7 @@ impl Selector<'_> {
     ) -> Vec<Detection> {
         let Selection { nms, min_score, .. } = self.selection;
         let wanted = |rank, score| score >= min_score && (nms || self.selection.keeps(rank, score));
+        let rows = rows.filter(|(row, _)| self.wanted_classes.is_none_or(|wanted| wanted[row[1] as usize]));
         let confident = rows.enumerate().filter(|(rank, (row, _))| wanted(*rank, row[0].into())).map(|(_, row)| row);
         let mut found: Vec<_> =
             confident.filter_map(|(row, &anchor)| self.decode(row, anchor as usize, shared, letterbox)).collect();
@@ -168,7 +188,8 @@ mod tests {
     /// Detections in a 128 × 64 image at size 64, where only these anchors (index, class, logit, distances, angle) fire.
     fn selected(task: TaskName, nms: bool, firing: &[(i64, i64, f64, [f32; 4], f64)]) -> Vec<Detection> {
         let (task, selection) = (published(task), Selection::for_predicting(nms, 0.25, 0));
-        let selector = Selector { task: &*task, anchors: &values(&anchors(64, Device::Cpu)), selection };
+        let selector =
+            Selector { task: &*task, anchors: &values(&anchors(64, Device::Cpu)), selection, wanted_classes: None };
         let outputs = [(2, -9.0), (4, 1.0), (if task.extra().is_some() { 20 } else { 1 }, 0.0)]
             .map(|(width, value)| Tensor::full([1, 84, width], value, FLOAT_CPU));
         for &(anchor, class, logit, distances, angle) in firing {

@@ -48,9 +48,17 @@ impl Detector {
                 record(index, keep(image), found)
             });
         }
-        let (side, preprocessing) = (self.side, self.preprocessing);
-        let prepare = |index| Ok(load(index)?.map(|image| (preprocessing.letterboxed(&image, side), keep(image))));
+        let (size, preprocessing) = (self.size, self.preprocessing);
+        let prepare = |index| Ok(load(index)?.map(|image| (preprocessing.letterboxed(&image, size), keep(image))));
         self.detect_prepared(count, batching, prepare, record)
+    }
+
+    /// One image, whole or in tiles. A whole image needs no other thread.
+    pub(super) fn detect_one(&mut self, image: &Image, batching: Batching) -> Result<Vec<Detection>> {
+        match batching.tiling {
+            Some(tiling) => self.detect_in_tiles(image, tiling, batching),
+            None => Ok(self.detect(&[self.preprocessing.letterboxed(image, self.size)])?.remove(0)),
+        }
     }
 
     /// Passes each frame to `record` with its detections, in order. Another thread reads one batch ahead.
@@ -66,12 +74,12 @@ impl Detector {
             scope.spawn(move || frames.try_for_each(|frame| sender.send(frame)).is_ok());
             let mut frames = receiver.into_iter();
             loop {
-                let (batch, mut found) = (Vec::from_iter(frames.by_ref().take(at_once)), Vec::new());
-                match (&batch[..], batching.tiling) {
-                    ([], _) => return Ok(()),
-                    ([frame], Some(tiling)) => found.push(self.detect_in_tiles(&frame.image, tiling, batching)?),
-                    _ => found = self.detect_all(batch.len(), batching, |index| Cow::Borrowed(&batch[index].image))?,
-                }
+                let batch = Vec::from_iter(frames.by_ref().take(at_once));
+                let found = match &batch[..] {
+                    [] => return Ok(()),
+                    [frame] => vec![self.detect_one(&frame.image, batching)?],
+                    _ => self.detect_all(batch.len(), batching, |index| Cow::Borrowed(&batch[index].image))?,
+                };
                 batch.into_iter().zip(found).try_for_each(|(frame, found)| record(frame, found))?;
             }
         })
@@ -115,8 +123,8 @@ impl Detector {
         batching: Batching,
         image: impl Fn(usize) -> Cow<'a, Image> + Sync,
     ) -> Result<Vec<Vec<Detection>>> {
-        let (side, preprocessing, mut all) = (self.side, self.preprocessing, Vec::new());
-        let prepare = |index| Ok(Some((preprocessing.letterboxed(&image(index), side), ())));
+        let (size, preprocessing, mut all) = (self.size, self.preprocessing, Vec::new());
+        let prepare = |index| Ok(Some((preprocessing.letterboxed(&image(index), size), ())));
         self.detect_prepared(count, batching, prepare, |_, (), found| {
             all.push(found);
             Ok(())

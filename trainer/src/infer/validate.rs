@@ -61,8 +61,13 @@ impl Model {
         let (mut datasets, mut findings) = Datasets::read(data, Some(self.task().kind()))?;
         let trained_on = self.checkpoint.trained_on(&datasets)?;
         let schema = self.match_names(&mut datasets)?;
-        let Chosen { items, split, held_out, left_out } =
+        let Chosen { mut items, split, held_out, left_out } =
             choose_images(&datasets, &trained_on, options.split.as_deref(), options.include_trained, &mut findings)?;
+        if let Some(wanted) = self.wanted_classes(&self.options.classes)? {
+            for item in &mut items {
+                item.objects.retain(|object| wanted.get(object.class) == Some(&true));
+            }
+        }
         refuse_nothing_to_score(&items, &split)?;
         findings.extend(unknown_classes(&items, &schema.classes, self.classes().len()));
 
@@ -84,7 +89,7 @@ impl Model {
         let (detector, batching) = self.detector(selection, tiling)?;
         let evaluation = catching(|| evaluate(detector, &sources, schema.classes.len(), batching))
             .map_err(|error| error.at_batch(batching.batch))?;
-        detector.take_capture_failure().iter().for_each(on_finding);
+        self.take_findings().iter().for_each(on_finding);
         Ok(Validation { model: self, split, held_out, left_out, tiled: tiling.is_some(), schema, sources, evaluation })
     }
 

@@ -10,7 +10,7 @@ mod segment;
 
 pub use export::{Columns, TopAnchors};
 
-use crate::config::{Config, RunConfig, TaskName};
+use crate::config::{Config, InputSize, RunConfig, TaskName};
 use crate::data::{LabelSchema, Labeller, Letterbox};
 use crate::graph::onnx::Wire;
 use crate::loss::TaskLoss;
@@ -135,5 +135,5 @@ pub trait Task: Labeller + TaskLoss {
     }
 
     /// Adds further outputs to the ONNX model, from the shared outputs that predict.
-    fn export_shared(&self, _shared: &[Wire<'_>]) {}
+    fn export_shared(&self, _shared: &[Wire<'_>], _size: InputSize) {}
 }

@@ -1,5 +1,6 @@
 //! A run's folder, and the thread that writes its checkpoints.
 
+pub use crate::checkpoint::{BEST, LAST};
 use crate::checkpoint::{Epoch, Header, Progress, Snapshot};
 use crate::config::RunConfig;
 use crate::files::Draft;
@@ -13,10 +14,6 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub const CONFIG: &str = "config.toml";
-/// The file in a run's folder that holds the latest state.
-pub const LAST: &str = "last.safetensors";
-/// The file in a run's folder that holds the weights to use.
-pub const BEST: &str = "best.safetensors";
 const METRICS: &str = "metrics.jsonl";
 const SUMMARY: &str = "summary.json";
 /// The file in a run's folder that holds its report.

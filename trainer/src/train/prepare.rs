@@ -111,7 +111,7 @@ pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
         return Ok(None);
     }
     let source = Checkpoint::read(&config.model.weights)?;
-    config.model.weights = resolved(&config.model.weights);
+    config.model.weights = resolved(&source.path);
     config.data.size.or_choose(source.config.data.size);
     let theirs = source.config.model.scale;
     let ours = config.model.scale.or_choose(theirs);

@@ -59,8 +59,20 @@ pub struct Suspect {
 /// The labels of one image, and the model's detections in it from [`MIN_SCORE`] on.
 pub type Compared<'a> = (&'a [Object], &'a [Detection]);
 
-/// Every label except the crowds, and every likely object without a label, the most suspicious first.
-pub fn rank(images: &[Compared]) -> Vec<Suspect> {
+/// What [`rank`] finds.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Ranking {
+    /// Every label except the crowds, and every likely object without a label, the most suspicious first.
+    pub suspects: Vec<Suspect>,
+    /// The number of labels, without the crowds.
+    pub labels: usize,
+    /// How many of them the model finds, with their class.
+    pub found: usize,
+}
+
+/// Compares the labels of each image with the model's detections.
+pub fn rank(images: &[Compared]) -> Ranking {
     let matchings = Vec::from_iter(images.iter().map(|&(labels, detections)| Matching::of(labels, detections)));
     let usual = Usual::of(&matchings);
     let mut suspects = Vec::new();
@@ -80,7 +92,7 @@ pub fn rank(images: &[Compared]) -> Vec<Suspect> {
         *earlier += 1.0;
     }
     suspects.sort_by(|a, b| b.suspicion.total_cmp(&a.suspicion));
-    suspects
+    Ranking { suspects, labels, found: usual.0.values().map(|class| class.found).sum() }
 }
 
 /// An object that the model sees.
@@ -231,6 +243,8 @@ struct UsualOfClass {
     iou: f64,
     /// The share of the labels that it finds.
     recall: f64,
+    /// Their number.
+    found: usize,
 }
 
 impl Usual {
@@ -255,16 +269,17 @@ impl Usual {
         };
         by_class.retain(|_, (_, scores, _)| !scores.is_empty());
         let usual = |(class, (count, scores, ious)): (usize, (usize, Vec<f64>, Vec<f64>))| {
+            let found = scores.len();
             (
                 class,
-                UsualOfClass { recall: scores.len() as f64 / count as f64, score: median(scores), iou: median(ious) },
+                UsualOfClass { recall: found as f64 / count as f64, found, score: median(scores), iou: median(ious) },
             )
         };
         Self(by_class.into_iter().map(usual).collect())
     }
 
     fn of_class(&self, class: usize) -> UsualOfClass {
-        self.0.get(&class).copied().unwrap_or(UsualOfClass { score: 0.5, iou: 0.8, recall: 0.0 })
+        self.0.get(&class).copied().unwrap_or(UsualOfClass { score: 0.5, iou: 0.8, recall: 0.0, found: 0 })
     }
 
     /// From 0 to 1. It is 0.8 at the class's usual score, and 0.5 at half of that.

@@ -12,7 +12,7 @@ use plumbline_accel::kernels::cpu::{Conv, Norm, Vectors, sum_maps};
 use plumbline_accel::kernels::{Destination, Piece};
 use tch::Tensor;
 
-fn conv_kernel(op: Op, weights: &Weights) -> Conv<'_> {
+pub(super) fn conv_kernel(op: Op, weights: &Weights) -> Conv<'_> {
     let Op::Conv { kernel, bias, stride, depthwise } = op else { unreachable!("{op:?} is no convolution") };
     let bias = bias.map(|bias| &weights.parameters[bias]);
     Conv { weights: &weights.parameters[kernel], bias, stride, depthwise, vectors: Vectors::widest() }

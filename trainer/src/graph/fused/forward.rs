@@ -1,6 +1,6 @@
 //! The forward pass of a plan.
 
-use super::{Backend, FusedNorm, Place, Plan, Step};
+use super::{Backend, Folded, FusedNorm, Place, Plan, Step};
 use crate::graph::forward::{NORM_MOMENTUM, Weights, apply};
 use crate::graph::{Network, Node, Op, Phase, Value};
 use plumbline_accel::kernels::{Destination, Grid, cpu};
@@ -36,6 +36,9 @@ pub(super) struct Forward<'a> {
     /// The values that are still needed. Each may be a part of a wider map.
     values: Vec<Option<Tensor>>,
     dense_copies: Vec<Option<Tensor>>,
+    folded: Option<&'a Folded>,
+    /// With folded weights: for each value that is still needed, the buffer that it lies in.
+    buffers: Vec<Option<usize>>,
     /// The mean and variance that the last convolution measured for its norm.
     pub measured: Option<[Tensor; 2]>,
 }
@@ -46,22 +49,31 @@ impl Plan {
         &self,
         network: &Network,
         weights: &Weights,
+        folded: Option<&Folded>,
         images: &Tensor,
     ) -> (Vec<Tensor>, Vec<Kept>) {
         let nothing = || network.shapes.iter().map(|_| None).collect();
-        let mut pass =
-            Forward { plan: self, network, weights, values: nothing(), dense_copies: nothing(), measured: None };
+        let mut pass = Forward {
+            plan: self,
+            network,
+            weights,
+            values: nothing(),
+            dense_copies: nothing(),
+            folded,
+            buffers: vec![None; network.shapes.len()],
+            measured: None,
+        };
         // The CPU's convolution reads 8-bit pixels itself, unless they must be normalised.
         let reads_pixels = self.backend == Backend::Cpu && weights.input_norm.is_none();
         pass.set(Value(0), if reads_pixels { images.permute([0, 3, 1, 2]) } else { weights.begin(images) });
         let mut all_kept = Vec::new();
         for (index, step) in self.steps.iter().enumerate() {
-            let kept = pass.run(step, self.steps.get(index + 1));
+            let kept = pass.run(index);
             if weights.phase == Phase::Training && network.is_trained(step.output()) {
                 all_kept.push(kept);
             }
             for value in step.inputs().iter().filter(|value| self.last_use[value.0] == index) {
-                (pass.values[value.0], pass.dense_copies[value.0]) = (None, None);
+                (pass.values[value.0], pass.dense_copies[value.0], pass.buffers[value.0]) = (None, None, None);
             }
         }
         (network.outputs.iter().map(|output| pass.get(*output).shallow_clone()).collect(), all_kept)
@@ -69,7 +81,18 @@ impl Plan {
 }
 
 impl Forward<'_> {
-    fn run(&mut self, step: &Step, next: Option<&Step>) -> Kept {
+    fn run(&mut self, index: usize) -> Kept {
+        let (step, next) = (&self.plan.steps[index], self.plan.steps.get(index + 1));
+        match (step, self.folded.map(|folded| &folded.convs[index])) {
+            (Step::Node(node), Some(Some(kernel))) => self.convolve_folded(kernel, node, next),
+            // Its convolution has done its work.
+            (Step::Norm(_), Some(_)) => {}
+            _ => return self.run_unfolded(step, next),
+        }
+        Kept::Nothing
+    }
+
+    fn run_unfolded(&mut self, step: &Step, next: Option<&Step>) -> Kept {
         match (step, self.plan.backend) {
             (Step::Norm(norm), Backend::Shared(grid)) => self.normalise(norm, grid),
             (Step::Norm(norm), Backend::Cpu) => self.normalise_on_cpu(norm),
@@ -93,8 +116,12 @@ impl Forward<'_> {
     /// The map into which `value` is to be written.
     pub fn allocate(&mut self, value: Value, size: &[i64]) -> Tensor {
         let map = match self.plan.places[value.0] {
-            Some(place) => self.view_of(place, size),
-            None => self.weights.empty_map(size),
+            Some(place) => {
+                let view = self.view_of(place, size);
+                self.buffers[value.0] = self.buffers[place.concat.0];
+                view
+            }
+            None => self.empty_map_for(value, size),
         };
         self.set(value, map.shallow_clone());
         map
@@ -103,7 +130,15 @@ impl Forward<'_> {
     /// A part of a concatenation. The whole is allocated when its first part arrives.
     fn view_of(&mut self, Place { concat, channel }: Place, size: &[i64]) -> Tensor {
         let whole_size = [size[0], self.network.shapes[concat.0].channels, size[2], size[3]];
-        self.values[concat.0].get_or_insert_with(|| self.weights.empty_map(&whole_size)).narrow(1, channel, size[1])
+        let whole = self.values[concat.0].take().unwrap_or_else(|| self.empty_map_for(concat, &whole_size));
+        self.values[concat.0].insert(whole).narrow(1, channel, size[1])
+    }
+
+    fn empty_map_for(&mut self, value: Value, size: &[i64]) -> Tensor {
+        let Some(folded) = self.folded else { return self.weights.empty_map(size) };
+        let (map, buffer) = folded.take_map(size, &self.buffers);
+        self.buffers[value.0] = Some(buffer);
+        map
     }
 
     fn normalise(&mut self, norm: &FusedNorm, grid: Grid) -> Kept {
@@ -154,6 +189,10 @@ impl Forward<'_> {
         let outputs = apply(node.op, &inputs.iter().collect::<Vec<_>>(), self.weights);
         for (&value, output) in node.outputs.iter().zip(&outputs) {
             self.set(value, output.data());
+            // These may return a view of their input.
+            if matches!(node.op, Op::Split | Op::Detach | Op::Attention { .. }) {
+                self.buffers[value.0] = self.buffers[node.inputs[0].0];
+            }
         }
         if differentiated { Kept::Graph { inputs, outputs } } else { Kept::Nothing }
     }

@@ -7,8 +7,10 @@
 
 mod backward;
 mod cpu;
+mod folded;
 mod forward;
 
+pub use folded::Folded;
 pub use forward::Kept;
 
 use super::forward::{NORM_EPSILON, Weights};

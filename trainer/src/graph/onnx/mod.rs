@@ -2,12 +2,13 @@
 
 mod proto;
 
-pub use proto::{FLOAT, integer, integers, text};
+pub use proto::{FLOAT, FLOAT16, integer, integers, text};
 
 use prost::Message;
 use proto::{Attribute, Constant, Model, Node, OperatorSet, Port};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use tch::{Kind, Tensor};
 
 /// The versions of ONNX 1.12, which runtimes have read since 2022.
 const IR_VERSION: i64 = 8;
@@ -17,6 +18,7 @@ const OPERATOR_SET: i64 = 17;
 pub struct Graph {
     proto: RefCell<proto::Graph>,
     wires: Cell<usize>,
+    overflowed: Cell<bool>,
 }
 
 /// A tensor in a graph.
@@ -46,6 +48,20 @@ impl Graph {
 
     pub fn floats(&self, shape: &[i64], values: &[f32]) -> Wire<'_> {
         self.constant(shape, FLOAT, values.iter().flat_map(|value| value.to_le_bytes()).collect())
+    }
+
+    /// The values rounded to fp16.
+    pub fn halves(&self, shape: &[i64], values: &[f32]) -> Wire<'_> {
+        const LARGEST: f32 = 65504.0;
+        self.overflowed.update(|earlier| earlier || values.iter().any(|value| value.abs() > LARGEST));
+        let mut bytes = vec![0; 2 * values.len()];
+        Tensor::from_slice(values).to_kind(Kind::Half).copy_data_u8(&mut bytes, values.len());
+        self.constant(shape, FLOAT16, bytes)
+    }
+
+    /// Whether a value given to [`Graph::halves`] was too large for fp16.
+    pub fn has_overflowed(&self) -> bool {
+        self.overflowed.get()
     }
 
     pub fn scalar(&self, value: f32) -> Wire<'_> {
@@ -124,6 +140,14 @@ impl Wire<'_> {
     /// A length of 0 keeps that axis's length.
     pub fn reshape(self, shape: &[i64]) -> Self {
         self.binary("Reshape", self.graph.list(shape))
+    }
+
+    pub fn cast(self, element: i32) -> Self {
+        self.apply("Cast", &[], &[integer("to", element.into())])
+    }
+
+    pub fn slice(self, axis: i64, from: i64, to: i64) -> Self {
+        self.apply("Slice", &[from, to, axis].map(|value| self.graph.list(&[value])), &[])
     }
 
     pub fn permute(self, order: &[i64]) -> Self {

@@ -1,22 +1,38 @@
-//! NMS-free selection and decoding, as ONNX operators.
+//! Selecting the best anchors and decoding them, as ONNX operators.
 
+use crate::config::InputSize;
 use crate::graph::onnx::{FLOAT, Wire, integer, integers};
 use crate::model;
 use crate::runtime::values;
 use crate::tasks::{Columns, Task, TopAnchors};
 use tch::Device;
 
+/// Added to the logit of an anchor whose class is not wanted, so that it ranks last.
+const UNWANTED: f32 = -1e30;
+
 /// From one branch's outputs to a table of shape (batch, `count`, columns), and the columns' names.
-pub fn detections<'a>(outputs: &'a [Wire<'a>], task: &dyn Task, side: usize, count: i64) -> (Wire<'a>, Vec<String>) {
+/// `wanted` says for each class whether it is kept, if not all are.
+pub fn detections<'a>(
+    outputs: &'a [Wire<'a>],
+    task: &dyn Task,
+    size: InputSize,
+    wanted: Option<&[bool]>,
+    count: i64,
+) -> (Wire<'a>, Vec<String>) {
     let (graph, logits) = (outputs[0].graph, outputs[0]);
-    let best_logit = logits.apply("ReduceMax", &[], &[integers("axes", &[2])]);
+    let mut best_logit = logits.apply("ReduceMax", &[], &[integers("axes", &[2])]);
+    if let Some(wanted) = wanted {
+        let penalties = Vec::from_iter(wanted.iter().map(|&is_wanted| if is_wanted { 0.0 } else { UNWANTED }));
+        let best_class = logits.apply("ArgMax", &[], &[integer("axis", 2)]);
+        best_logit =
+            best_logit.binary("Add", graph.floats(&[wanted.len() as i64], &penalties).binary("Gather", best_class));
+    }
     let [logit, index] = best_logit.apply_many("TopK", &[graph.list(&[count])], &[integer("axis", 1)]);
     let class =
         TopAnchors::gather(logits, index, task.head().classes as i64).apply("ArgMax", &[], &[integer("axis", 2)]);
-    let score_and_class =
-        Wire::concat(&[logit.unary("Sigmoid"), class.apply("Cast", &[], &[integer("to", FLOAT.into())])], 2);
+    let score_and_class = Wire::concat(&[logit.unary("Sigmoid"), class.cast(FLOAT)], 2);
 
-    let anchors = model::anchors(side, Device::Cpu);
+    let anchors = model::anchors(size, Device::Cpu);
     let [anchor, stride] =
         graph.floats(&anchors.size(), &values(&anchors)).binary("Gather", index.reshape(&[0, count])).split(2, [2, 1]);
     let [to_top_left, to_bottom_right] =
@@ -29,5 +45,9 @@ pub fn detections<'a>(outputs: &'a [Wire<'a>], task: &dyn Task, side: usize, cou
     let Columns { wires, names } = task.export_columns(&top);
     // A box with a negative side is no detection, so its row is all zeros.
     let zero = graph.scalar(0.0);
-    (shorter.binary("Greater", zero).apply("Where", &[Wire::concat(&wires, 2), zero], &[]), names)
+    let mut is_detection = shorter.binary("Greater", zero);
+    if wanted.is_some() {
+        is_detection = is_detection.binary("And", logit.binary("Greater", graph.scalar(UNWANTED / 2.0)));
+    }
+    (is_detection.apply("Where", &[Wire::concat(&wires, 2), zero], &[]), names)
 }

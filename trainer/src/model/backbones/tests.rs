@@ -56,8 +56,13 @@ fn the_features_equal_timms() {
         assert_eq!(network.parameters.slots.len() + network.statistics.slots.len(), expected.tensors, "{architecture}");
 
         let buffers = [&network.parameters, &network.statistics].map(made_up);
-        for kernels in [None, Some(Grid::Cpu), Some(Grid::Gpu)] {
-            let engine = Engine::new(network.clone(), buffers.each_ref(), Kind::Float, Phase::Inference, kernels);
+        for (kernels, folds) in
+            [(None, false), (Some(Grid::Cpu), false), (Some(Grid::Cpu), true), (Some(Grid::Gpu), false)]
+        {
+            let mut engine = Engine::new(network.clone(), buffers.each_ref(), Kind::Float, Phase::Inference, kernels);
+            if folds {
+                engine.fold();
+            }
             for (level, found) in engine.forward(&image).outputs.iter().enumerate() {
                 let (found, samples) = (found.to_kind(Kind::Double), &expected.samples[level]);
                 let step = (found.numel() / samples.len() - 1) | 1;

@@ -105,13 +105,15 @@ fn run_here(hardware: &Hardware, checks: &[Check], run: RunCheck, report: &mut d
 }
 
 /// Turns on the one kernel that inference has, if it is `allowed` and, on a GPU, passes its check.
-pub fn for_inference(hardware: Hardware, allowed: KernelChoice) -> Result<Hardware> {
+/// If it fails the check, a warning says so.
+pub fn for_inference(hardware: Hardware, allowed: KernelChoice) -> Result<(Hardware, Option<Finding>)> {
     let run: RunCheck = |hardware, _| Ok(against_cpu_build(hardware, Kernel::Norm));
-    let mut is_on = allowed.has(Kernel::Norm);
-    if is_on && hardware.gpu.is_some() {
-        is_on = verdicts(&hardware, &[Check::Kernel(Kernel::Norm)], run, Cached::Use)?[0].passed();
+    let mut warning = None;
+    if allowed.has(Kernel::Norm) && hardware.gpu.is_some() {
+        warning = verdicts(&hardware, &[Check::Kernel(Kernel::Norm)], run, Cached::Use)?[0].warning(&hardware);
     }
-    Ok(hardware.with_kernels(is_on.then_some(Kernel::Norm).into_iter().collect()))
+    let is_on = allowed.has(Kernel::Norm) && warning.is_none();
+    Ok((hardware.with_kernels(is_on.then_some(Kernel::Norm).into_iter().collect()), warning))
 }
 
 /// Runs a kernel's trials on the device and in the kernel's CPU build, and compares the results on the host.

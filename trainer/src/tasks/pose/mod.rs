@@ -111,14 +111,13 @@ impl Task for Pose {
     }
 
     fn export_columns<'a>(&self, top: &TopAnchors<'a>) -> Columns<'a> {
-        let (points, each, graph) = (&self.skeleton.names, self.channels_of_a_point() as i64, top.index.graph);
+        let (points, each) = (&self.skeleton.names, self.channels_of_a_point() as i64);
         // (batch, detections, points, channels)
         let raw = top.own(points.len() as i64 * each).reshape(&[0, 0, -1, each]);
-        let slice =
-            |from: i64, to: i64| raw.apply("Slice", &[graph.list(&[from]), graph.list(&[to]), graph.list(&[3])], &[]);
-        let offset = slice(0, 2).binary("Mul", top.stride.reshape(&[0, 0, 1, 1]));
+        let offset = raw.slice(3, 0, 2).binary("Mul", top.stride.reshape(&[0, 0, 1, 1]));
         let at = offset.binary("Add", top.anchor.reshape(&[0, 0, 1, 2]));
-        let visibility = if each > 4 { slice(4, 5).unary("Sigmoid") } else { slice(0, 1).times(0.0).plus(1.0) };
+        let visibility =
+            if each > 4 { raw.slice(3, 4, 5).unary("Sigmoid") } else { raw.slice(3, 0, 1).times(0.0).plus(1.0) };
 
         let mut columns = top.box_columns();
         columns.wires.push(Wire::concat(&[at, visibility], 3).reshape(&[0, 0, -1]));

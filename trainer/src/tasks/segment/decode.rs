@@ -5,12 +5,12 @@ use crate::tasks::RawDetection;
 use plumbline_vision::geometry::{Mask, Rect};
 use std::ops::Range;
 
-/// Upsamples the probabilities to the input's `side`, crops them to the box, and thresholds last. That order keeps the
+/// Upsamples the probabilities to the input's size, crops them to the box, and thresholds last. That order keeps the
 /// edges finer than the prototypes' grid. Only the pixels inside the box are computed.
-pub fn mask(raw: &RawDetection<'_>, side: usize) -> Mask {
-    let (cells, letterbox) = (side / MASK_STRIDE, raw.letterbox);
-    let Rect { x1, y1, x2, y2 } = raw.upright;
-    let [columns, rows] = [(x1, x2), (y1, y2)].map(|(from, to)| Axis::new(from, to, side));
+pub fn mask(raw: &RawDetection<'_>) -> Mask {
+    let (letterbox, Rect { x1, y1, x2, y2 }) = (raw.letterbox, raw.upright);
+    let (columns, rows) = (Axis::new(x1, x2, letterbox.input.width), Axis::new(y1, y2, letterbox.input.height));
+    let cells = letterbox.input.width / MASK_STRIDE;
     let mix: Vec<_> = raw.own.iter().map(|coefficient| coefficient.tanh()).collect();
     let probability = |row: usize, column: usize| {
         let prototypes = &raw.shared[(row * cells + column) * PROTOTYPES as usize..];
@@ -92,10 +92,8 @@ mod tests {
         ] {
             let (upright, scale) = (Rect { x1, y1, x2, y2 }, 64.0 / f64::from(width));
             let letterbox = Letterbox::new(width.into(), height.into(), 64);
-            let found = mask(
-                &RawDetection { anchor: [0.0; 2], stride: 8.0, upright, own: &own, shared: &shared, letterbox },
-                64,
-            );
+            let found =
+                mask(&RawDetection { anchor: [0.0; 2], stride: 8.0, upright, own: &own, shared: &shared, letterbox });
             let expected = Mask::from_fn(width, height, &letterbox.source, |u, v| {
                 let (x, y) = (((f64::from(u) + 0.5) * scale).floor(), ((f64::from(v) + 0.5) * scale + top).floor());
                 let inside = (x1..x2).contains(&(x + 0.5)) && (y1..y2).contains(&(y + 0.5));

@@ -5,6 +5,7 @@ mod head;
 mod loss;
 
 use super::detect::{box_metric, upright_truth};
+use crate::config::InputSize;
 use crate::data::{Bitmap, Label, LabelSchema, Labeller};
 use crate::graph::onnx::Wire;
 use crate::loss::{ExtraTerms, SLICE_ELEMENTS, TaskLoss};
@@ -48,7 +49,7 @@ impl TaskLoss for Segment {
 
 impl Task for Segment {
     fn complete(&self, detection: &mut Detection, raw: &RawDetection<'_>) {
-        detection.mask = Some(decode::mask(raw, self.0.side));
+        detection.mask = Some(decode::mask(raw));
     }
 
     fn truth(&self, object: &Object, &Item { width, height, .. }: &Item) -> Truth {
@@ -73,9 +74,9 @@ impl Task for Segment {
         columns
     }
 
-    fn export_shared(&self, shared: &[Wire<'_>]) {
-        let cells = (self.0.side / MASK_STRIDE) as i64;
-        let maps = shared[0].permute(&[0, 2, 1]).reshape(&[0, PROTOTYPES, cells, cells]);
-        maps.graph.output("prototypes", maps, &[PROTOTYPES, cells, cells]);
+    fn export_shared(&self, shared: &[Wire<'_>], size: InputSize) {
+        let [across, down] = size.sides().map(|side| (side / MASK_STRIDE) as i64);
+        let maps = shared[0].permute(&[0, 2, 1]).reshape(&[0, PROTOTYPES, down, across]);
+        maps.graph.output("prototypes", maps, &[PROTOTYPES, down, across]);
     }
 }

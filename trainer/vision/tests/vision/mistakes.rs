@@ -47,7 +47,8 @@ fn damaged_labels_come_first_whatever_the_models_scores() {
             }
             images.push((labels, detections));
         }
-        let ranking = mistakes::rank(&Vec::from_iter(images.iter().map(|(labels, found)| (&labels[..], &found[..]))));
+        let ranking =
+            mistakes::rank(&Vec::from_iter(images.iter().map(|(labels, found)| (&labels[..], &found[..])))).suspects;
         assert_eq!(ranking.iter().filter(|suspect| suspect.object.is_some()).count(), 800);
         let is_the_damaged_cell = |suspect: &mistakes::Suspect| {
             let shape = suspect.object.map_or_else(
@@ -69,6 +70,6 @@ fn an_object_in_a_crowd_is_not_missed() {
     let mut crowd = Object::new(0, Shape::Upright(rect(0.0, 0.0, 100.0, 100.0)));
     crowd.crowd = true;
     let found = [10.0, 200.0].map(|left| Detection::new(Shape::Upright(rect(left, 10.0, left + 20.0, 30.0)), 0, 0.9));
-    let [suspect] = &mistakes::rank(&[(&[crowd], &found)])[..] else { panic!("there is not one suspect") };
+    let [suspect] = &mistakes::rank(&[(&[crowd], &found)]).suspects[..] else { panic!("there is not one suspect") };
     assert_eq!((suspect.mistake, suspect.detection.as_ref()), (Mistake::Missed, Some(&found[1])));
 }
