@@ -121,7 +121,9 @@ class Interop(unittest.TestCase):
         images = ours.pop("images")[:batch]
         # The rule in the metadata gives our pixels, but for a rare tie in rounding.
         rules = json.loads(model.get_modelmeta().custom_metadata_map["preprocessing"])
-        theirs = np.stack([letterboxed(path, (images.shape[3], images.shape[2]), rules)[0] for path in self.images[:batch]])
+        theirs = np.stack(
+            [letterboxed(path, (images.shape[3], images.shape[2]), rules)[0] for path in self.images[:batch]]
+        )
         np.testing.assert_allclose(theirs, images, atol=1.01 / 255)
         self.assertLess(np.abs(theirs - images).mean(), 1e-4)
         self.assertGreaterEqual(len(ours), 2)

@@ -20,10 +20,13 @@ fn main() {
         Some(headers) => {
             shim.include(headers).files(["shim/cuda.cpp", "shim/graph.cpp", "shim/nvrtc.cpp"]);
             println!("cargo::rustc-link-lib=c10_cuda");
+            // torch-sys names it only if it was there when torch-sys was built, and set-up may add it later.
+            println!("cargo::rustc-link-lib=torch_cuda");
             println!("cargo::rustc-cfg=cuda");
         }
         None => {
             shim.file("shim/no_cuda.cpp");
+            supply_empty_cuda_library();
         }
     }
     shim.compile("plumbline_shim");
@@ -34,9 +37,19 @@ fn main() {
     println!("cargo::rerun-if-changed=shim");
     println!("cargo::rerun-if-changed=kernels");
     println!("cargo::rerun-if-changed=cpu");
+    println!("cargo::rerun-if-changed={}", lib.display());
     println!("cargo::rerun-if-env-changed=CUDA_HOME");
     println!("cargo::metadata=libtorch_lib={}", lib.display());
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", lib.display());
+}
+
+/// torch-sys still asks the linker for `torch_cuda` if it was built before libtorch was replaced by a CPU-only one.
+fn supply_empty_cuda_library() {
+    let folder = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("no_cuda");
+    fs::create_dir_all(&folder)
+        .and_then(|()| fs::write(folder.join("libtorch_cuda.a"), "!<arch>\n"))
+        .expect("OUT_DIR is writable");
+    println!("cargo::rustc-link-search=native={}", folder.display());
 }
 
 /// The inner loops are compiled for each set of vector instructions, and the kernels pick one when they run.

@@ -1,85 +1,76 @@
-//! `cargo xtask`: sets up libtorch, builds and runs the trainer, and passes everything else to `plumb`.
+//! `cargo xtask`: sets up libtorch, builds and runs the trainer, packs releases, and passes everything else to `plumb`.
 //!
 //! It prints to standard error only, so that a command's results can be piped.
 
+mod build;
 mod dist;
 mod libtorch;
+mod tools;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use libtorch::Parts;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 const OWN_COMMANDS: &str = "\
-cargo xtask setup         Fetch libtorch, once for each user
-cargo xtask train ARGS    Set up, build and run plumb-train
-cargo xtask demo          Train an oriented detector on generated scenes
-cargo xtask dist          Pack both programs for a machine without Rust
+cargo xtask setup [--cpu]  Fetch libtorch, once for each user; --cpu leaves CUDA out
+cargo xtask train ARGS     Set up, build and run plumb-train
+cargo xtask demo           Train an oriented detector on generated scenes
+cargo xtask dist           Build the two wheels and the archive, for machines without Rust
 
 Every other command is plumb's.
 ";
 
 fn main() -> ExitCode {
-    dispatch(env::args_os().skip(1).collect()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
-    })
+    let Err(error) = dispatch(&Vec::from_iter(env::args_os().skip(1))) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::from(2)
 }
 
-fn dispatch(arguments: Vec<OsString>) -> Result<ExitCode> {
-    let wants_help = arguments.iter().any(|word| word == "--help" || word == "-h");
-    match arguments.first().and_then(|word| word.to_str()) {
-        Some("setup") if arguments.len() == 1 => {
-            eprintln!("libtorch: {}", libtorch::ensure(workspace())?.display());
-            return Ok(ExitCode::SUCCESS);
+fn dispatch(arguments: &[OsString]) -> Result<()> {
+    let words = Vec::from_iter(arguments.iter().map(|word| word.to_str().unwrap_or_default()));
+    let wants_help = words.contains(&"--help") || words.contains(&"-h");
+    match words[..] {
+        ["setup"] => setup(Parts::WithCuda),
+        ["setup", "--cpu"] => setup(Parts::CpuOnly),
+        ["dist"] => dist::everything(&build::with_libtorch("plumb-train", Parts::WithCuda)?),
+        // For the gate, which has built the trainer already.
+        ["wheels", _] => dist::wheels(Path::new(&arguments[1])),
+        // For `pip install`, which then runs maturin itself.
+        ["fill-package"] => dist::fill_package(&build::with_libtorch("plumb-train", Parts::WithCuda)?),
+        ["train", ..] => train(&arguments[1..]),
+        ["demo", ..] => train(arguments),
+        // Both run the gate's steps, which test the CUDA path on the null GPU.
+        ["gate", ..] | ["wp", "close", ..] if !wants_help => {
+            become_program(&build::with_libtorch("plumb", Parts::WithCuda)?, "cargo xtask", arguments)
         }
-        Some("dist") if arguments.len() == 1 => {
-            let built = build(&["plumb-train", "plumb"])?;
-            eprintln!("{}", dist::pack(workspace(), &built)?.display());
-            return Ok(ExitCode::SUCCESS);
+        _ => {
+            if let [] | ["setup" | "dist" | "help" | "--help" | "-h", ..] = words[..] {
+                eprintln!("{OWN_COMMANDS}");
+            }
+            become_program(&build::program("plumb")?, "cargo xtask", arguments)
         }
-        Some("train") => return train(&arguments[1..]),
-        Some("demo") => return train(&arguments),
-        // Both run the gate's steps, which link libtorch.
-        Some("gate") if !wants_help => drop(libtorch::ensure(workspace())?),
-        Some("wp") if !wants_help && arguments.iter().any(|word| word == "close") => {
-            libtorch::ensure(workspace())?;
-        }
-        None | Some("setup" | "dist" | "help" | "--help" | "-h") => eprintln!("{OWN_COMMANDS}"),
-        Some(_) => {}
     }
-    Ok(plumbline_governance::cli::run("cargo xtask", arguments))
 }
 
 fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }
 
-/// Returns the folder that holds the programs.
-fn build(programs: &[&str]) -> Result<PathBuf> {
-    libtorch::ensure(workspace())?;
-    let mut built = env::current_exe().context("cannot find the target folder")?;
-    built.pop();
-    let mut build = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    // With --package, cargo would choose other features than for the tests, and compile the C++ once more.
-    build
-        .args(["build", "--workspace"])
-        .args(programs.iter().flat_map(|program| ["--bin", program]))
-        .current_dir(workspace());
-    // A relative CARGO_TARGET_DIR would name another folder from there.
-    build.arg("--target-dir").arg(built.parent().context("cannot find the target folder")?);
-    if programs.iter().all(|program| built.join(program).exists()) {
-        build.arg("--quiet");
-    }
-    ensure!(build.status().context("cannot start cargo")?.success(), "the build failed");
-    Ok(built)
+fn setup(parts: Parts) -> Result<()> {
+    eprintln!("libtorch: {}", libtorch::ensure(parts)?.display());
+    Ok(())
 }
 
-/// Becomes the trainer, so that signals and the exit status are its own. Returns only on failure.
-fn train(arguments: &[OsString]) -> Result<ExitCode> {
-    let trainer = build(&["plumb-train"])?.join("plumb-train");
-    let failure = Command::new(&trainer).arg0("cargo xtask train").args(arguments).exec();
-    Err(failure).with_context(|| format!("cannot start {}", trainer.display()))
+fn train(arguments: &[OsString]) -> Result<()> {
+    become_program(&build::with_libtorch("plumb-train", Parts::for_this_machine())?, "cargo xtask train", arguments)
+}
+
+/// Replaces this process, so that signals and the exit status are the program's own. Returns only on failure.
+fn become_program(program: &Path, called_as: &str, arguments: &[OsString]) -> Result<()> {
+    let failure = Command::new(program).arg0(called_as).args(arguments).exec();
+    Err(failure).with_context(|| format!("cannot start {}", program.display()))
 }

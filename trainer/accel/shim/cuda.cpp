@@ -17,6 +17,8 @@ extern "C" {
 // `has_fault` tells a GPU that cannot be used from a machine that has none.
 Failure plumbline_cuda_count(int *count, int *driver_version, bool *has_fault) {
   return guarded([&] {
+    // With a CPU-only PyTorch, the launcher supplies stubs for libtorch's CUDA libraries. Nothing may call those.
+    TORCH_CHECK(at::detail::getCUDAHooks().isBuilt(), "this PyTorch is a CPU-only build");
     FROM(runtime, cudaDriverGetVersion)(driver_version);
     cudaError_t error = FROM(runtime, cudaGetDeviceCount)(count);
     FROM(runtime, cudaGetLastError)();

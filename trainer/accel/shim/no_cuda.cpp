@@ -4,7 +4,7 @@
 using namespace plumbline;
 
 namespace {
-constexpr Failure kAbsent = "this binary was built against a libtorch without CUDA, or without CUDA's headers";
+constexpr Failure kAbsent = "this program was built without CUDA; `cargo xtask setup` fetches what a build needs for it";
 }
 
 void plumbline::launch_on_gpu(const std::string &, const std::string &, int, int64_t, int64_t, void **) {

@@ -1,7 +1,7 @@
 use super::flags::{AFTER_HELP, Dotted, Flags};
 use super::job::{self, Followers};
 use super::progress::{Display, headline};
-use super::{INTERRUPTED, print, tell};
+use super::{INTERRUPTED, print, python, tell, tell_finding};
 use crate::{BEST, Code, Event, Fit, LAST, Launch, REPORT, Result, Summary, dataset_name, unused_folder};
 use plumbline_accel::group::exit_now;
 use plumbline_findings::Finding;
@@ -38,7 +38,7 @@ pub fn run(arguments: Arguments, dotted: Dotted) -> Result<()> {
         (fit, folder.clone())
     } else {
         let (config, note) = arguments.flags.config(dotted)?;
-        note.iter().filter(|_| leads(launch.as_ref())).for_each(tell);
+        note.iter().filter(|_| leads(launch.as_ref())).for_each(tell_finding);
         let out = arguments.out.unwrap_or_else(|| unused_folder(&dataset_name(config.data_path())));
         let fit = Fit::new(config, &out);
         (if arguments.overwrite { fit.overwrite() } else { fit }, out)
@@ -92,6 +92,7 @@ pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
         TRAINING.fetch_or(matches!(event, Event::Started { .. }), Ordering::Relaxed);
         if leads {
             display.show(&event);
+            STOP.fetch_or(python::wants_to_stop_after(&event), Ordering::Relaxed);
         }
     };
     let fit = fit.on_event(listener).stop_on(&STOP);
@@ -101,7 +102,7 @@ pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
     };
     TRAINING.store(false, Ordering::Relaxed);
     drop(display);
-    let Summary { fit_s, metrics, best_metrics, best_epoch, scored_on, .. } = &summary?;
+    let summary @ Summary { fit_s, metrics, best_metrics, best_epoch, scored_on, .. } = &summary?;
     if leads {
         let epoch = if *best_epoch == 0 { "the initial weights".to_owned() } else { format!("epoch {best_epoch}") };
         print(format!("done in {fit_s:.0} s: {} on {scored_on}", headline(best_metrics)));
@@ -111,5 +112,6 @@ pub fn train(fit: Fit<'_>, out: &Path, launch: Option<Launch>) -> Result<()> {
         }
         print(format!("report: {}", out.join(REPORT).display()));
     }
+    python::send_result(&serde_json::json!({"folder": out.as_os_str(), "summary": summary}));
     Ok(())
 }

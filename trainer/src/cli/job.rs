@@ -1,6 +1,6 @@
 //! A fit as one process of several: under a launcher, or with the others started from here.
 
-use super::{status_of, tell};
+use super::{status_of, tell_error};
 use crate::{Error, Launch, Result};
 use plumbline_accel::group::exit_now;
 use std::path::Path;
@@ -47,7 +47,7 @@ pub fn abandon(error: &Error) -> ! {
     // Rank 0 prints every rank's failure. A rank that shares its terminal prints only if rank 0 is gone.
     let is_told = std::env::var_os(STARTED_BY_RANK_0).is_some() && !error.is_leader_lost();
     if !is_told {
-        tell(error);
+        tell_error(error);
     }
     exit_now(status_of(error))
 }

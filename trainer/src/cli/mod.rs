@@ -13,6 +13,7 @@ mod inference;
 mod job;
 mod predict;
 mod progress;
+mod python;
 mod tile;
 mod val;
 
@@ -32,6 +33,9 @@ use strum::VariantArray;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// Standard input is a socket to the Python package
+    #[arg(long, hide = true, global = true)]
+    from_python: bool,
 }
 
 #[derive(Subcommand)]
@@ -60,13 +64,21 @@ enum Command {
     SelfCheck {
         request: String,
     },
+    /// The child process that holds a model for the Python package
+    #[command(hide = true)]
+    Serve {
+        weights: std::path::PathBuf,
+    },
 }
 
 /// Runs `plumb-train` on this process's arguments.
 #[doc(hidden)]
 pub fn main() -> ExitCode {
     let (arguments, settings) = flags::take_dotted_flags(std::env::args_os());
-    let command = Arguments::parse_from(&arguments).command;
+    let Arguments { command, from_python } = Arguments::parse_from(&arguments);
+    if from_python {
+        python::connect();
+    }
     silence_caught_panics();
     plumbline_accel::keep_freed_memory();
     crate::diagnose::isolate_checks();
@@ -84,14 +96,27 @@ pub fn main() -> ExitCode {
             Ok(())
         }
         Command::SelfCheck { request } => crate::diagnose::serve_checks(&request, &print),
+        Command::Serve { weights } => python::serve(&weights),
         Command::Bench(arguments) => bench::run(&arguments, settings),
         Command::Demo(arguments) => demo::run(&arguments),
         Command::GpuCheck(arguments) => gpu_check::run(arguments),
     };
     let outcome = flags::refuse_repeated_inputs(&arguments).and_then(|()| catching(run)).and_then(|()| check_output());
     let Err(error) = outcome else { return ExitCode::SUCCESS };
-    tell(&error);
+    tell_error(&error);
     status_of(&error).into()
+}
+
+fn tell_finding(finding: &Finding) {
+    if !python::send_finding(finding) {
+        tell(finding);
+    }
+}
+
+fn tell_error(error: &crate::Error) {
+    if !python::send_error(error) {
+        tell(error);
+    }
 }
 
 fn status_of(error: &crate::Error) -> u8 {
@@ -106,6 +131,9 @@ static OUTPUT_FAILURE: OnceLock<String> = OnceLock::new();
 
 /// Prints a result on standard output. A closed pipe is no failure: the reader has all that it wants.
 fn print(text: impl Display) {
+    if python::send_line(&text) {
+        return;
+    }
     let mut stdout = std::io::stdout();
     let printed = writeln!(stdout, "{text}").and_then(|()| stdout.flush());
     if let Some(cause) = printed.err().filter(|cause| cause.kind() != ErrorKind::BrokenPipe) {
@@ -121,7 +149,9 @@ fn check_output() -> crate::Result<()> {
 
 /// Progress and findings, on standard error.
 fn tell(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{text}");
+    if !python::send_line(&text) {
+        let _ = writeln!(std::io::stderr(), "{text}");
+    }
 }
 
 fn task(text: &str) -> Result<TaskName, String> {

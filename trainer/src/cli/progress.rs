@@ -1,6 +1,6 @@
 //! A bar on a terminal, plain lines in a log.
 
-use super::tell;
+use super::{python, tell};
 use crate::{Epoch, Event};
 use indicatif::{FormattedDuration, ProgressBar, ProgressStyle};
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub fn headline(metrics: &BTreeMap<String, f64>) -> String {
 
 pub struct Display {
     bar: ProgressBar,
-    /// When this sitting began, and at which step.
+    /// When this process began to train, and at which step.
     began: (Instant, usize),
     last_line: Instant,
 }
@@ -34,6 +34,7 @@ impl Default for Display {
 impl Display {
     pub fn show(&mut self, event: &Event<'_>) {
         match *event {
+            Event::Finding(finding) if python::send_finding(finding) => {}
             Event::Finding(finding) => self.line(finding.to_string()),
             Event::Downloading { done, size } => {
                 if self.bar.length().is_none() {
@@ -43,6 +44,7 @@ impl Display {
                     self.bar = ProgressBar::new(size.unwrap_or(0)).with_style(style);
                 }
                 self.bar.set_position(done);
+                python::send_progress(&self.bar, format!("{} MB", done / 1_000_000));
             }
             Event::Started { description, steps, steps_done } => {
                 self.bar.finish_and_clear();
@@ -58,8 +60,13 @@ impl Display {
             Event::Stepped { steps_done, epoch } => {
                 self.bar.set_position(steps_done as u64);
                 self.bar.set_message(self.status(epoch));
+                python::send_progress(&self.bar, self.status(epoch));
                 if self.bar.is_hidden() && self.last_line.elapsed() >= LOG_EVERY {
-                    self.line(format!("{}  (step {steps_done})", self.status(epoch)));
+                    let text = format!("{}  (step {steps_done})", self.status(epoch));
+                    if !python::send_line_for_logs(&text) {
+                        tell(text);
+                    }
+                    self.last_line = Instant::now();
                 }
             }
             Event::Validated(epoch) => {
@@ -70,7 +77,7 @@ impl Display {
 
     fn status(&self, epoch: &Epoch) -> String {
         let (done, all) = (self.bar.position(), self.bar.length().unwrap_or(0));
-        // From the whole sitting's pace, so that validation is included.
+        // From the pace since the start, so that validation is included.
         let left = self.began.0.elapsed().mul_f64((all - done) as f64 / (done - self.began.1 as u64).max(1) as f64);
         format!(
             "epoch {:>3}  loss {:>7.3}  {:.1} img/s  data wait {:.0}%  left {}",

@@ -105,6 +105,16 @@ impl Model {
         Ok(())
     }
 
+    /// The checkpoint that was read.
+    pub fn path(&self) -> &Path {
+        &self.checkpoint.path
+    }
+
+    /// The names of a detection's keypoints, in their order. Only a model of poses has any.
+    pub fn keypoint_names(&self) -> &[String] {
+        self.checkpoint.header.schema.skeleton.as_ref().map_or(&[], |skeleton| &skeleton.names)
+    }
+
     /// What the model predicts.
     pub fn task(&self) -> TaskName {
         self.checkpoint.config.model.task
