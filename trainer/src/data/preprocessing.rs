@@ -57,7 +57,7 @@ impl Preprocessing {
         let pixels = match self.shrunk(image, letterbox.input) {
             Some(small) => padded(&small, letterbox),
             None if letterbox.scale() == 1.0 => padded(image, letterbox),
-            None => padded(&resized(image, letterbox.scale(), covered_size(letterbox)), letterbox),
+            None => padded(&resized(image, letterbox, covered_size(letterbox)), letterbox),
         };
         (pixels, letterbox)
     }

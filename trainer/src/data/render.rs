@@ -83,14 +83,6 @@ impl Line {
     /// Replaces `weight` of the grey by the image. Near its border the image's edge pixels repeat.
     fn blend(&self, image: &Image, weight: f32, columns: Range<usize>, [red, green, blue]: &mut [Vec<f32>; 3]) {
         let row_bytes = image.width as usize * 3;
-        // The two pixel indices around a coordinate, and the second's share, in 16 fractional bits.
-        let neighbours = |fixed: i64, length: u32| {
-            let last = i64::from(length) - 1;
-            let fixed = (fixed >> 16).clamp(0, last << 16);
-            ((fixed >> 16) as usize, ((fixed >> 16) + 1).min(last) as usize, (fixed & 0xffff) as f32 / 65536.0)
-        };
-        // Walking in 32 fractional bits avoids a float-to-integer conversion for every pixel.
-        let fixed = |coordinate: f64| (coordinate * 4_294_967_296.0).round() as i64;
         let [mut x, mut y] = [0, 1].map(|axis| fixed(self.start[axis] + columns.start as f64 * self.step[axis] - 0.5));
         let [step_x, step_y] = self.step.map(fixed);
         let targets = red[columns.clone()].iter_mut().zip(&mut green[columns.clone()]).zip(&mut blue[columns]);
@@ -107,4 +99,17 @@ impl Line {
             (x, y) = (x + step_x, y + step_y);
         }
     }
+}
+
+/// A coordinate with 32 fractional bits. Walking in these avoids a float-to-integer conversion for every pixel.
+pub(super) fn fixed(coordinate: f64) -> i64 {
+    (coordinate * 4_294_967_296.0).round() as i64
+}
+
+/// The two pixel indices around a [`fixed`] coordinate, and the second's share, which has 16 bits.
+#[inline]
+pub(super) fn neighbours(fixed: i64, length: u32) -> (usize, usize, f32) {
+    let last = i64::from(length) - 1;
+    let fixed = (fixed >> 16).clamp(0, last << 16);
+    ((fixed >> 16) as usize, ((fixed >> 16) + 1).min(last) as usize, (fixed & 0xffff) as f32 / 65536.0)
 }

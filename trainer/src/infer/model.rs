@@ -1,7 +1,7 @@
 //! A checkpoint, ready for use.
 
 use crate::checkpoint::Checkpoint;
-use crate::config::{DeviceName, InputSize, Precision, TaskName};
+use crate::config::{DeviceName, Devices, InputSize, KernelChoice, Precision, TaskName};
 use crate::data::tiling;
 use crate::error::catching;
 use crate::infer::{Batching, Detector, Selection};
@@ -235,7 +235,11 @@ impl Model {
         // bf16 and our kernels are used only if the run allowed them, so that validating repeats the run's own figures.
         let config = &self.checkpoint.config;
         let precision = (config.trainer.precision == Precision::Fp32).then_some(Precision::Fp32);
-        let (hardware, warning) = self_check::for_inference(Hardware::find(device, precision)?, config.model.kernels)?;
+        let hardware = Hardware::find(device, precision)?;
+        // A CPU cannot repeat a GPU's last bits anyway, so it uses its own, faster kernels.
+        let moved_to_cpu = hardware.gpu.is_none() && config.trainer.device.kind() == Devices::OwnGpu;
+        let allowed = if moved_to_cpu { KernelChoice::FUSED } else { config.model.kernels };
+        let (hardware, warning) = self_check::for_inference(hardware, allowed)?;
         self.findings.extend(warning);
         hardware.enter()?;
         plumbline_accel::set_deterministic(true)?;

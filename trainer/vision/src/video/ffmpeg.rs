@@ -86,10 +86,14 @@ fn first_error(log: impl Read) -> Option<String> {
         let pattern = r"\[(?:error|fatal|panic)\] (.+)|\[warning\] .*(Packet corrupt|corrupt decoded frame)";
         Regex::new(pattern).expect("the pattern is valid")
     });
+    // Two frames may have one time, as in screen recordings. ffmpeg logs that as an error, and passes both on.
+    const HARMLESS: &str = "non monotonically increasing dts to muxer";
     let mut first = None;
     for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
+        let line = String::from_utf8_lossy(&line);
         if first.is_none()
-            && let Some(found) = ERROR.captures(&String::from_utf8_lossy(&line))
+            && !line.contains(HARMLESS)
+            && let Some(found) = ERROR.captures(&line)
         {
             first = Some(found.extract::<1>().1[0].trim().trim_end_matches('.').to_owned());
         }

@@ -40,8 +40,6 @@ impl Frames {
         command.arg("-i").arg(ffmpeg::file_argument(path));
         // The capital V leaves out cover pictures.
         command.args(["-map", "0:V:0", "-vf", PRINT_TIMES]).args(ffmpeg::keep_every_frame()?);
-        // With a coarser time base, two frames of a variable frame rate could get one time, which ffmpeg logs as an error.
-        command.args(["-enc_time_base", "1:1000000"]);
         command.args(["-pix_fmt", "rgb24", "-c:v", "ppm", "-threads", "1", "-f", "image2pipe", "pipe:1"]);
         command.stdin(times_sink).stdout(Stdio::piped());
         let mut ffmpeg = Process::start(command)?;

@@ -80,7 +80,8 @@ fn a_variable_frame_rate_keeps_its_times_in_writing_and_reading() {
     }
     writer.finish().unwrap();
 
-    let probed = run(&folder, "ffprobe", "-show_entries frame=pts_time -of default=nk=1:nw=1 uneven.mp4");
+    let probed =
+        run(&folder, "ffprobe", "-show_entries frame=best_effort_timestamp_time -of default=nk=1:nw=1 uneven.mp4");
     assert_eq!(Vec::from_iter(probed.lines().map(|line| line.parse::<f64>().unwrap())), times);
     let frames = read_whole(&path);
     assert_eq!(Vec::from_iter(frames.iter().map(|frame| frame.time)), times);
@@ -89,6 +90,15 @@ fn a_variable_frame_rate_keeps_its_times_in_writing_and_reading() {
         let pixel = image.rgb.as_chunks::<3>().0[34 * 8 + 8];
         assert!(pixel.iter().zip(colour(index)).all(|(found, written)| found.abs_diff(written) < 8), "{pixel:?}");
     }
+}
+
+#[test]
+fn frames_that_share_a_time_are_no_damage() {
+    let folder = TempDir::new().unwrap();
+    run(&folder, "ffmpeg", &format!("{CLIP} -bf 0 even.mkv"));
+    run(&folder, "ffmpeg", "-i even.mkv -c copy -bsf:v setts=ts=floor(N/2)*200 pairs.mkv");
+    let times = Vec::from_iter(read_whole(&folder.path().join("pairs.mkv")).iter().map(|frame| frame.time));
+    assert_eq!((times.len(), &times[..4]), (20, &[0.0, 0.0, 0.2, 0.2][..]));
 }
 
 #[test]
