@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod check;
+mod comparing;
 mod failures;
 mod fine_tuning;
 mod format_1;

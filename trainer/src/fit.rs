@@ -51,7 +51,7 @@ impl<'a> Fit<'a> {
     }
 
     /// Like [`Fit::resume`], on a machine that may differ. `change` may set the device, the threads, the path of the data
-    /// and the like; a change to the experiment itself is an error.
+    /// and the like. It may also raise `trainer.epochs`, to extend the run. Any other change is an error.
     pub fn resume_with(
         folder: impl Into<PathBuf>,
         launch: Option<&Launch>,

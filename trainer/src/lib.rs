@@ -73,6 +73,7 @@ pub use plumbline_vision::dataset::LabelFormat;
 pub use plumbline_vision::geometry::Detection;
 pub use plumbline_vision::image::Image;
 pub use plumbline_vision::video::{Frame, Frames, is_video};
+pub use report::{CompareOptions, ComparedMetric, Comparison};
 pub use runtime::Launch;
 /// The version of tch whose tensors an [`Objective`] handles.
 pub use tch;

@@ -17,6 +17,8 @@ pub struct Header {
     pub preprocessing: Preprocessing,
     /// Absent in format 1.
     pub training_set: Option<TrainingSet>,
+    /// The threshold on scores with the best F1 on the validation images. Absent without those, and in format 1.
+    pub best_threshold: Option<f64>,
     /// Of the tensors in this file.
     pub(super) tensors_sha256: String,
     /// Absent where the file holds only the average.
@@ -42,11 +44,16 @@ impl Header {
             schema,
             preprocessing,
             training_set: Some(training_set),
+            best_threshold: None,
             tensors_sha256: String::new(),
             progress: None,
             manifest: manifest.map(Manifest::for_storing),
             data_sha256: None,
         }
+    }
+
+    pub fn with_threshold(&self, best_threshold: Option<f64>) -> Self {
+        Self { best_threshold, ..self.clone() }
     }
 }
 

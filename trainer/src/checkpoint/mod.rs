@@ -4,7 +4,7 @@ mod header;
 mod progress;
 
 pub use header::{Header, TrainedOn};
-pub use progress::{Automatic, Epoch, PartialEpoch, Progress, Steps};
+pub use progress::{Automatic, Epoch, Extension, PartialEpoch, Progress, Steps};
 
 use crate::config::{Config, RunConfig};
 use crate::graph::{Layout, Network};

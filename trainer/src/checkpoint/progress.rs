@@ -27,6 +27,20 @@ pub struct Progress {
     pub scores_only_reported: bool,
     #[serde(default)]
     pub automatic: Automatic,
+    /// The latest time that the number of epochs was raised.
+    #[serde(default)]
+    pub extension: Option<Extension>,
+}
+
+/// More epochs for a run. They raise the learning rate again, so at first the weights may get worse.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Extension {
+    /// The epochs that had finished by then.
+    pub from: usize,
+    /// The new number of epochs.
+    pub until: usize,
+    /// The best epoch by then.
+    pub best_before: usize,
 }
 
 /// Which of two settings the trainer chose, because the user had left them `auto`. The stored settings hold only
@@ -59,8 +73,23 @@ pub struct PartialEpoch {
 impl Progress {
     /// The epoch with the highest score, counted from 1; 0 for the initial weights. In a tie it is the later one.
     pub fn best_epoch(&self) -> usize {
-        let best = self.scores().max_by(|a, b| a.1.total_cmp(&b.1)).filter(|_| !self.scores_only_reported);
-        best.map_or(self.epochs.len(), |(epoch, _)| epoch)
+        let latest = self.epochs.len();
+        if self.scores_only_reported {
+            // No score may choose. The result so far stays until the added epochs have all run.
+            return self.extension.filter(|more| latest < more.until).map_or(latest, |more| more.best_before);
+        }
+        self.scores().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(latest, |(epoch, _)| epoch)
+    }
+
+    /// The threshold that suits the weights after `epoch`. `None` if the scores may choose nothing, or if the weights
+    /// have moved on since they were scored.
+    pub fn best_threshold(&self, epoch: usize) -> Option<f64> {
+        let metrics = match epoch {
+            _ if self.scores_only_reported || (epoch == self.epochs.len() && self.current.steps > 0) => return None,
+            0 => self.initial_metrics.as_ref()?,
+            _ => &self.epochs[epoch - 1].metrics,
+        };
+        metrics.get("best_threshold").copied()
     }
 
     pub fn best_metrics(&self) -> BTreeMap<String, f64> {
@@ -117,4 +146,22 @@ pub struct Steps {
     pub eager: usize,
     /// Updates that changed nothing, because their gradient was not finite.
     pub skipped: usize,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn without_validation_images_an_extended_run_keeps_its_result_until_the_new_end() {
+        let epoch = serde_json::json!({
+            "epoch": 1, "loss": {}, "lr": 0, "step_ms": 0, "images_per_s": 0, "data_wait": 0, "unix_s": 0, "metrics": {}
+        });
+        let best_after = |epochs| {
+            let epochs = vec![serde_json::from_value(epoch.clone()).unwrap(); epochs];
+            let extension = Some(Extension { from: 2, until: 5, best_before: 2 });
+            Progress { epochs, scores_only_reported: true, extension, ..Progress::default() }.best_epoch()
+        };
+        assert_eq!([2, 3, 4, 5].map(best_after), [2, 2, 2, 5]);
+    }
 }

@@ -20,7 +20,7 @@ pub struct Arguments {
     /// Replace the run in --out
     #[arg(long, requires = "out")]
     overwrite: bool,
-    /// Continue the run in this folder
+    /// Continue the run in this folder. With a higher --epochs, extend it
     #[arg(long, value_name = "DIR", conflicts_with_all = ["out", "config", "preset", "overwrite"])]
     resume: Option<PathBuf>,
 }

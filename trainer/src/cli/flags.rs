@@ -126,8 +126,9 @@ pub fn take_dotted_flags(arguments: impl Iterator<Item = OsString>) -> (Vec<OsSt
 
 /// A later flag overrides an earlier one. For a flag that names an input, that would drop a file without a word.
 pub fn refuse_repeated_inputs(arguments: &[OsString]) -> Result<()> {
-    let merges_data =
-        arguments.get(1).is_some_and(|word| ["fit", "train", "bench", "val"].iter().any(|name| word == name));
+    let merges_data = arguments
+        .get(1)
+        .is_some_and(|word| ["fit", "train", "bench", "val", "compare"].iter().any(|name| word == name));
     for flag in ["--data", "--weights", "--config"].into_iter().skip(usize::from(merges_data)) {
         let is_flag = |word: &&OsString| word.to_string_lossy().split('=').next() == Some(flag);
         if arguments.iter().filter(is_flag).count() > 1 {

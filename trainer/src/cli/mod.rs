@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod compare;
 mod convert;
 mod demo;
 
@@ -46,6 +47,7 @@ enum Command {
     #[command(alias = "train")]
     Fit(fit::Arguments),
     Val(val::Arguments),
+    Compare(compare::Arguments),
     Predict(predict::Arguments),
     Export(export::Arguments),
     /// Check this machine: libtorch, the GPUs, and a few steps on each
@@ -85,6 +87,7 @@ pub fn main() -> ExitCode {
     let run = || match command {
         Command::Fit(arguments) => fit::run(arguments, settings),
         Command::Val(arguments) => val::run(&arguments),
+        Command::Compare(arguments) => compare::run(arguments),
         Command::Predict(arguments) => predict::run(arguments),
         Command::Check(arguments) => check::run(&arguments),
         Command::Convert(arguments) => convert::run(&arguments),
@@ -169,10 +172,11 @@ fn table<'a>(
     header: impl IntoIterator<Item = &'a str>,
     rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
 ) -> String {
-    // Cells hold class names, which must not steer the terminal.
+    // Cells hold the names of classes and runs, which must not steer the terminal.
     let inert = |cell: String| cell.replace(char::is_control, "\u{fffd}");
     let rows = rows.into_iter().map(|row| Vec::from_iter(row.into_iter().map(inert)));
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(Vec::from_iter(header)).add_rows(rows);
+    let header = Vec::from_iter(header.into_iter().map(|cell| inert(cell.to_owned())));
+    table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
     table.trim_fmt()
 }

@@ -1,6 +1,7 @@
 use super::inference::Inference;
 use super::{label_format, print, tell};
-use crate::{Error, Format, LabelFormat, Model, PredictOptions, Result, counted};
+use crate::{Code, Error, Format, LabelFormat, Model, PredictOptions, Result, counted};
+use plumbline_findings::Finding;
 use std::path::{Path, PathBuf};
 
 /// Detect objects in images and videos
@@ -21,9 +22,9 @@ pub struct Arguments {
     #[arg(long, value_name = "FORMAT", value_parser = label_format(), ignore_case = true)]
     #[arg(conflicts_with_all = ["format", "pictures", "data"])]
     dataset: Option<LabelFormat>,
-    /// The lowest score that is kept
-    #[arg(long, default_value_t = 0.25, value_parser = score)]
-    conf: f64,
+    /// The lowest score that is kept, or `best` for the one that had the best F1 in the run's validation
+    #[arg(long, default_value = "0.25", value_parser = threshold)]
+    conf: Threshold,
     /// Also write each image and video with its detections drawn, under pictures/
     #[arg(long)]
     pictures: bool,
@@ -32,18 +33,35 @@ pub struct Arguments {
     data: Option<PathBuf>,
 }
 
-fn score(text: &str) -> std::result::Result<f64, &'static str> {
-    text.parse().ok().filter(|score| (0.0..=1.0).contains(score)).ok_or("use a number from 0 to 1")
+#[derive(Clone, Copy)]
+enum Threshold {
+    Score(f64),
+    Best,
+}
+
+fn threshold(text: &str) -> std::result::Result<Threshold, &'static str> {
+    if text.eq_ignore_ascii_case("best") {
+        return Ok(Threshold::Best);
+    }
+    let score = text.parse().ok().filter(|score| (0.0..=1.0).contains(score));
+    score.map(Threshold::Score).ok_or("use a number from 0 to 1, or best")
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { inference, sources, out, format, dataset, conf, pictures, data } = arguments;
-    predict(
-        &mut inference.load()?,
-        &sources,
-        &out,
-        &PredictOptions { format, dataset, min_score: conf, pictures, data },
-    )
+    let mut model = inference.load()?;
+    let min_score = match conf {
+        Threshold::Score(score) => score,
+        Threshold::Best => model.best_threshold().filter(|_| !inference.nms).ok_or_else(|| {
+            let message = "a checkpoint has a best threshold only if its run had validation images, and none for --nms";
+            Finding::error(
+                Code::NoThreshold,
+                message,
+                "run `val` with the same flags, and give the number that it prints",
+            )
+        })?,
+    };
+    predict(&mut model, &sources, &out, &PredictOptions { format, dataset, min_score, pictures, data })
 }
 
 /// An unreadable file is reported, the others are still done, and the command then fails.

@@ -1,6 +1,7 @@
 use super::inference::Inference;
 use super::{print, table, tell};
 use crate::{Result, ValidateOptions, counted};
+use plumbline_vision::metrics::{ClassScores, Counts};
 use std::path::PathBuf;
 
 /// Score a checkpoint on labelled images
@@ -36,16 +37,24 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         print(format!("{:#}", validation.to_json()));
         return Ok(());
     }
-    let row = |name: &str, objects: usize, ap50: f64, ap50_95: f64| {
-        [name.to_owned(), objects.to_string(), format!("{ap50:.4}"), format!("{ap50_95:.4}")]
-    };
     for (protocol, scores) in validation.scores() {
-        let all = row("all", scores.classes.iter().map(|class| class.objects).sum(), scores.map50, scores.map50_95);
-        let names = validation.classes();
-        let rows =
-            scores.classes.iter().map(|class| row(&names[class.class], class.objects, class.ap50, class.ap50_95));
+        let best = scores.best_threshold.as_ref();
+        let row = |name: &str, objects: usize, [ap50, ap50_95]: [f64; 2], counts: Option<Counts>| {
+            let figures =
+                [Some(ap50), Some(ap50_95), counts.and_then(Counts::precision), counts.and_then(Counts::recall)];
+            let cells = figures.map(|figure| figure.map_or("-".to_owned(), |value| format!("{value:.4}")));
+            [name.to_owned(), objects.to_string()].into_iter().chain(cells)
+        };
+        let objects = scores.classes.iter().map(|class| class.objects).sum();
+        let all = row("all", objects, [scores.map50, scores.map50_95], best.map(|best| best.total));
+        let rows = scores.classes.iter().map(|&ClassScores { class, objects, ap50, ap50_95 }| {
+            row(&validation.classes()[class], objects, [ap50, ap50_95], best.map(|best| best.classes[class]))
+        });
         print(format!("{} from {}: {protocol}", counted(validation.images(), "image"), validation.split()));
-        print(table(["class", "objects", "mAP50", "mAP50-95"], rows.chain([all])));
+        print(table(["class", "objects", "mAP50", "mAP50-95", "precision", "recall"], rows.chain([all])));
+        if let Some(best) = best {
+            print(format!("precision and recall are at --conf {}, the threshold with the best F1 here", best.score));
+        }
     }
     Ok(())
 }

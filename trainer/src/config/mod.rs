@@ -102,7 +102,7 @@ impl Config {
     }
 
     /// Every setting with its value, in the order of their declaration.
-    fn entries(&self) -> impl Iterator<Item = (&'static Field, toml::Value)> + use<> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = (&'static Field, toml::Value)> + use<> {
         let table = self.to_table();
         FIELDS.iter().map(move |field| {
             let (section, name) = field.section_and_name();
@@ -128,9 +128,12 @@ impl Config {
     }
 
     /// The settings that make `other` a different experiment, each as "`key` was ours, not theirs".
+    /// More epochs do not: they extend the experiment.
     pub(crate) fn differences(&self, other: &Self) -> Vec<String> {
-        let of_experiment =
-            self.compare(other).into_iter().filter(|difference| !MACHINE_KEYS.contains(&difference.key));
+        let may_differ = |key| {
+            MACHINE_KEYS.contains(&key) || (key == "trainer.epochs" && other.trainer.epochs > self.trainer.epochs)
+        };
+        let of_experiment = self.compare(other).into_iter().filter(|difference| !may_differ(difference.key));
         of_experiment.map(|Difference { key, ours, theirs }| format!("`{key}` was {ours}, not {theirs}")).collect()
     }
 }

@@ -125,6 +125,12 @@ impl Model {
         &self.checkpoint.header.schema.classes
     }
 
+    /// The threshold on scores that had the best F1 on the run's validation images, without NMS. `None` if the run had
+    /// no such images, or found nothing in them.
+    pub fn best_threshold(&self) -> Option<f64> {
+        self.checkpoint.header.best_threshold
+    }
+
     /// The side of the square input that the model was trained with, in pixels.
     pub fn size(&self) -> usize {
         self.checkpoint.config.data.size

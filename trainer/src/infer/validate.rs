@@ -10,7 +10,7 @@ use crate::{Code, Result, files};
 use plumbline_findings::Finding;
 use plumbline_vision::dataset::Item;
 use plumbline_vision::merge;
-use plumbline_vision::metrics::Scores;
+use plumbline_vision::metrics::{Counts, Scores};
 use serde_json::json;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -163,7 +163,15 @@ impl Validation<'_> {
         report["max_detections"] = self.evaluation.max_detections.into();
         for result @ Metric { prefix, scores, .. } in &self.evaluation.results {
             let per_class = scores.classes.iter().map(|class| {
-                json!({"name": self.classes()[class.class], "objects": class.objects, "ap50": class.ap50, "ap50_95": class.ap50_95})
+                let counts = scores.best_threshold.as_ref().map(|best| best.classes[class.class]);
+                json!({
+                    "name": self.classes()[class.class],
+                    "objects": class.objects,
+                    "ap50": class.ap50,
+                    "ap50_95": class.ap50_95,
+                    "precision": counts.and_then(Counts::precision),
+                    "recall": counts.and_then(Counts::recall),
+                })
             });
             report[format!("{prefix}protocol")] = self.protocol(result).into();
             report[format!("{prefix}max_detections_per_class")] = scores.max_detections.into();

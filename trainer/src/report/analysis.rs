@@ -1,30 +1,12 @@
 //! Which detections are right, by their boxes at an IoU of 0.5.
 
 use plumbline_vision::geometry::Detection;
-use plumbline_vision::metrics::{Scored, Truth};
+use plumbline_vision::metrics::{Counts, Scored, Truth};
 use std::collections::BTreeMap;
 
 const MIN_IOU: f64 = 0.5;
 /// As `predict`'s default.
 pub const MIN_SCORE: f64 = 0.25;
-
-/// Right, wrong and missed.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Counts {
-    pub right: usize,
-    pub wrong: usize,
-    pub missed: usize,
-}
-
-impl Counts {
-    pub fn precision(self) -> Option<f64> {
-        (self.right + self.wrong > 0).then(|| self.right as f64 / (self.right + self.wrong) as f64)
-    }
-
-    pub fn recall(self) -> Option<f64> {
-        (self.right + self.missed > 0).then(|| self.right as f64 / (self.right + self.missed) as f64)
-    }
-}
 
 /// Counts are of detections from [`MIN_SCORE`] on.
 #[derive(Default)]

@@ -2,20 +2,24 @@
 
 mod analysis;
 mod chart;
+mod comparison;
 mod mistakes;
 mod tables;
 mod tensorboard;
+
+pub use comparison::{CompareOptions, ComparedMetric, Comparison};
 
 use crate::checkpoint::Epoch;
 use crate::infer::{Evaluation, ReportData, Validation};
 use crate::text::counted;
 use crate::train::{EVENTS, REPORT, Reporter};
 use crate::{Result, files};
-use analysis::{Analysis, Counts, MIN_SCORE};
+use analysis::{Analysis, MIN_SCORE};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chart::{Line, chart};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plumbline_vision::draw;
+use plumbline_vision::metrics::Counts;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -95,6 +99,9 @@ impl ReportData<'_> {
             }
             h2 { "Precision and recall" }
             p { "From here on, a detection is right if its box overlaps a label's by an IoU of 0.5. Counts are of scores from " (MIN_SCORE) " on." }
+            @if let Some(best) = &results[0].scores.best_threshold {
+                p { "F1 is best with --conf " (best.score) "." }
+            }
             div.grid {
                 (chart("Precision against recall", "recall", &[line("all classes together", [2, 1])]))
                 (chart("What each --conf gives", "lowest score kept", &[line("precision", [0, 1]), line("recall", [0, 2])]))

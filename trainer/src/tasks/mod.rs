@@ -89,6 +89,13 @@ pub fn metrics_of(results: &[Metric]) -> BTreeMap<String, f64> {
         for (name, value) in [("map50", scores.map50), ("map50_95", scores.map50_95)].iter().chain(&scores.details) {
             figures.insert(format!("{prefix}{name}"), *value);
         }
+        let Some(best) = &scores.best_threshold else { continue };
+        let at_best = [
+            ("best_threshold", Some(best.score)),
+            ("precision", best.total.precision()),
+            ("recall", best.total.recall()),
+        ];
+        figures.extend(at_best.into_iter().filter_map(|(name, value)| Some((format!("{prefix}{name}"), value?))));
     }
     figures
 }

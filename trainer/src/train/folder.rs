@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 pub const CONFIG: &str = "config.toml";
-const METRICS: &str = "metrics.jsonl";
+pub const METRICS: &str = "metrics.jsonl";
 const SUMMARY: &str = "summary.json";
 /// The file in a run's folder that holds its report.
 pub const REPORT: &str = "report.html";
@@ -103,10 +103,12 @@ impl RunFolder {
         self.writing = Some(std::thread::spawn(move || {
             let draft = replaces.then(|| Draft::new(&path)).transpose()?;
             let (folder, tensors) = (draft.as_ref().map_or(&path, |draft| &draft.folder), snapshot.tensors());
+            let header_after = |epoch| header.with_threshold(progress.best_threshold(epoch));
+            let header = header_after(progress.epochs.len());
             if is_best {
                 tensors.write_average(&folder.join(BEST), &header)?;
             } else if let Some(initial) = initial {
-                initial.tensors().write_average(&folder.join(BEST), &header)?;
+                initial.tensors().write_average(&folder.join(BEST), &header_after(0))?;
             }
             let lines: String =
                 progress.epochs.iter().map(|epoch| serde_json::json!(epoch).to_string() + "\n").collect();

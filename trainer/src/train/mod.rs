@@ -19,6 +19,6 @@ mod summary;
 mod transfer;
 
 pub use event::Event;
-pub use folder::{BEST, CONFIG, EVENTS, LAST, REPORT, Reporter};
+pub use folder::{BEST, CONFIG, EVENTS, LAST, METRICS, REPORT, Reporter};
 pub use job::{Job, Start};
 pub use summary::{Summary, median};

@@ -1,6 +1,6 @@
 //! Whether a run may continue from its checkpoint.
 
-use crate::checkpoint::{Automatic, Checkpoint, Progress};
+use crate::checkpoint::{Automatic, Checkpoint, Extension, Progress};
 use crate::config::{Config, RunConfig};
 use crate::data::Manifest;
 use crate::{Code, Result};
@@ -66,5 +66,10 @@ pub fn resumable(
         true => fresh.scores_only_reported,
         false => stored.scores_only_reported,
     };
-    Ok(Progress { world_size: fresh.world_size, scores_only_reported, automatic: fresh.automatic, ..stored.clone() })
+    let extension = match now.epochs > then.epochs {
+        true => Some(Extension { from: stored.epochs.len(), until: now.epochs, best_before: stored.best_epoch() }),
+        false => stored.extension,
+    };
+    let (world_size, automatic) = (fresh.world_size, fresh.automatic);
+    Ok(Progress { world_size, scores_only_reported, automatic, extension, ..stored.clone() })
 }

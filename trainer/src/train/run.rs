@@ -78,7 +78,7 @@ impl Run<'_, '_> {
 
     fn out_of_patience(&self) -> Option<Finding> {
         let patience = self.config.trainer.patience.0.filter(|_| !self.progress.scores_only_reported)?;
-        let since = self.progress.last_improvement();
+        let since = self.progress.last_improvement().max(self.progress.extension.map_or(0, |more| more.from));
         let message =
             format!("the score has not risen in the {patience} epochs since epoch {since}, so the run ends here");
         (self.progress.epochs.len() - since >= patience).then(|| Finding::note(Code::Patience, message, ""))

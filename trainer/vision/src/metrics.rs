@@ -3,11 +3,16 @@
 mod curve;
 mod matching;
 mod overlap;
+mod resampling;
+mod threshold;
+
+pub use resampling::Matches;
+pub use threshold::{BestThreshold, Counts};
 
 use crate::dataset::Object;
 use crate::geometry::{Detection, Keypoint, Mask, Region, Shape};
 use curve::Table;
-use matching::{Protocol, THRESHOLDS};
+use matching::{Judged, Protocol, THRESHOLDS};
 use overlap::Overlap;
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
@@ -78,6 +83,10 @@ pub struct Scores {
     pub classes: Vec<ClassScores>,
     /// How many detections of one class were scored in each image; `None` if all were.
     pub max_detections: Option<usize>,
+    /// `None` if no detection that scores 0.001 or more is right.
+    pub best_threshold: Option<BestThreshold>,
+    /// For scoring resamples of the images.
+    pub matches: Matches,
 }
 
 /// The figures of one class.
@@ -140,7 +149,8 @@ pub fn coco_masks(images: &[Scored], classes: usize) -> Scores {
 pub fn coco_keypoints(images: &[Scored], classes: usize, sigmas: &[f64]) -> Scores {
     let max_detections = detection_cap(images, 20);
     let protocol = Protocol { overlap: overlap::Keypoints(sigmas), max_detections, sizes: [ANY_SIZE, MEDIUM, LARGE] };
-    let [all, medium, large] = protocol.judge(images, classes).map(|classes| Table::of(&classes));
+    let judged = protocol.judge(images, classes);
+    let [all, medium, large] = judged.each_ref().map(|classes| Table::of(classes));
     let details = [
         ("ap_medium", medium.mean(|curve| curve.precision)),
         ("ap_large", large.mean(|curve| curve.precision)),
@@ -150,13 +160,15 @@ pub fn coco_keypoints(images: &[Scored], classes: usize, sigmas: &[f64]) -> Scor
         ("ar_medium", medium.mean(|curve| curve.recall)),
         ("ar_large", large.mean(|curve| curve.recall)),
     ];
-    scores(&all, &details, Some(max_detections))
+    let [any_size, ..] = judged;
+    scores(any_size, &all, &details, Some(max_detections))
 }
 
 fn coco(overlap: impl Overlap, images: &[Scored], classes: usize) -> Scores {
     let max_detections = detection_cap(images, 100);
     let protocol = Protocol { overlap, max_detections, sizes: [ANY_SIZE, SMALL, MEDIUM, LARGE] };
-    let [all, small, medium, large] = protocol.judge(images, classes).map(|classes| Table::of(&classes));
+    let judged = protocol.judge(images, classes);
+    let [all, small, medium, large] = judged.each_ref().map(|classes| Table::of(classes));
     let details = [
         ("ap_small", small.mean(|curve| curve.precision)),
         ("ap_medium", medium.mean(|curve| curve.precision)),
@@ -169,7 +181,8 @@ fn coco(overlap: impl Overlap, images: &[Scored], classes: usize) -> Scores {
         ("ar_medium", medium.mean(|curve| curve.recall)),
         ("ar_large", large.mean(|curve| curve.recall)),
     ];
-    scores(&all, &details, Some(max_detections))
+    let [any_size, ..] = judged;
+    scores(any_size, &all, &details, Some(max_detections))
 }
 
 /// Rotated mAP by exact polygon IoU, on every detection given.
@@ -177,11 +190,17 @@ fn coco(overlap: impl Overlap, images: &[Scored], classes: usize) -> Scores {
 /// The details are `ap75` and `ar`. Classes from `classes` on are left out.
 pub fn rotated(images: &[Scored], classes: usize) -> Scores {
     let protocol = Protocol { overlap: overlap::Polygons, max_detections: usize::MAX, sizes: [ANY_SIZE] };
-    let [all] = protocol.judge(images, classes).map(|classes| Table::of(&classes));
-    scores(&all, &[("ar", all.mean(|curve| curve.recall))], None)
+    let [any_size] = protocol.judge(images, classes);
+    let all = Table::of(&any_size);
+    scores(any_size, &all, &[("ar", all.mean(|curve| curve.recall))], None)
 }
 
-fn scores(all: &Table, details: &[(&'static str, Option<f64>)], max_detections: Option<usize>) -> Scores {
+fn scores(
+    judged: Vec<Judged>,
+    all: &Table,
+    details: &[(&'static str, Option<f64>)],
+    max_detections: Option<usize>,
+) -> Scores {
     let classes = all.rows.iter().map(|row| ClassScores {
         class: row.class,
         objects: row.objects,
@@ -195,5 +214,7 @@ fn scores(all: &Table, details: &[(&'static str, Option<f64>)], max_detections: 
         details: ap75.iter().chain(details).filter_map(|&(name, value)| Some((name, value?))).collect(),
         classes: classes.collect(),
         max_detections,
+        best_threshold: BestThreshold::of(&judged),
+        matches: Matches(judged),
     }
 }

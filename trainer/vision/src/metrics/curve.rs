@@ -56,27 +56,32 @@ impl Curve {
                 precisions.push(ranks.len() as f64 / (before + 1) as f64);
             }
         }
-        for later in (1..precisions.len()).rev() {
-            precisions[later - 1] = precisions[later - 1].max(precisions[later]);
-        }
         let recall = |right: usize| right as f64 / judged.objects as f64;
-        let mut reached = 0;
-        // COCO's scorer compares with `step * 0.01`, which is not always the f64 nearest to step / 100.
-        let sampled = (0..=100).map(|step| {
-            while reached < precisions.len() && recall(reached + 1) < f64::from(step) * 0.01 {
-                reached += 1;
-            }
-            precisions.get(reached).copied().unwrap_or(0.0)
-        });
         let recall_at = |most: usize| recall(ranks.iter().filter(|&&rank| rank < most).count());
         Self {
-            precision: sampled.sum::<f64>() / 101.0,
+            precision: average_precision(precisions, judged.objects),
             recall: recall(ranks.len()),
             recall_at_1: recall_at(1),
             recall_at_10: recall_at(10),
             recall_at_100: recall_at(100),
         }
     }
+}
+
+/// From the precision at each right detection, in the order of falling scores.
+pub(super) fn average_precision(mut precisions: Vec<f64>, objects: usize) -> f64 {
+    for later in (1..precisions.len()).rev() {
+        precisions[later - 1] = precisions[later - 1].max(precisions[later]);
+    }
+    let mut reached = 0;
+    // COCO's scorer compares with `step * 0.01`, which is not always the f64 nearest to step / 100.
+    let sampled = (0..=100).map(|step| {
+        while reached < precisions.len() && ((reached + 1) as f64 / objects as f64) < f64::from(step) * 0.01 {
+            reached += 1;
+        }
+        precisions.get(reached).copied().unwrap_or(0.0)
+    });
+    sampled.sum::<f64>() / 101.0
 }
 
 fn mean(values: impl Iterator<Item = f64>) -> Option<f64> {

@@ -19,22 +19,26 @@ pub(super) struct Protocol<O, const SIZES: usize> {
 }
 
 /// One class in one range of size, over all images.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Judged {
     pub objects: usize,
+    /// The index of each image that has some of them, and how many.
+    pub objects_by_image: Vec<(usize, usize)>,
     /// By falling score, if there are objects.
     pub detections: Vec<Outcome>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Outcome {
-    score: f64,
+    pub score: f64,
+    /// An index into the images.
+    pub image: u32,
     /// Its place among the detections of its class in its image, from 0.
     pub rank: usize,
     pub verdicts: [Verdict; THRESHOLDS.len()],
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Verdict {
     Right,
     Wrong,
@@ -52,7 +56,7 @@ impl<O: Overlap, const SIZES: usize> Protocol<O, SIZES> {
     /// The outcomes for each range of size and each class.
     pub fn judge(&self, images: &[Scored], classes: usize) -> [Vec<Judged>; SIZES] {
         let mut judged = [(); SIZES].map(|()| vec![Judged::default(); classes]);
-        for image in images {
+        for (index, image) in images.iter().enumerate() {
             let mut by_class: BTreeMap<usize, (Vec<&Truth>, Vec<&Detection>)> = BTreeMap::new();
             for truth in &image.truths {
                 by_class.entry(truth.class).or_default().0.push(truth);
@@ -65,7 +69,7 @@ impl<O: Overlap, const SIZES: usize> Protocol<O, SIZES> {
                 detections.truncate(self.max_detections);
                 let candidates = self.candidates(truths, detections);
                 for (size, judged) in self.sizes.iter().zip(&mut judged) {
-                    assign(&self.overlap, truths, &candidates, size, &mut judged[class]);
+                    assign(&self.overlap, index, truths, &candidates, size, &mut judged[class]);
                 }
             }
         }
@@ -89,6 +93,7 @@ impl<O: Overlap, const SIZES: usize> Protocol<O, SIZES> {
 /// Lets each detection, best first, take the free object that it overlaps most.
 fn assign(
     overlap: &impl Overlap,
+    image: usize,
     truths: &[&Truth],
     candidates: &[Candidate],
     size: &RangeInclusive<f64>,
@@ -97,7 +102,9 @@ fn assign(
     // Written so that an area of NaN is inside every range. Such an object still counts in the main figures.
     let outside = |area: f64| area < *size.start() || area > *size.end();
     let counts: Vec<bool> = truths.iter().map(|truth| overlap.counts(truth) && !outside(truth.area)).collect();
-    judged.objects += counts.iter().filter(|&&counts| counts).count();
+    let objects = counts.iter().filter(|&&counts| counts).count();
+    judged.objects += objects;
+    judged.objects_by_image.extend((objects > 0).then_some((image, objects)));
     let mut taken = vec![[false; THRESHOLDS.len()]; truths.len()];
     for (rank, candidate) in candidates.iter().enumerate() {
         let unmatched = if outside(candidate.area) { Verdict::Ignored } else { Verdict::Wrong };
@@ -116,6 +123,6 @@ fn assign(
         };
         // Most detections come near no object.
         let verdicts = if candidate.overlaps.is_empty() { [unmatched; _] } else { std::array::from_fn(verdict) };
-        judged.detections.push(Outcome { score: candidate.score, rank, verdicts });
+        judged.detections.push(Outcome { score: candidate.score, image: image as u32, rank, verdicts });
     }
 }

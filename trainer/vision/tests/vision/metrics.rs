@@ -1,6 +1,6 @@
 use crate::support::{any_box, assert_near, random, rect};
 use plumbline_vision::geometry::{Detection, Keypoint, Mask, RotatedBox, Shape};
-use plumbline_vision::metrics::{Scored, Scores, Truth, coco_boxes, coco_keypoints, coco_masks, rotated};
+use plumbline_vision::metrics::{Counts, Scored, Scores, Truth, coco_boxes, coco_keypoints, coco_masks, rotated};
 use rand::RngExt;
 
 /// A box ten pixels high from `x1` to `x2`.
@@ -103,7 +103,7 @@ fn only_rotated_scores_see_the_angle() {
 fn without_objects_nothing_is_defined() {
     let images = image(&[truth(strip(0.0, 9.0), true)], &[strip(20.0, 30.0)]);
     for scores in [coco_boxes(&images, 1), rotated(&images, 1), rotated(&images, 0), coco_boxes(&[], 3)] {
-        assert_eq!(Scores { max_detections: None, ..scores }, Scores::default());
+        assert_eq!(Scores { max_detections: None, matches: Default::default(), ..scores }, Scores::default());
     }
 }
 
@@ -155,4 +155,55 @@ fn rotated_scores_match_the_plain_protocol() {
         assert_near(ours.ap50_95, plain.iter().sum::<f64>() / 10.0, 1e-12);
     }
     assert_near(scores.map50, (scores.classes[0].ap50 + scores.classes[1].ap50) / 2.0, 1e-12);
+}
+
+/// Images with up to five objects of two classes, some ignored, and detections near them and elsewhere.
+fn random_images(random: &mut impl RngExt) -> Vec<Scored> {
+    let image = |_| {
+        let mut image = Scored::default();
+        for place in 0..random.random_range(0..6) {
+            let (x, class) = (20.0 * f64::from(place), random.random_range(0..2));
+            image.truths.push(Truth { class, ..truth(strip(x, x + 10.0), random.random_bool(0.15)) });
+            for _ in 0..random.random_range(0..3) {
+                let shape = strip(x + random.random_range(0.0..7.0), x + 10.0);
+                image.detections.push(Detection::new(shape, random.random_range(0..2), random.random()));
+            }
+        }
+        image
+    };
+    (0..12).map(image).collect()
+}
+
+#[test]
+fn a_resample_scores_as_the_repeated_images_do() {
+    let mut random = random();
+    for round in 0..20 {
+        let images = random_images(&mut random);
+        let copies = Vec::from_iter(images.iter().map(|_| random.random_range(0..3)));
+        let repeated =
+            Vec::from_iter(images.iter().zip(&copies).flat_map(|(image, &count)| vec![image.clone(); count]));
+        let mut expected = vec![None; 2];
+        for class in coco_boxes(&repeated, 2).classes {
+            expected[class.class] = Some([class.ap50, class.ap50_95]);
+        }
+        assert_eq!(coco_boxes(&images, 2).matches.resampled(&copies), expected, "round {round}");
+    }
+}
+
+#[test]
+fn the_best_threshold_lies_between_the_last_detection_worth_keeping_and_the_next() {
+    // Scores 1, 1/2, 1/3, 1/4 and 1/5 for right, wrong, right, wrong, wrong. F1 is 2/4, 2/5, 4/6, 4/7 and 4/8.
+    let [a, b, c, nowhere] = [0.0, 20.0, 40.0, 60.0].map(|x| strip(x, x + 10.0));
+    let images = image(&[a, b, c].map(|shape| truth(shape, false)), &[a, a, b, nowhere, nowhere]);
+    let best = coco_boxes(&images, 1).best_threshold.unwrap();
+    assert_eq!((best.score, best.total), (0.292, Counts { right: 2, wrong: 1, missed: 1 }));
+    assert_eq!(best.classes, [best.total]);
+    assert_eq!(coco_boxes(&image(&[truth(a, false)], &[nowhere]), 1).best_threshold, None);
+}
+
+#[test]
+fn a_detection_of_a_class_without_objects_lowers_the_precision() {
+    let [mut scored] = image(&[truth(strip(0.0, 10.0), false)], &[strip(20.0, 30.0), strip(0.0, 10.0)]);
+    scored.detections[0].class = 1;
+    assert_eq!(coco_boxes(&[scored], 2).best_threshold.unwrap().total.precision(), Some(0.5));
 }
