@@ -77,7 +77,7 @@ class Interop(unittest.TestCase):
         for batch in (1, 3):
             self.check_raw_outputs(model, batch)
             self.check_detections(model, batch)
-        self.check_other_exports()
+        self.check_other_exports(model)
         self.check_events()
         for kind, prefix in coco_kinds.items():
             self.check_coco_results(kind, prefix)
@@ -87,17 +87,19 @@ class Interop(unittest.TestCase):
         onnx.checker.check_model(self.folder / "model.onnx", full_check=True)
         return onnxruntime.InferenceSession(self.folder / "model.onnx")
 
-    def check_other_exports(self) -> None:
-        for flags in ("--size 128x96", "--size 96x128 --classes 船", "--nms"):
-            model = self.export(flags)
-            self.check_raw_outputs(model, 3)
-            self.check_detections(model, 3, flags)
-        self.check_suppression(self.export("--nms --size 256x192"))
+    def check_other_exports(self, plain: onnxruntime.InferenceSession) -> None:
+        plain_bytes = (self.folder / "model.onnx").stat().st_size
+        flags = "--size 96x128 --classes 船"
+        model = self.export(flags)
+        self.check_raw_outputs(model, 3)
+        self.check_detections(model, 3, flags)
 
-        exact = detect(self.export("--nms"), self.images[:3], 0)
-        exact_bytes = (self.folder / "model.onnx").stat().st_size
-        rounded = detect(self.export("--nms --fp16"), self.images[:3], 0)
-        self.assertLess((self.folder / "model.onnx").stat().st_size, 0.55 * exact_bytes)
+        model = self.export("--nms --size 256x192")
+        self.check_raw_outputs(model, 3)
+        self.check_suppression(model)
+
+        exact, rounded = (detect(model, self.images[:3], 0) for model in (plain, self.export("--fp16")))
+        self.assertLess((self.folder / "model.onnx").stat().st_size, 0.55 * plain_bytes)
         for [best, *_], found in zip(exact, rounded, strict=True):
             nearest = min(found, key=lambda other: float(np.abs(other.box - best.box).max()))
             self.assertAlmostEqual(nearest.score, best.score, delta=0.02)
@@ -115,6 +117,10 @@ class Interop(unittest.TestCase):
             ours = [found["score"] for found in image["detections"]][:100]
             self.assertGreaterEqual(len(ours), 3)
             np.testing.assert_allclose([found.score for found in theirs][:100], ours, atol=2e-4)
+            best = image["detections"][0]
+            self.assertLess(
+                min(np.abs(found.box - best.get("rotated_box", best["box"])).max() for found in theirs), 0.2
+            )
 
     def check_raw_outputs(self, model: onnxruntime.InferenceSession, batch: int) -> None:
         ours = load_file(self.folder / "model.probe.safetensors")

@@ -72,7 +72,7 @@ def rgb(image: Image.Image, value_range: list[float] | None) -> Floats:
 
 
 def letterboxed(path: Path, size: tuple[int, int], rules: dict[str, Any]) -> tuple[Floats, Letterbox]:
-    """(3, height, width) in 0..1. `size` is the input's width and height, and `rules` is the metadata's `preprocessing`."""
+    """(3, height, width) in 0..1. `size` is the width and height, and `rules` is the metadata's `preprocessing`."""
     image = ImageOps.exif_transpose(Image.open(path))
     scale, values = min(size[0] / image.width, size[1] / image.height), rgb(image, rules.get("value_range"))
     pad = (size - np.floor(scale * np.array(image.size) + 0.5)) // 2
@@ -121,15 +121,19 @@ def detect(model: onnxruntime.InferenceSession, paths: list[Path], least_score: 
             found.keypoints = (row[6:].reshape(-1, 3) - [*letterbox.pad, 0]) / [letterbox.scale, letterbox.scale, 1]
         return found
 
-    def is_in_image(found: Detection) -> bool:
-        return bool(about["task"] == "obb" or (found.box[2:] > found.box[:2]).all())
+    def is_in_image(found: Detection, image: int) -> bool:
+        if about["task"] != "obb":
+            return bool((found.box[2:] > found.box[:2]).all())
+        centre, sides, angle = found.box[:2], found.box[2:4], found.box[4]
+        reach = (abs(np.cos(angle)) * sides + abs(np.sin(angle)) * sides[::-1]) / 2
+        return bool((centre + reach > 0).all() and (centre - reach < letterboxes[image].original).all())
 
     # A row of zeros is no detection, and neither is a box that lies wholly in the padding.
     decoded = [
         [decode(row, image) for row in rows if row[score] >= least_score and row[score] > 0]
         for image, rows in enumerate(outputs[0])
     ]
-    return [list(filter(is_in_image, found)) for found in decoded]
+    return [[found for found in rows if is_in_image(found, image)] for image, rows in enumerate(decoded)]
 
 
 if __name__ == "__main__":
