@@ -32,7 +32,7 @@ pub fn wheels(trainer: &Path) -> Result<()> {
     // With wheels of two versions there, `pip install dist/*.whl` would fail.
     wheels_in_dist()?.iter().try_for_each(fs::remove_file)?;
     for (project, profile, target) in [(".", "release", target.join("launcher")), ("governance", "dev", target)] {
-        let mut build = Command::new(&maturin);
+        let mut build = tools::clean_command(&maturin);
         build.args(["build", "--locked", "--strip", "--profile", profile]).current_dir(workspace().join(project));
         run(build.arg("--target-dir").arg(target).arg("--out").arg(&dist))?;
     }

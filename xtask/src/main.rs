@@ -13,7 +13,7 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 const OWN_COMMANDS: &str = "\
 cargo xtask setup [--cpu]  Fetch libtorch, once for each user; --cpu leaves CUDA out
@@ -71,6 +71,6 @@ fn train(arguments: &[OsString]) -> Result<()> {
 
 /// Replaces this process, so that signals and the exit status are the program's own. Returns only on failure.
 fn become_program(program: &Path, called_as: &str, arguments: &[OsString]) -> Result<()> {
-    let failure = Command::new(program).arg0(called_as).args(arguments).exec();
+    let failure = tools::clean_command(program).arg0(called_as).args(arguments).exec();
     Err(failure).with_context(|| format!("cannot start {}", program.display()))
 }

@@ -1,6 +1,7 @@
 //! Running other programs, and the user's cache for what they fetch.
 
 use anyhow::{Context, Result, ensure};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,8 +17,20 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// A command for a program that may run cargo. It lacks the variables by which `cargo run` describes this package:
+/// ring's build script watches those, so it and the trainer would be rebuilt after each plain `cargo build`.
+pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 pub fn cargo() -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = clean_command(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(crate::workspace());
     cargo
 }
