@@ -9,12 +9,15 @@ The work is done by `plumb-train`, in a child process. This package does not imp
 
 from importlib.metadata import version
 
+from plumbline._compare import ComparedMetric, Comparison, compare
 from plumbline._detections import Detections
 from plumbline._findings import Finding, PlumblineError, PlumblineWarning
 from plumbline._fit import Epoch, Run, fit
 from plumbline._model import Model, Options, Validation, load
 
 __all__ = [
+    "ComparedMetric",
+    "Comparison",
     "Detections",
     "Epoch",
     "Finding",
@@ -24,6 +27,7 @@ __all__ = [
     "PlumblineWarning",
     "Run",
     "Validation",
+    "compare",
     "fit",
     "load",
 ]

@@ -87,6 +87,7 @@ def fit(
 
     `on_epoch` is called on this thread after each validation, and training waits for it. If it raises, or on Ctrl-C,
     the run is saved and the exception goes on to the caller; `fit(resume=out)` then continues the run.
+    With more `epochs`, it extends a finished run.
     """
     arguments = [*flags({"data": data, "out": out, "resume": resume}), *flags(settings or {}), *flags(keywords)]
     arguments += [flag for flag, is_on in [("--overwrite", overwrite), ("--pretrained", pretrained)] if is_on]

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Size = int | tuple[int, int] | str
 Classes = str | int | Sequence[str | int]
-Threshold = float
+Threshold = float | Literal["best"]
 Several = Iterable[StrPath | InMemory]
 Source = StrPath | InMemory | Several
 
@@ -77,6 +77,8 @@ class Model:
     """Empty unless the task is `pose`."""
     size: int
     """The side of the input that it was trained on."""
+    best_threshold: float | None
+    """The `conf` with the best F1 on the run's validation images, without NMS. None if the run had no such images."""
 
     def __init__(self, weights: StrPath, **options: Unpack[Options]) -> None:
         self._options = options
@@ -87,7 +89,7 @@ class Model:
             self.close()
             raise
         self.task, self.classes, self.size = about["task"], about["classes"], about["size"]
-        self.keypoint_names = about["keypoint_names"]
+        self.keypoint_names, self.best_threshold = about["keypoint_names"], about["best_threshold"]
 
     def __repr__(self) -> str:
         return f"<Model {self._server.weights}: {self.task}, {len(self.classes)} classes, {self.size} pixels>"
@@ -114,7 +116,7 @@ class Model:
     def predict(
         self, source: Source, *, conf: Threshold = 0.25, **options: Unpack[Options]
     ) -> Detections | Iterator[Detections]:
-        """The detections that score at least `conf`.
+        """The detections that score at least `conf`, which may be `"best"` for the model's `best_threshold`.
 
         One image (a file, a PIL image, or a uint8 RGB array) gives one `Detections`. A folder, a video or a list gives
         what `stream` gives. A type checker cannot tell which of them a path is, so use `stream` for typed loops.
@@ -188,9 +190,7 @@ class Model:
         return _encoded(merged)
 
     def _request(self, conf: Threshold, options: Options) -> Message:
-        if not 0 <= conf <= 1:
-            raise error("setting-value", f"`conf` cannot be {conf}", "use a number from 0 to 1")
-        return {"conf": conf, "options": self._with_defaults(options)}
+        return {"conf": str(conf), "options": self._with_defaults(options)}
 
     def _list(self, source: StrPath) -> tuple[list[Path], list[Path]]:
         """The images and the videos that the command line would take for this path."""

@@ -58,6 +58,16 @@ plumbline.fit({str(DATA)!r}, out="run", on_epoch=wait, **{quick(progress=True) |
         resumed = plumbline.fit(resume="run", progress=False, on_epoch=lambda epoch: epochs.append(epoch.epoch))
         self.assertEqual((epochs, resumed.state_sha256), ([2], trained("detect").state_sha256))
 
+    def test_a_run_is_extended_and_compared(self) -> None:
+        first = trained("detect")
+        longer = plumbline.fit(resume=shutil.copytree(first, "longer"), epochs=3, progress=False)
+        self.assertEqual(len((longer.folder / "metrics.jsonl").read_text().splitlines()), 3)
+        comparison = plumbline.compare(first, longer, out="page.html", progress=False)
+        printed = json.loads(command("plumb-train", "compare", first.folder, longer.folder, "--json"))
+        self.assertEqual(comparison.settings["trainer.epochs"], ["2", "3"])
+        self.assertEqual([row.values for row in comparison.rows], [row["values"] for row in printed["rows"]])
+        self.assertEqual(comparison.report.read_bytes(), Path("comparison.html").read_bytes())
+
     def test_several_ranks(self) -> None:
         run = plumbline.fit(DATA, **quick(epochs=1, device=["cpu", "cpu"]))
         self.assertEqual(run.summary["world_size"], 2)

@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +13,8 @@ import numpy as np
 import onnxruntime
 import plumbline
 from PIL import ExifTags, Image
-from support import DATA, FEW, IMAGES, Case, command, read_json, trained
+from safetensors import safe_open
+from support import DATA, FEW, IMAGES, Case, command, quick, read_json, trained
 
 
 class Model(Case):
@@ -74,6 +76,21 @@ class Model(Case):
         np.testing.assert_allclose(found.boxes, [entry["box"] for entry in written], atol=0.0051, rtol=0)
         self.assertEqual(set(self.model.predict(IMAGES[0], conf=0, classes=[0]).names), {"<script>"})
         self.assert_same(before, self.model.predict(IMAGES[0], conf=0))
+
+    def test_the_best_threshold_is_that_of_the_checkpoint(self) -> None:
+        # Without augmentation, a short run finds the triangles of the held-out image.
+        plain = {f"data.{key}": 0 for key in ["mosaic", "zoom", "translate", "hue", "saturation", "brightness", "flip"]}
+        run = plumbline.fit(DATA, settings=plain, **quick(task="detect", epochs=20))
+        with safe_open(run.best, "numpy") as file:
+            stored = float(re.findall(r'"best_threshold":([^,}]+)', "".join(file.metadata().values()))[0])
+        model = plumbline.load(run)
+        self.assertEqual(model.best_threshold, stored)
+        everything = np.concatenate([found.scores for found in model.stream(IMAGES, conf=0)])
+        kept = np.concatenate([found.scores for found in model.stream(IMAGES, conf="best")])
+        np.testing.assert_array_equal(kept, everything[everything >= stored])
+        self.assertTrue(0 < len(kept) < len(everything))
+        with self.assert_fails("no-threshold"):
+            model.predict(IMAGES[0], conf="best", nms=True)
 
     def test_a_list_is_read_lazily(self) -> None:
         sources = iter(IMAGES)

@@ -1,5 +1,5 @@
 use super::inference::{Device, device};
-use super::{print, table, tell};
+use super::{print, python, table, tell, tell_finding};
 use crate::{CompareOptions, Comparison, DetectOptions, Result, counted};
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { runs, data, split, device: Device(device), out, json } = arguments;
     let options = CompareOptions { data, split, detect: DetectOptions { device, ..DetectOptions::default() } };
-    let comparison = Comparison::of(&runs, &options, |finding| tell(finding))?;
+    let comparison = Comparison::of(&runs, &options, tell_finding)?;
     if json {
         print(format!("{:#}", serde_json::json!(comparison)));
     } else {
@@ -41,5 +41,6 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     comparison.write_report(&out)?;
     tell(format!("report: {}", out.display()));
+    python::send_result(&comparison);
     Ok(())
 }

@@ -34,12 +34,24 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy)]
-enum Threshold {
+pub enum Threshold {
     Score(f64),
     Best,
 }
 
-fn threshold(text: &str) -> std::result::Result<Threshold, &'static str> {
+impl Threshold {
+    pub fn score(self, model: &Model, nms: bool) -> Result<f64> {
+        let message = "a checkpoint has a best threshold only if its run had validation images, and none for --nms";
+        let help = "run `val` with the same flags, and give the number that it prints";
+        match (self, model.best_threshold()) {
+            (Self::Score(score), _) => Ok(score),
+            (Self::Best, Some(best)) if !nms => Ok(best),
+            (Self::Best, _) => Err(Finding::error(Code::NoThreshold, message, help).into()),
+        }
+    }
+}
+
+pub fn threshold(text: &str) -> std::result::Result<Threshold, &'static str> {
     if text.eq_ignore_ascii_case("best") {
         return Ok(Threshold::Best);
     }
@@ -50,17 +62,7 @@ fn threshold(text: &str) -> std::result::Result<Threshold, &'static str> {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { inference, sources, out, format, dataset, conf, pictures, data } = arguments;
     let mut model = inference.load()?;
-    let min_score = match conf {
-        Threshold::Score(score) => score,
-        Threshold::Best => model.best_threshold().filter(|_| !inference.nms).ok_or_else(|| {
-            let message = "a checkpoint has a best threshold only if its run had validation images, and none for --nms";
-            Finding::error(
-                Code::NoThreshold,
-                message,
-                "run `val` with the same flags, and give the number that it prints",
-            )
-        })?,
-    };
+    let min_score = conf.score(&model, inference.nms)?;
     predict(&mut model, &sources, &out, &PredictOptions { format, dataset, min_score, pictures, data })
 }
 

@@ -2,6 +2,7 @@
 
 use super::options::{Detect, Export, wrong_argument};
 use super::{receive, send_error, send_finding, send_with};
+use crate::cli::predict::threshold;
 use crate::{Code, Detection, Finding, Frames, Image, Inputs, Model, Result, ValidateOptions, catching};
 use plumbline_vision::geometry::{RotatedBox, Shape};
 use serde::Deserialize;
@@ -22,7 +23,7 @@ enum Call {
     },
     Predict {
         source: Source,
-        conf: f64,
+        conf: String,
         options: Detect,
     },
     CloseVideo {
@@ -100,6 +101,7 @@ impl Server {
                     "classes": model.classes(),
                     "keypoint_names": model.keypoint_names(),
                     "size": model.size(),
+                    "best_threshold": model.best_threshold(),
                     "file": model.path().as_os_str(),
                 })
             }
@@ -114,7 +116,9 @@ impl Server {
             }
             Call::Predict { source, conf, options } => {
                 self.set_options(options)?;
-                return self.predict(source, conf, pixels);
+                let conf =
+                    threshold(&conf).map_err(|help| wrong_argument(format!("`conf` cannot be `{conf}`"), help))?;
+                return self.predict(source, conf.score(&self.model, self.options.nms)?, pixels);
             }
             Call::CloseVideo { id } => {
                 self.videos.remove(&id);
