@@ -56,7 +56,8 @@ class Installation(Case):
         example = re.findall(r"```python\n(.*?)```", (CHECKOUT / "README.md").read_text(), re.DOTALL)[0]
         shutil.copytree(DATA, "ships")
         shutil.copy(IMAGES[0], "harbour.jpg")
-        command(sys.executable, "-c", example.replace("epochs=30, size=256", "epochs=1, size=64"))
+        # The tests have no network, so nothing can be downloaded.
+        command(sys.executable, "-c", example.replace("pretrained=True, epochs=30, size=256", "epochs=1, size=64"))
         self.assertTrue(Path("ships.onnx").exists())
 
     def test_a_wrong_torch_gives_a_message(self) -> None:

@@ -64,7 +64,11 @@ fn runs_are_compared_on_the_same_images() {
     assert!(low < long - short && long - short < high, "{row}");
     assert_eq!(
         comparison["settings"],
-        json!([["data.mosaic", ["1.0", "0.0", "1.0"]], ["trainer.epochs", ["1", "12", "1"]]])
+        json!([
+            ["data.mosaic", ["1.0", "0.0", "1.0"]],
+            ["optim.warmup_epochs", ["0.1", "1.2", "0.1"]],
+            ["trainer.epochs", ["1", "12", "1"]]
+        ])
     );
     let page = sandbox.text("comparison.html");
     assert!(page.contains("long&lt;b&gt;") && !page.contains("long<b>") && page.contains("trainer.epochs"));

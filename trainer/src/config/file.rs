@@ -9,8 +9,16 @@ use std::io::ErrorKind;
 use std::path::Path;
 use toml::de::{DeTable, DeValue};
 
-pub const FORMAT: u32 = 2;
-/// The defaults of format 1 that differ from the current ones. They apply to a file of that format.
+pub const FORMAT: u32 = 3;
+/// The defaults of formats 1 and 2 that differ from the current ones. They apply to a file of either format.
+const FORMAT_2: [(&str, &str); 5] = [
+    ("model.peak_scores", "false"),
+    ("loss.one_to_many_power", "6"),
+    ("optim.output_lr", "1"),
+    ("optim.momentum", "0.95"),
+    ("optim.warmup_epochs", "3"),
+];
+/// The defaults of format 1 that differ from those of format 2.
 const FORMAT_1: [(&str, &str); 7] = [
     ("data.mosaic_view", "window"),
     ("loss.class_gain", "0.5"),
@@ -102,12 +110,14 @@ impl Config {
         let findings = assignments.into_iter().filter_map(|(offset, key, value)| {
             let outcome = match (key.as_str(), value) {
                 ("format", Some(version)) if version == FORMAT.to_string() => Ok(()),
-                ("format", Some(version)) if version == "1" => {
+                ("format", Some(version)) if version == "1" || version == "2" => {
+                    let older = if version == "1" { &FORMAT_1[..] } else { &[] };
                     // A value that a preset has set is kept.
                     let chosen: Vec<_> =
                         self.compare(&Self::default()).iter().map(|difference| difference.key).collect();
-                    FORMAT_1
+                    FORMAT_2
                         .iter()
+                        .chain(older)
                         .filter(|(key, _)| !chosen.contains(key))
                         .try_for_each(|(key, value)| self.try_set(key, value))
                 }
@@ -245,6 +255,16 @@ mod tests {
     }
 
     #[test]
+    fn a_file_of_format_2_keeps_its_head_and_its_recipe() {
+        for format in [1, 2] {
+            let old = parse(&format!("format = {format}\nepochs = 10")).unwrap().resolve();
+            assert!(!old.model.peak_scores && old.loss.one_to_many_power == 6);
+            assert_eq!([old.optim.output_lr, old.optim.momentum, old.optim.warmup_epochs], [1.0, 0.95, 3.0]);
+        }
+        assert_eq!(parse("epochs = 10").unwrap().resolve().optim.warmup_epochs, 1.0);
+    }
+
+    #[test]
     fn a_refusal_says_where_a_key_stands_and_what_it_may_be() {
         let refusal = |text| parse(text).unwrap_err().to_string();
         assert!(refusal("[data]\npreset = 'published'").contains("`preset` stands above the first section"));
@@ -253,7 +273,7 @@ mod tests {
 
     #[test]
     fn every_wrong_line_is_reported() {
-        let error = parse("format = 3\n[trainer]\nepoch = 3\n\nbatch = [1]\nseed = -1").unwrap_err();
+        let error = parse("format = 4\n[trainer]\nepoch = 3\n\nbatch = [1]\nseed = -1").unwrap_err();
         let found: Vec<_> = error.findings().iter().map(|finding| (&*finding.code, finding.line.unwrap())).collect();
         assert_eq!(found, [("setting-file", 1), ("setting-unknown", 3), ("setting-value", 5), ("setting-value", 6)]);
         assert_eq!(parse("\n\nscale = n").unwrap_err().findings()[0].line, Some(3));

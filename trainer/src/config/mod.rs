@@ -59,7 +59,7 @@ const MACHINE_KEYS: [&str; 11] = [
 pub struct Config {
     pub(crate) data: DataSettings<Requested>,
     pub(crate) model: ModelSettings<Requested>,
-    pub(crate) loss: LossSettings,
+    pub(crate) loss: LossSettings<Requested>,
     pub(crate) optim: OptimSettings<Requested>,
     pub(crate) trainer: TrainerSettings<Requested>,
 }

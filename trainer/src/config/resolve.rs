@@ -30,6 +30,7 @@ impl Config {
         config.model.architecture.or_choose(Architecture::Yolo26);
         config.model.input_norm.or_choose(InputNorm::Off);
         config.model.shared_stems.or_choose(true);
+        config.model.peak_scores.or_choose(true);
         config.model.continuous_angle.or_choose(true);
         config.model.visibility.or_choose(true);
         config.data.workers.or_choose(0);
@@ -63,7 +64,12 @@ impl Config {
         self.data.copy_paste.or_choose(copy_paste);
         self.data.close_mosaic.or_choose(if epochs > 20 { 10 } else { 0 });
         self.data.flip.or_choose(0.5);
-        self.optim.backbone_lr.or_choose(if self.model.backbone.is_empty() { 1.0 } else { 0.03 });
+        self.optim.warmup_epochs.or_choose((epochs as f64 / 10.0).min(3.0));
+        let is_pretrained = !self.model.backbone.is_empty();
+        self.loss.class_gain.or_choose(if is_pretrained { 1.6 } else { 0.8 });
+        self.optim.backbone_lr.or_choose(if is_pretrained { 0.1 } else { 1.0 });
+        // Some pretrained channels have a tiny variance, and so a huge gradient. The plain update grows with it.
+        self.optim.sgd_weight.or_choose(if is_pretrained { 0.0 } else { 0.5 });
         self.optim.lr.or_choose(if self.optim.method == Method::AdamW { 0.002 } else { 0.01 });
     }
 }

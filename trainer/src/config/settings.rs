@@ -233,6 +233,9 @@ pub struct ModelSettings<S: Stage = Resolved> {
     /// The two branches share all head layers except those of the class scores.
     /// Auto: as in `weights`, else true.
     pub shared_stems: S::Auto<bool>,
+    /// The one-to-one class scores are a correction to the one-to-many ones, and are lowered beside a higher one.
+    /// Auto: as in `weights`, else true.
+    pub peak_scores: S::Auto<bool>,
     /// Stop the gradient of the one-to-one branch's own head layers before the neck.
     pub detach_one_to_one: bool,
     /// Keypoints: also predict whether each point is visible.
@@ -262,6 +265,7 @@ impl Default for ModelSettings<Requested> {
             box_prior: true,
             continuous_angle: Auto(None),
             shared_stems: Auto(None),
+            peak_scores: Auto(None),
             detach_one_to_one: false,
             visibility: Auto(None),
             capture: Auto(None),
@@ -272,10 +276,12 @@ impl Default for ModelSettings<Requested> {
 
 /// The assignment and the weights of the loss terms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct LossSettings {
-    /// The weight of the classification term.
+#[serde(bound = "")]
+#[schemars(bound = "")]
+pub struct LossSettings<S: Stage = Resolved> {
+    /// The weight of the classification term. Auto: 1.6 with a pretrained backbone, else 0.8.
     #[schemars(range(min = 0.0, max = 1e6))]
-    pub class_gain: f64,
+    pub class_gain: S::Auto<f64>,
     /// Factors for single classes in the classification term, as `--loss.class_weights.NAME 2`. Other classes have 1.
     #[schemars(extend("additionalProperties" = {"type": "number", "minimum": 0.0, "maximum": 1e6}))]
     pub class_weights: ClassWeights,
@@ -306,7 +312,11 @@ pub struct LossSettings {
     /// The one-to-many branch's share of the loss goes from 0.8 in the first epoch to this in the last.
     #[schemars(range(min = 0.0, max = 1.0))]
     pub final_share: f64,
-    /// The one-to-one branch ranks an object's anchors by their score times their overlap to this power.
+    /// The one-to-many branch ranks an object's anchors by their score times their overlap to this power. With a lower
+    /// one, more of them have weight in the loss.
+    #[schemars(range(min = 1, max = 8))]
+    pub one_to_many_power: usize,
+    /// The same for the one-to-one branch.
     #[schemars(range(min = 1, max = 8))]
     pub one_to_one_power: usize,
     /// In the assignment, a side of an object that is shorter than this many pixels is widened to 16.
@@ -318,10 +328,10 @@ pub struct LossSettings {
     pub nearest_sides: bool,
 }
 
-impl Default for LossSettings {
+impl Default for LossSettings<Requested> {
     fn default() -> Self {
         Self {
-            class_gain: 0.8,
+            class_gain: Auto(None),
             class_weights: ClassWeights::default(),
             box_gain: 7.5,
             l1_gain: 1.5,
@@ -332,6 +342,7 @@ impl Default for LossSettings {
             oks_gain: 24.0,
             visibility_gain: 4.0,
             final_share: 0.5,
+            one_to_many_power: 2,
             one_to_one_power: 2,
             thin_side: 16,
             turned_overlap: true,
@@ -350,15 +361,19 @@ pub struct OptimSettings<S: Stage = Resolved> {
     /// The learning rate at the end of the warm-up. Auto: 0.01, or 0.002 for AdamW.
     #[schemars(range(min = 0.0, max = 1e6))]
     pub lr: S::Auto<f64>,
-    /// The backbone's learning rate, as a multiple of `lr`. Auto: 0.03 if it is pretrained, else 1.
+    /// The backbone's learning rate, as a multiple of `lr`. Auto: 0.1 if it is pretrained, else 1.
     #[schemars(range(min = 1e-6, max = 100.0))]
     pub backbone_lr: S::Auto<f64>,
+    /// The learning rate of what sets the size of the outputs, as a multiple of `lr`: the head's last layers, and the
+    /// norms outside the backbone.
+    #[schemars(range(min = 1e-6, max = 100.0))]
+    pub output_lr: f64,
     /// The fraction of the learning rate that is left at the end of the linear decay.
     #[schemars(range(min = 0.0, max = 1.0))]
     pub final_lr: f64,
-    /// The length of the linear warm-up.
+    /// The length of the linear warm-up. Auto: a tenth of the epochs, and at most 3.
     #[schemars(range(min = 0.0, max = 1e6))]
-    pub warmup_epochs: f64,
+    pub warmup_epochs: S::Auto<f64>,
     /// Nesterov momentum, or AdamW's beta 1.
     #[schemars(range(min = 0.0, max = 0.9999))]
     pub momentum: f64,
@@ -368,9 +383,9 @@ pub struct OptimSettings<S: Stage = Resolved> {
     /// MuSGD: the weight of the orthogonalised update of a kernel.
     #[schemars(range(min = 0.0, max = 100.0))]
     pub muon_weight: f64,
-    /// MuSGD: the weight of the plain update of a kernel.
+    /// MuSGD: the weight of the plain update of a kernel. Auto: 0 with a pretrained backbone, else 0.5.
     #[schemars(range(min = 0.0, max = 100.0))]
-    pub sgd_weight: f64,
+    pub sgd_weight: S::Auto<f64>,
     /// The norm to which the whole gradient is clipped.
     #[schemars(range(min = 1e-6, max = 1e12))]
     pub clip_norm: f64,
@@ -388,12 +403,13 @@ impl Default for OptimSettings<Requested> {
             method: Method::MuSgd,
             lr: Auto(None),
             backbone_lr: Auto(None),
+            output_lr: 4.0,
             final_lr: 0.01,
-            warmup_epochs: 3.0,
-            momentum: 0.95,
+            warmup_epochs: Auto(None),
+            momentum: 0.9,
             weight_decay: 5e-4,
             muon_weight: 0.8,
-            sgd_weight: 0.5,
+            sgd_weight: Auto(None),
             clip_norm: 10.0,
             ema_decay: 0.9999,
             ema_ramp: 2000.0,

@@ -146,6 +146,11 @@ impl Builder {
         pooled
     }
 
+    /// See [`Op::Sharpen`].
+    pub fn sharpen(&mut self, x: Value, gain: f64) -> Value {
+        self.same_shape(Op::Sharpen { gain }, &[x])
+    }
+
     /// Each channel's mean, as a map of one cell.
     pub fn mean_pool(&mut self, x: Value) -> Value {
         // That cell covers any input, and is too cheap to be counted.

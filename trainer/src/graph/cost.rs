@@ -16,7 +16,12 @@ impl Network {
                 // The keys are half as wide as the values.
                 Op::Attention { .. } => self.cells(result, side) * self.elements(result, side) * 3 / 2,
                 Op::Silu | Op::Relu | Op::Gate | Op::Add | Op::MaxPool { .. } | Op::MeanPool => 0,
-                Op::Concat | Op::Split | Op::Flatten { .. } | Op::Detach | Op::Parameters { .. } => 0,
+                Op::Concat
+                | Op::Split
+                | Op::Flatten { .. }
+                | Op::Detach
+                | Op::Parameters { .. }
+                | Op::Sharpen { .. } => 0,
             }
         });
         2e-9 * multiply_adds.sum::<usize>() as f64
@@ -30,7 +35,7 @@ impl Network {
             Op::Silu | Op::Relu => self.elements(node.outputs[0], side) / 2,
             Op::Attention { heads } => heads as usize * self.cells(node.outputs[0], side).pow(2),
             Op::Add | Op::Split | Op::MaxPool { .. } | Op::MeanPool | Op::Upsample { .. } | Op::Flatten { .. } => 0,
-            Op::Detach | Op::Parameters { .. } => 0,
+            Op::Detach | Op::Parameters { .. } | Op::Sharpen { .. } => 0,
         });
         kept.sum()
     }

@@ -142,6 +142,7 @@ pub(super) fn apply(op: Op, inputs: &[&Tensor], weights: &Weights) -> Vec<Tensor
         Op::Split => return x.chunk(2, 1),
         Op::MaxPool { side, stride } => x.max_pool2d([side; 2], [stride; 2], [side / 2; 2], [1; 2], false),
         Op::Upsample { factor } => x.upsample_nearest2d([2, 3].map(|axis| factor * x.size()[axis]), None, None),
+        Op::Sharpen { gain } => x.lerp(&x.max_pool2d([3; 2], [1; 2], [1; 2], [1; 2], false), -gain),
         Op::Detach => x.detach(),
         Op::Parameters { .. } => unreachable!("it has no input"),
         Op::Attention { heads } => return attention(x, heads),

@@ -57,6 +57,10 @@ enum Op {
         side: i64,
         stride: i64,
     },
+    /// Lowers each value by `gain` times its distance from the greatest of the 3 × 3 around it. Local maxima stay.
+    Sharpen {
+        gain: f64,
+    },
     /// Each channel's mean, as a map of one cell.
     MeanPool,
     /// The first input, times the sigmoid of the second, which has one cell.
@@ -123,7 +127,7 @@ pub struct Network {
 impl Network {
     /// The same weights' layout, with only the operations that these of its outputs need.
     pub fn with_outputs(&self, outputs: Vec<Value>) -> Self {
-        let nodes = self.nodes_behind(&outputs).into_iter().cloned().collect();
+        let nodes = self.nodes_behind(&outputs, |_| true).into_iter().cloned().collect();
         Self { nodes, outputs, ..self.clone() }
     }
 
@@ -146,22 +150,23 @@ impl Network {
         value.0 >= self.first_trained_value
     }
 
-    /// For each parameter, whether it is trained and `output` depends on it.
+    /// For each parameter, whether it is trained and gets a gradient from `output`.
     pub fn parameters_behind(&self, output: Value) -> Vec<bool> {
         let mut used = vec![false; self.parameters.slots.len()];
-        for node in self.nodes_behind(&[output]) {
+        for node in self.nodes_behind(&[output], |op| !matches!(op, Op::Detach)) {
             node.op.parameters().into_iter().for_each(|parameter| used[parameter] = true);
         }
         used[..self.first_trained_parameter].fill(false);
         used
     }
 
-    fn nodes_behind(&self, outputs: &[Value]) -> Vec<&Node> {
+    /// The search does not go past an operation for which `passes` is false.
+    fn nodes_behind(&self, outputs: &[Value], passes: impl Fn(Op) -> bool) -> Vec<&Node> {
         let mut needed = vec![false; self.shapes.len()];
         outputs.iter().for_each(|output| needed[output.0] = true);
         let mut nodes = Vec::new();
         for node in self.nodes.iter().rev() {
-            if node.outputs.iter().any(|value| needed[value.0]) {
+            if passes(node.op) && node.outputs.iter().any(|value| needed[value.0]) {
                 node.inputs.iter().for_each(|value| needed[value.0] = true);
                 nodes.push(node);
             }

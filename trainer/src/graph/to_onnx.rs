@@ -37,6 +37,11 @@ impl Network {
                         [("kernel_shape", &[side; 2][..]), ("pads", &[side / 2; 4]), ("strides", &[stride; 2])];
                     vec![x.apply("MaxPool", &[], &window.map(|(name, values)| integers(name, values)))]
                 }
+                Op::Sharpen { gain } => {
+                    let greatest =
+                        x.apply("MaxPool", &[], &[integers("kernel_shape", &[3; 2]), integers("pads", &[1; 4])]);
+                    vec![x.binary("Sub", greatest.binary("Sub", x).times(gain as f32))]
+                }
                 Op::MeanPool => vec![x.unary("GlobalAveragePool")],
                 Op::Gate => vec![x.binary("Mul", inputs[1].unary("Sigmoid"))],
                 Op::Relu => vec![x.unary("Relu")],

@@ -27,7 +27,7 @@ pub struct AssignRule {
 impl AssignRule {
     pub fn of(branch: Branch, settings: &LossSettings) -> Self {
         let (top_k, power) = match branch {
-            Branch::OneToMany => (10, 6),
+            Branch::OneToMany => (10, settings.one_to_many_power as i64),
             Branch::OneToOne => (7, settings.one_to_one_power as i64),
         };
         Self { top_k, power, thin_side: settings.thin_side as i64 }

@@ -69,6 +69,19 @@ pub(super) fn output_block(net: &mut Builder, x: Value, hidden: i64, channels: i
     net.projection("out", x, channels, bias)
 }
 
+/// Like [`output_block`], with two full 3 × 3 convolutions. They have more weights, and learn in far fewer steps.
+pub(super) fn dense_output_block(net: &mut Builder, x: Value, hidden: i64, channels: i64, bias: Option<f32>) -> Value {
+    let x = (0..2).fold(x, |x, index| net.conv_act(&format!("dense{index}"), x, Conv::spatial(hidden)));
+    net.projection("out", x, channels, bias)
+}
+
+/// A 1 × 1 convolution to `channels`, and one 3 × 3 convolution with a shortcut around it.
+pub(super) fn shallow_block(net: &mut Builder, x: Value, channels: i64) -> Value {
+    let x = net.conv_act("entry", x, Conv::pointwise(channels));
+    let inner = net.conv_act("second", x, Conv::spatial(channels));
+    net.add(x, inner)
+}
+
 fn bottleneck(net: &mut Builder, x: Value) -> Value {
     let conv = Conv::spatial(net.channels(x));
     let inner = net.conv_act("first", x, conv);

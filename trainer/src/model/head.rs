@@ -1,9 +1,12 @@
 //! The head: two branches that each predict class scores, boxes and one more output of the task's choice.
 
-use super::blocks;
+use super::{Design, blocks};
 use crate::config::ModelSettings;
-use crate::graph::{Builder, Network, Value};
+use crate::graph::{Builder, Network, Slot, Value};
 use crate::model::{Branch, Stem};
+
+/// With `model.peak_scores`, a class logit loses this many times its distance from the highest one beside it.
+const SHARPENING: f64 = 2.0;
 
 /// What a task needs of the head.
 #[derive(Clone, Copy)]
@@ -45,6 +48,11 @@ pub struct SharedOutput {
 /// The initial bias of a class logit: a probability of 0.01. From 0.5, the background's loss would wreck the first steps.
 pub fn class_prior() -> Option<f32> {
     Some(-(99f32.ln()))
+}
+
+/// Whether a tensor is in the last layer of one of the head's outputs.
+pub fn is_output_layer(slot: &Slot) -> bool {
+    slot.name.contains(".out.")
 }
 
 impl Head {
@@ -94,7 +102,13 @@ impl Head {
     }
 
     /// A value for each of [`Head::outputs`].
-    pub(super) fn build(self, net: &mut Builder, levels: [Value; 3], settings: &ModelSettings) -> Vec<Value> {
+    pub(super) fn build(
+        self,
+        net: &mut Builder,
+        levels: [Value; 3],
+        settings: &ModelSettings,
+        design: Design,
+    ) -> Vec<Value> {
         let class = AnchorOutput {
             stem: Stem::Class,
             name: "class",
@@ -107,20 +121,30 @@ impl Head {
         let bias = settings.box_prior.then_some(1.0);
         let boxes = AnchorOutput { stem: Stem::Box, name: "box", channels: 4, bias, ..class };
 
-        let mut values = Vec::new();
-        for (branch, branch_name) in [(Branch::OneToMany, "one_to_many"), (Branch::OneToOne, "one_to_one")] {
-            let detached = branch == Branch::OneToOne && settings.detach_one_to_one;
-            let levels = if detached { levels.map(|level| net.detach(level)) } else { levels };
-            for (index, output) in [class, boxes].into_iter().chain(self.extra).enumerate() {
-                let is_shared = settings.shared_stems && output.stem != Stem::Class;
-                if is_shared && branch == Branch::OneToOne {
-                    values.push(values[index]);
-                    continue;
-                }
-                // Shared layers take the name of the branch that predicts, so they can start from unshared weights.
-                let scope = if is_shared { "one_to_one" } else { branch_name };
-                values.push(net.scoped(scope, |net| output.build(net, levels)));
+        let outputs = Vec::from_iter([class, boxes].into_iter().chain(self.extra));
+        let is_shared = |output: &AnchorOutput| settings.shared_stems && output.stem != Stem::Class;
+        let (mut values, mut class_maps) = (Vec::new(), levels);
+        for output in &outputs {
+            // Shared layers take the name of the branch that predicts, so they can start from unshared weights.
+            let scope = if is_shared(output) { "one_to_one" } else { "one_to_many" };
+            let maps = net.scoped(scope, |net| output.build(net, levels, design));
+            if output.stem == Stem::Class {
+                class_maps = maps;
             }
+            values.push(net.flatten(&maps));
+        }
+
+        let own_levels = if settings.detach_one_to_one { levels.map(|level| net.detach(level)) } else { levels };
+        for (index, output) in outputs.iter().enumerate() {
+            if is_shared(output) {
+                values.push(values[index]);
+                continue;
+            }
+            let maps = net.scoped("one_to_one", |net| match output.stem {
+                Stem::Class if settings.peak_scores => output.build_peaks(net, own_levels, class_maps),
+                _ => output.build(net, own_levels, design),
+            });
+            values.push(net.flatten(&maps));
         }
         values.extend((self.build_shared)(net, levels, self.classes));
         values
@@ -128,14 +152,29 @@ impl Head {
 }
 
 impl AnchorOutput {
-    fn build(self, net: &mut Builder, levels: [Value; 3]) -> Value {
-        let maps = [3, 4, 5].map(|level| {
+    /// A map for each level.
+    fn build(self, net: &mut Builder, levels: [Value; 3], design: Design) -> [Value; 3] {
+        let (channels, finest) = (self.channels as i64, net.channels(levels[0]));
+        [3, 4, 5].map(|level| {
             let x = levels[level - 3];
             let hidden = (net.channels(x) / self.narrowing).max(16);
-            net.scoped(format!("{}{level}", self.name), |net| {
-                blocks::output_block(net, x, hidden, self.channels as i64, self.bias)
+            net.scoped(format!("{}{level}", self.name), |net| match design {
+                Design::Paper => blocks::output_block(net, x, hidden, channels, self.bias),
+                Design::Shallow => blocks::dense_output_block(net, x, finest, channels, self.bias),
             })
-        });
-        net.flatten(&maps)
+        })
+    }
+
+    /// The one-to-one class logits, as a correction to the one-to-many ones, in which only local maxima keep their value.
+    ///
+    /// With one anchor an object, this branch is slow to learn what the objects look like. The other branch has ten, so
+    /// it supplies that, and these layers learn only which anchor should win. Their gradient does not reach the other branch.
+    fn build_peaks(self, net: &mut Builder, levels: [Value; 3], one_to_many: [Value; 3]) -> [Value; 3] {
+        let corrections = Self { bias: Some(0.0), ..self }.build(net, levels, Design::Paper);
+        [0, 1, 2].map(|level| {
+            let base = net.detach(one_to_many[level]);
+            let logits = net.add(base, corrections[level]);
+            net.sharpen(logits, SHARPENING)
+        })
     }
 }

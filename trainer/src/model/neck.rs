@@ -1,15 +1,24 @@
 //! The neck, which mixes the backbone's three feature maps.
 
+use super::Design;
 use super::blocks::{self, Stage, Unit};
 use super::scale::stage;
 use crate::config::Scale;
 use crate::graph::{Builder, Conv, Value};
 
 /// A top-down pass and then a bottom-up one.
-pub fn build(net: &mut Builder, [p3, p4, p5]: [Value; 3], scale: Scale) -> [Value; 3] {
+pub fn build(net: &mut Builder, [p3, p4, p5]: [Value; 3], scale: Scale, design: Design) -> [Value; 3] {
     let fuse = |net: &mut Builder, name: &str, moved: Value, lateral: Value, stage: Stage| {
         let joined = net.concat(&[moved, lateral]);
-        net.scoped(name, |net| blocks::c3k2(net, joined, stage))
+        net.scoped(name, |net| match design {
+            Design::Paper => blocks::c3k2(net, joined, stage),
+            Design::Shallow => blocks::shallow_block(net, joined, stage.channels),
+        })
+    };
+    let p5 = match design {
+        Design::Paper => p5,
+        // A classifier's last map has up to 2,048 channels.
+        Design::Shallow => net.conv_act("reduce5", p5, Conv::pointwise(scale.width(1024))),
     };
     let moved = net.upsample(p5, 2);
     let middle = fuse(net, "top_down4", moved, p4, stage(scale, 512, 2, Unit::C3k));

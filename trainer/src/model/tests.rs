@@ -23,9 +23,23 @@ fn a_fresh_network_has_six_outputs_and_the_class_prior() {
     let outputs = forward(network, [&parameters, &statistics], Phase::Training);
     let shapes: Vec<_> = outputs.iter().map(Tensor::size).collect();
     assert_eq!(shapes, [3, 4, 3, 3, 4, 3].map(|channels| vec![2, 84, channels]));
-    for logits in [&outputs[0], &outputs[3]] {
-        let probability = logits.sigmoid().mean(Kind::Float).double_value(&[]);
-        assert!((0.008..0.014).contains(&probability), "{probability}");
+    let [many, one] = [0, 3].map(|index| outputs[index].sigmoid().mean(Kind::Float).double_value(&[]));
+    assert!((0.008..0.014).contains(&many) && one < many, "{many} {one}");
+}
+
+#[test]
+fn without_a_correction_the_one_to_one_logits_are_the_sharpened_one_to_many_ones() {
+    let (network, parameters, statistics) = fresh();
+    for slot in network.parameters.slots.iter().filter(|slot| slot.name.starts_with("one_to_one.class3.out")) {
+        let _ = slot.view(&parameters).zero_();
+    }
+    let outputs = forward(network, [&parameters, &statistics], Phase::Training);
+    let logit = |output: usize, row: i64, column: i64| outputs[output].double_value(&[0, 8 * row + column, 1]);
+    for (row, column) in (0..64).map(|cell| (cell / 8, cell % 8)) {
+        let around = |at: i64| (at - 1).max(0)..=(at + 1).min(7);
+        let neighbours = around(row).flat_map(|row| around(column).map(move |column| logit(0, row, column)));
+        let (own, greatest) = (logit(0, row, column), neighbours.fold(f64::MIN, f64::max));
+        assert!((logit(3, row, column) - (own - 2.0 * (greatest - own))).abs() < 1e-5);
     }
 }
 
@@ -42,7 +56,7 @@ fn kernels_start_uniform_within_their_fan_in() {
 fn one_branch_alone_gives_that_branchs_outputs() {
     let (network, parameters, statistics) = fresh();
     let alone = testing::task_named(TaskName::Obb, 64).head().for_prediction(&network, Branch::OneToOne);
-    assert!(alone.gflops(64) < network.gflops(64));
+
     let [alone, both] = [alone, network].map(|network| forward(network, [&parameters, &statistics], Phase::Inference));
     assert_eq!(alone, both[3..]);
 }

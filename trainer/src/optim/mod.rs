@@ -9,8 +9,8 @@ mod tests;
 pub use state::State;
 
 use crate::config::{Method, OptimSettings};
-use crate::graph::{Network, Role};
-use crate::model::BACKBONE;
+use crate::graph::{Network, Role, Slot};
+use crate::model::{BACKBONE, is_output_layer};
 use crate::runtime::store;
 use orthogonal::Orthogonaliser;
 use plumbline_accel::kernels::{Grid, Update, UpdateBuffers, UpdateRule};
@@ -43,7 +43,7 @@ impl Optimizer {
         let mut group_of = vec![0u8; layout.len];
         for (index, slot) in layout.slots.iter().enumerate() {
             let feeds: Vec<_> = behind.iter().map(|used| used[index]).collect();
-            let wanted = (feeds, if slot.name.starts_with(BACKBONE) { settings.backbone_lr as f32 } else { 1.0 });
+            let wanted = (feeds, rate_factor(slot, settings) as f32);
             let group = groups.iter().position(|known| *known == wanted).unwrap_or_else(|| {
                 groups.push(wanted);
                 groups.len() - 1
@@ -149,6 +149,18 @@ impl Optimizer {
     /// Computed on the device, because only the device knows how many updates were skipped.
     fn average_decay(&self, updates: &Tensor) -> Tensor {
         (updates.to_kind(Kind::Double) / -self.settings.ema_ramp).expm1() * -self.settings.ema_decay
+    }
+}
+
+/// A parameter's learning rate, as a multiple of `optim.lr`.
+fn rate_factor(slot: &Slot, settings: &OptimSettings) -> f64 {
+    if slot.name.starts_with(BACKBONE) {
+        settings.backbone_lr
+    } else if !slot.in_loss && (slot.role == Role::Norm || is_output_layer(slot)) {
+        // A norm follows every other kernel, so only these can make the scores sharper.
+        settings.output_lr
+    } else {
+        1.0
     }
 }
 

@@ -10,7 +10,7 @@ fn network() -> Network {
 }
 
 fn defaults() -> OptimSettings {
-    crate::testing::config(&[]).optim
+    OptimSettings { output_lr: 1.0, momentum: 0.95, ..crate::testing::config(&[]).optim }
 }
 
 const WAYS: [Option<Grid>; 2] = [None, Some(Grid::Cpu)];
@@ -117,6 +117,30 @@ fn the_backbone_moves_by_its_own_rate() {
         for slot in network().parameters.slots.iter().filter(|slot| slot.role == Role::Kernel) {
             let factor = if slot.name.starts_with("backbone.") { 0.25 } else { 1.0 };
             assert_close(&slot.view(&quarter), &(slot.view(&whole) * factor), 1e-3);
+        }
+    }
+}
+
+#[test]
+fn the_last_layers_and_the_norms_after_the_backbone_move_by_their_own_rate() {
+    for kernels in WAYS {
+        let [single, triple] = [1.0, 3.0].map(|output_lr| {
+            let (network, optimizer, state) = set_up(&OptimSettings { output_lr, ..defaults() }, kernels);
+            let _ = state.weights.shallow_clone().zero_();
+            feed(&network, &state, 1, 1.0);
+            optimizer.update(&state, &rate());
+            state.weights
+        });
+        let slots = network().parameters.slots;
+        for (name, factor) in [
+            ("one_to_one.box3.out.kernel", 3.0),
+            ("one_to_many.class4.out.bias", 3.0),
+            ("neck.down4.scale", 3.0),
+            ("neck.down4.kernel", 1.0),
+            ("backbone.down4.scale", 1.0),
+        ] {
+            let slot = slots.iter().find(|slot| slot.name == name).unwrap();
+            assert_close(&slot.view(&triple), &(slot.view(&single) * factor), 1e-3);
         }
     }
 }

@@ -121,6 +121,7 @@ pub fn weights(config: &mut Config) -> Result<Option<Checkpoint>> {
     }
     inherit_backbone(config, &source)?;
     config.model.shared_stems.or_choose(source.config.model.shared_stems);
+    config.model.peak_scores.or_choose(source.config.model.peak_scores);
     config.model.continuous_angle.or_choose(source.config.model.continuous_angle);
     config.model.visibility.or_choose(source.config.model.visibility);
     Ok(Some(source))

@@ -4,6 +4,7 @@ use crate::Code;
 use crate::checkpoint::{AVERAGE, Checkpoint};
 use crate::data::LabelSchema;
 use crate::graph::Slot;
+use crate::model::is_output_layer;
 use crate::runtime::store;
 use crate::tasks::Reuse;
 use crate::train::step::Work;
@@ -66,5 +67,5 @@ pub fn transfer(source: &Checkpoint, schema: &LabelSchema, work: &Work) -> Findi
 /// The head output or module that a tensor belongs to, such as `class`, and whether it is in its last layer.
 fn part_of(slot: &Slot) -> (&str, bool) {
     let part = slot.name.split('.').find(|word| !word.starts_with("one_to_")).unwrap_or_default();
-    (part.trim_end_matches(char::is_numeric), slot.name.contains(".out."))
+    (part.trim_end_matches(char::is_numeric), is_output_layer(slot))
 }

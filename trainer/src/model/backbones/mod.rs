@@ -10,25 +10,15 @@ mod resnet;
 mod tests;
 mod yolo26;
 
-use super::blocks;
 use crate::config::{Architecture, Scale};
-use crate::graph::{Builder, Conv, Value};
+use crate::graph::{Builder, Value};
 
 /// The scope of a backbone's tensors. After it and a dot come timm's own names.
 pub const BACKBONE: &str = "backbone";
 
 /// The three maps that the neck takes.
 pub fn build(net: &mut Builder, image: Value, architecture: Architecture, scale: Scale) -> [Value; 3] {
-    let [p3, p4, p5] = net.scoped(BACKBONE, |net| features(net, image, architecture, scale));
-    if architecture == Architecture::Yolo26 {
-        return [p3, p4, p5];
-    }
-    // The paper's backbone ends with pooling and attention. A classifier's has neither, so they start the neck.
-    net.scoped("neck", |net| {
-        let p5 = net.conv_act("reduce5", p5, Conv::pointwise(scale.width(1024)));
-        let p5 = net.scoped("sppf", |net| blocks::sppf(net, p5));
-        [p3, p4, net.scoped("c2psa", |net| blocks::c2psa(net, p5, scale.repeats()))]
-    })
+    net.scoped(BACKBONE, |net| features(net, image, architecture, scale))
 }
 
 fn features(net: &mut Builder, image: Value, architecture: Architecture, scale: Scale) -> [Value; 3] {

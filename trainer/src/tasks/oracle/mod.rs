@@ -26,7 +26,11 @@ fn nested(tensor: &Tensor) -> Vec<Vec<f64>> {
 /// `rows` is the padded (batch, objects, columns) target tensor. Without `own_rules` the rules are the published ones.
 fn assign(branch: Branch, stems: &[Tensor], rows: &Tensor, anchors: &Tensor, own_rules: bool) -> Vec<Positive> {
     let thin = if own_rules { 16.0 } else { 8.0 };
-    let power = if own_rules && branch == Branch::OneToOne { 2 } else { 6 };
+    let power = match branch {
+        _ if !own_rules => 6,
+        Branch::OneToMany => 3,
+        Branch::OneToOne => 2,
+    };
     let (centres, strides, anchors) = (anchors.narrow(1, 0, 2), anchors.narrow(1, 2, 1), nested(anchors));
     let mut positives = Vec::new();
     for image in 0..rows.size()[0] {

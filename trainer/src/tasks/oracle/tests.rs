@@ -131,6 +131,7 @@ fn check_against_oracle(
         settings.extend([
             ("loss.turned_overlap", "true"),
             ("loss.nearest_sides", "true"),
+            ("loss.one_to_many_power", "3"),
             ("loss.one_to_one_power", "2"),
             ("loss.thin_side", "16"),
         ]);
