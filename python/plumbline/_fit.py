@@ -74,7 +74,7 @@ def fit(
     out: StrPath | None = None,
     resume: StrPath | None = None,
     overwrite: bool = False,
-    pretrained: bool = False,
+    pretrained: bool | StrPath = False,
     on_epoch: Callable[[Epoch], object] | None = None,
     progress: bool = True,
     settings: Mapping[str, Setting] | None = None,
@@ -84,13 +84,19 @@ def fit(
 
     Any other keyword is a flag of that command, such as `epochs=30`, or a section, such as `optim={"lr": 0.02}`.
     `settings` takes dotted keys, such as `{"data.mosaic": 0}`. A value of None keeps the default.
+    `pretrained` is True for the recommended backbone, or a model's name on the hub, or its folder.
 
     `on_epoch` is called on this thread after each validation, and training waits for it. If it raises, or on Ctrl-C,
     the run is saved and the exception goes on to the caller; `fit(resume=out)` then continues the run.
     With more `epochs`, it extends a finished run.
     """
     arguments = [*flags({"data": data, "out": out, "resume": resume}), *flags(settings or {}), *flags(keywords)]
-    arguments += [flag for flag, is_on in [("--overwrite", overwrite), ("--pretrained", pretrained)] if is_on]
+    if isinstance(pretrained, str | os.PathLike):
+        arguments += flags({"model.backbone": pretrained})
+    elif pretrained:
+        arguments.append("--pretrained")
+    if overwrite:
+        arguments.append("--overwrite")
 
     def call_back(line: Message) -> None:
         if on_epoch is not None:

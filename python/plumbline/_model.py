@@ -185,7 +185,7 @@ class Model:
     def _with_defaults(self, options: Options) -> Message:
         merged = {**self._options, **options}
         if unknown := sorted(merged.keys() - Options.__optional_keys__):
-            help = f"the options are {', '.join(Options.__annotations__)}"
+            help = f"the options are {', '.join(Options.__annotations__)}; `predict` and `stream` also take conf"
             raise error("setting-unknown", f"there is no option `{unknown[0]}`", help)
         return _encoded(merged)
 

@@ -82,6 +82,10 @@ plumbline.fit({str(DATA)!r}, out="run", on_epoch=wait, **{quick(progress=True) |
         self.assertNotIn("\r", log.getvalue())
         self.assertIn("\r████████████ 100% epoch", cell.getvalue())
 
+    def test_a_name_for_pretrained_is_the_backbone(self) -> None:
+        with self.assertRaisesRegex(plumbline.PlumblineError, "`resnet18` is neither a folder nor"):
+            plumbline.fit(DATA, pretrained="resnet18", progress=False)
+
     def test_errors_have_codes(self) -> None:
         with self.assert_fails("setting-unknown", "did you mean `optim.lr`?"):
             plumbline.fit(DATA, lr=0.1)

@@ -19,7 +19,7 @@ fn a_finished_run_is_extended_and_keeps_its_past_and_its_best() {
     assert!(all.starts_with(&past) && all.lines().count() == 4, "{all}");
     assert!(after["best_metrics"]["map50_95"].as_f64() >= before["best_metrics"]["map50_95"].as_f64());
     assert_ne!(after["state_sha256"], before["state_sha256"]);
-    sandbox.succeed("fit --resume run");
+    assert!(sandbox.succeed("fit --resume run").stderr.contains("the run is complete"));
     assert_eq!(sandbox.json("run/summary.json")["state_sha256"], after["state_sha256"]);
 }
 
@@ -31,7 +31,11 @@ fn a_checkpoint_carries_the_threshold_that_val_finds_and_predict_uses_it() {
     let figure = |name: &str| report["metrics"][name].as_f64().unwrap();
     let threshold = figure("best_threshold");
     assert_eq!(Model::load(sandbox.path("run/best.safetensors")).unwrap().best_threshold(), Some(threshold));
-    assert!(sandbox.succeed("val --weights run --data scenes").stdout.contains(&format!("--conf {threshold},")));
+    assert!(
+        sandbox.succeed("val --weights run --data scenes").stdout.contains(&format!("predict --conf {threshold},"))
+    );
+
+    assert!(sandbox.succeed("val --weights run --data scenes --size 160").stderr.contains("was trained with 64"));
 
     // The right detections are both the recall's share of the objects, and the precision's share of all detections.
     let objects: f64 =

@@ -151,5 +151,8 @@ fn a_model_is_downloaded_once_and_offline_the_error_says_what_to_bring() {
         status == Some(1) && stderr.contains("error[download]") && stderr.contains(&*place.to_string_lossy()),
         "{stderr}"
     );
+    assert!(
+        run("--model.backbone timm/resent18.a1_in1k", "1").stderr.contains("did you mean `timm/resnet18.a1_in1k`?")
+    );
     assert!(run("--model.backbone lab/other", "0").stderr.contains("cannot find `lab/other` on the hub"));
 }

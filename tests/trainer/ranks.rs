@@ -129,7 +129,7 @@ fn sharded_validation_gives_the_metrics_of_one_process() {
         let sandbox = Sandbox::of(kind);
         // Of the batches of two, rank 0 gets two and the short one, and rank 1 the other two.
         plumbline_vision::scenes::write_as(&sandbox.path("more"), kind, 0, 96, 10, 9).unwrap();
-        let summary = sandbox.fit("run", &format!("{TWO} --data more --epochs 12 --data.mosaic 0"));
+        let summary = sandbox.fit("run", &format!("{TWO} --data more --epochs 24 --data.mosaic 0"));
         let alone = sandbox.succeed("val --weights run/last.safetensors --data more --batch 2 --json").stdout;
         assert_eq!(serde_json::from_str::<Value>(&alone).unwrap()["metrics"], summary["metrics"]);
         assert!(summary["metrics"]["map50"].as_f64().unwrap() > 0.0);

@@ -43,6 +43,12 @@ impl Error {
         Self { findings, leader_lost: false }
     }
 
+    /// With a note after its findings, if there is one.
+    pub(crate) fn with_note(mut self, note: Option<Finding>) -> Self {
+        self.findings.extend(note);
+        self
+    }
+
     /// Fails if any of `findings` is an error, and returns them otherwise.
     pub fn check(findings: Vec<Finding>) -> Result<Vec<Finding>> {
         if findings.iter().any(Finding::is_error) { Err(Self { findings, leader_lost: false }) } else { Ok(findings) }

@@ -66,7 +66,8 @@ impl<'a> Fit<'a> {
         change(&mut job.config)?;
         let differences = stored.differences(&job.config);
         if !differences.is_empty() {
-            let help = "a resumed run keeps its settings: drop the flag, or start a new run from its checkpoint with --weights";
+            let help = "a resumed run keeps its settings, and its total of epochs may only rise: drop the flag, \
+                        or start a new run from its checkpoint with --weights";
             return Err(Finding::error(Code::CannotResume, differences.join("; "), help).in_file(job.out).into());
         }
         Ok(Self(job))

@@ -52,6 +52,9 @@ impl Display {
                 if steps_done > 0 {
                     self.line(format!("resuming after step {steps_done} of {steps}"));
                 }
+                if steps_done == steps {
+                    self.line("the run is complete; a higher total of epochs would extend it".to_owned());
+                }
                 let style =
                     ProgressStyle::with_template("{bar:12} {percent:>2}% {wide_msg}").expect("the template is valid");
                 self.bar = ProgressBar::new(steps as u64).with_style(style).with_position(steps_done as u64);

@@ -53,7 +53,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         print(format!("{} from {}: {protocol}", counted(validation.images(), "image"), validation.split()));
         print(table(["class", "objects", "mAP50", "mAP50-95", "precision", "recall"], rows.chain([all])));
         if let Some(best) = best {
-            print(format!("precision and recall are at --conf {}, the threshold with the best F1 here", best.score));
+            print(format!(
+                "precision and recall are as with predict --conf {}, which has the best F1 here",
+                best.score
+            ));
         }
     }
     Ok(())

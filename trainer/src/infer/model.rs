@@ -209,6 +209,11 @@ impl Model {
         }
         // A larger image may show the same scene more finely, or a wider one. Only the user knows which.
         let input = self.options.size.map_or(size, |size| size.width.max(size.height) as u32);
+        if input > 2 * size || 2 * input < size {
+            let message = format!("the input has {input} pixels, and the model was trained with {size}");
+            let help = "objects may be missed, unless they have about as many input pixels as in training";
+            findings.push(Finding::warning(Code::ImageScale, message, help));
+        }
         if longest_side > 2 * side.max(input) {
             let known = trained
                 .map_or(format!("the model's input has {size}"), |_| format!("the training images had up to {side}"));

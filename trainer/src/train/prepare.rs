@@ -235,7 +235,7 @@ fn too_short(config: &RunConfig, images: usize) -> Option<Finding> {
     let trainer = &config.trainer;
     let updates = images.div_ceil(trainer.batch).div_ceil(trainer.accumulate) * trainer.epochs;
     let message =
-        format!("this run has too few updates to learn from scratch ({updates}), so its best epoch may be chance");
+        format!("this run has only {updates} updates, too few for its new layers, so its best epoch may be chance");
     let help = "for a model that is of use, raise --epochs, lower --batch, or start from --weights";
     // With a pretrained backbone, the neck and the head still start from random weights.
     let is_short = config.model.weights.as_os_str().is_empty() && (1..FEWEST_UPDATES).contains(&updates);

@@ -41,8 +41,16 @@ const RESNET_50: Pinned = Pinned {
     sha256: "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
 };
 
+const ALL: [&Pinned; 4] = [&MOBILENET, &EFFICIENTNET, &RESNET_18, &RESNET_50];
+
 pub fn pinned(name: &str) -> Option<&'static Pinned> {
-    [&MOBILENET, &EFFICIENTNET, &RESNET_18, &RESNET_50].into_iter().find(|pinned| pinned.name == name)
+    ALL.into_iter().find(|pinned| pinned.name == name)
+}
+
+/// The pinned model whose name is most like this text.
+pub fn nearest(text: &str) -> &'static Pinned {
+    let likeness = |pinned: &Pinned| strsim::sorensen_dice(text, pinned.name);
+    ALL.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).expect("some models are pinned")
 }
 
 /// The backbone whose size is closest to that of the paper's own at this scale.

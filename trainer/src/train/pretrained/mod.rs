@@ -127,13 +127,14 @@ fn locate(config: &mut Config, on_progress: OnProgress<'_>) -> Result<PathBuf> {
         return Ok(named.join(WEIGHTS));
     }
     let Some((name, revision)) = hub::parse_name(&text) else {
-        let help =
-            format!("name a folder that holds {WEIGHTS} and {DESCRIPTION}, or a model such as timm/resnet18.a1_in1k");
+        let example = catalogue::nearest(&text).name;
+        let help = format!("name a folder that holds {WEIGHTS} and {DESCRIPTION}, or a model such as {example}");
         let message = format!("`{text}` is neither a folder nor the name of a model on the hub");
         return Err(Finding::error(Code::Backbone, message, help).into());
     };
     let pinned = catalogue::pinned(name).filter(|pinned| revision.is_none_or(|revision| revision == pinned.commit));
-    let repository = Repository::open(name, pinned.map(|pinned| pinned.commit).or(revision).unwrap_or("main"))?;
+    let repository = Repository::open(name, pinned.map(|pinned| pinned.commit).or(revision).unwrap_or("main"))
+        .map_err(|error| error.with_note(similar_pinned(name)))?;
     config.model.backbone = format!("{name}@{}", repository.commit);
     if let Some(pinned) = pinned {
         config.model.architecture.or_choose(pinned.architecture);
@@ -148,6 +149,13 @@ fn locate(config: &mut Config, on_progress: OnProgress<'_>) -> Result<PathBuf> {
         describe(config, &repository.get(DESCRIPTION, &mut |_, _| {})?, &card)?;
     }
     repository.get(WEIGHTS, on_progress)
+}
+
+/// A note for a name that could not be found, if it looks like a slip for one of our pinned models.
+fn similar_pinned(name: &str) -> Option<Finding> {
+    let nearest = catalogue::nearest(name).name;
+    (nearest != name && strsim::jaro_winkler(name, nearest) > 0.9)
+        .then(|| Finding::note(Code::Backbone, format!("did you mean `{nearest}`?"), ""))
 }
 
 /// Takes the architecture and the input's normalisation from timm's description, and the licence from the model card.
