@@ -40,7 +40,8 @@ impl Network {
                 Op::Sharpen { gain } => {
                     let greatest =
                         x.apply("MaxPool", &[], &[integers("kernel_shape", &[3; 2]), integers("pads", &[1; 4])]);
-                    vec![x.binary("Sub", greatest.binary("Sub", x).times(gain as f32))]
+                    let gain = if fp16 { graph.halves(&[], &[gain as f32]) } else { graph.scalar(gain as f32) };
+                    vec![x.binary("Sub", greatest.binary("Sub", x).binary("Mul", gain))]
                 }
                 Op::MeanPool => vec![x.unary("GlobalAveragePool")],
                 Op::Gate => vec![x.binary("Mul", inputs[1].unary("Sigmoid"))],

@@ -93,7 +93,7 @@ impl Comparison {
         let data = if options.data.is_empty() { own_data(&runs[0])? } else { options.data.clone() };
         let choice = ValidateOptions { split: options.split.clone(), include_trained: false };
         let (mut scored, mut said) = (Vec::new(), Vec::new());
-        for mut model in models {
+        for (run, mut model) in runs.iter().zip(models) {
             // Most findings are about the data, and would come once for each run.
             let validation = model.validate_with(&data, &choice, |finding| {
                 if !said.contains(finding) {
@@ -103,12 +103,15 @@ impl Comparison {
             })?;
             let report = validation.report_data();
             let results = report.evaluation.results.iter();
+            // The best checkpoint of an extended run may still hold the old number of epochs.
+            let file = run.join(CONFIG);
+            let config = if file.is_file() { &Config::read(file)?.resolve() } else { report.config };
             scored.push(ScoredRun {
                 images: report.sources.items.iter().map(|item| item.image.clone()).collect(),
                 split: report.split.to_owned(),
                 classes: report.schema.classes.clone(),
                 results: results.map(|result| (result.prefix, result.scores.matches.clone())).collect(),
-                config: report.config.for_sharing(),
+                config: config.for_sharing(),
             });
         }
 
