@@ -36,7 +36,7 @@ class Comparison:
 
 
 def compare(
-    *runs: StrPath,
+    *runs: StrPath | Sequence[StrPath],
     data: StrPath | Sequence[StrPath] | None = None,
     split: str | None = None,
     device: str | None = None,
@@ -45,7 +45,8 @@ def compare(
 ) -> Comparison:
     """Compares runs or checkpoints with the first and writes the page `out`, as `plumb-train compare` does."""
     named = flags({"data": data, "split": split, "device": device, "out": out})
-    result, findings = run("compare", [*named, "--", *(os.fspath(path) for path in runs)], progress)
+    paths = [path for given in runs for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    result, findings = run("compare", [*named, "--", *(os.fspath(path) for path in paths)], progress)
     rows = [
         ComparedMetric(row["metric"], row["class"], row["values"], [(low, high) for low, high in row["intervals"]])
         for row in result["rows"]

@@ -62,7 +62,7 @@ plumbline.fit({str(DATA)!r}, out="run", on_epoch=wait, **{quick(progress=True) |
         first = trained("detect")
         longer = plumbline.fit(resume=shutil.copytree(first, "longer"), epochs=3, progress=False)
         self.assertEqual(len((longer.folder / "metrics.jsonl").read_text().splitlines()), 3)
-        comparison = plumbline.compare(first, longer, out="page.html", progress=False)
+        comparison = plumbline.compare([first, longer], out="page.html", progress=False)
         printed = json.loads(command("plumb-train", "compare", first.folder, longer.folder, "--json"))
         self.assertEqual(comparison.settings["trainer.epochs"], ["2", "3"])
         self.assertEqual([row.values for row in comparison.rows], [row["values"] for row in printed["rows"]])

@@ -52,6 +52,11 @@ impl Header {
         }
     }
 
+    /// The stored threshold was found without NMS, so it does not apply with it.
+    pub fn threshold_for(&self, nms: bool) -> Option<f64> {
+        self.best_threshold.filter(|_| !nms)
+    }
+
     pub fn with_threshold(&self, best_threshold: Option<f64>) -> Self {
         Self { best_threshold, ..self.clone() }
     }

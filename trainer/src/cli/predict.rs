@@ -40,13 +40,14 @@ pub enum Threshold {
 }
 
 impl Threshold {
-    pub fn score(self, model: &Model, nms: bool) -> Result<f64> {
+    pub fn score(self, model: &Model) -> Result<f64> {
         let message = "a checkpoint has a best threshold only if its run had validation images, and none for --nms";
         let help = "run `val` with the same flags, and give the number that it prints";
-        match (self, model.best_threshold()) {
-            (Self::Score(score), _) => Ok(score),
-            (Self::Best, Some(best)) if !nms => Ok(best),
-            (Self::Best, _) => Err(Finding::error(Code::NoThreshold, message, help).into()),
+        match self {
+            Self::Score(score) => Ok(score),
+            Self::Best => {
+                Ok(model.usable_threshold().ok_or_else(|| Finding::error(Code::NoThreshold, message, help))?)
+            }
         }
     }
 }
@@ -62,7 +63,7 @@ pub fn threshold(text: &str) -> std::result::Result<Threshold, &'static str> {
 pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { inference, sources, out, format, dataset, conf, pictures, data } = arguments;
     let mut model = inference.load()?;
-    let min_score = conf.score(&model, inference.nms)?;
+    let min_score = conf.score(&model)?;
     predict(&mut model, &sources, &out, &PredictOptions { format, dataset, min_score, pictures, data })
 }
 

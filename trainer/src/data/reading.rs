@@ -21,6 +21,7 @@ pub fn read_dataset(path: &Path, kind: Option<Kind>) -> Result<(Dataset, Vec<Fin
 }
 
 /// One or more data sets with the same kind of label, the same classes and the same keypoints.
+#[derive(Clone)]
 pub struct Datasets {
     pub paths: Vec<PathBuf>,
     pub sets: Vec<Dataset>,

@@ -69,6 +69,8 @@ impl Default for DetectOptions {
 pub struct Model {
     pub(super) checkpoint: Checkpoint,
     pub(super) options: DetectOptions,
+    /// For each class, whether `options` asks for it. `None` if it names no classes.
+    pub(super) wanted: Option<Vec<bool>>,
     /// Built at first use, since exporting needs no device.
     loaded: Option<(Detector, Batching)>,
     /// For [`Model::take_findings`]. It holds at most one finding of each code.
@@ -84,7 +86,8 @@ impl Model {
     /// Like [`Model::load`], with other options than the defaults.
     pub fn load_with(path: impl AsRef<Path>, options: DetectOptions) -> Result<Self> {
         let checkpoint = Checkpoint::read(path.as_ref())?;
-        let mut model = Self { checkpoint, options: DetectOptions::default(), loaded: None, findings: Vec::new() };
+        let mut model =
+            Self { checkpoint, options: DetectOptions::default(), wanted: None, loaded: None, findings: Vec::new() };
         model.set_options(options)?;
         Ok(model)
     }
@@ -96,7 +99,7 @@ impl Model {
             return Err(Finding::error(Code::SettingValue, message, "use 1 or more").into());
         }
         self.input_size(options.size)?;
-        self.wanted_classes(&options.classes)?;
+        self.wanted = self.wanted_classes(&options.classes)?;
         let decides_the_network = |options: &DetectOptions| (options.device, options.batch, options.nms, options.size);
         if decides_the_network(&options) != decides_the_network(&self.options) {
             self.loaded = None;
@@ -131,6 +134,11 @@ impl Model {
         self.checkpoint.header.best_threshold
     }
 
+    /// [`Model::best_threshold`], if it applies under the present options.
+    pub(crate) fn usable_threshold(&self) -> Option<f64> {
+        self.checkpoint.header.threshold_for(self.options.nms)
+    }
+
     /// The side of the square input that the model was trained with, in pixels.
     pub fn size(&self) -> usize {
         self.checkpoint.config.data.size
@@ -143,13 +151,9 @@ impl Model {
 
     /// The detections that score at least `min_score`, best first, in the image's own pixels.
     pub fn predict(&mut self, image: &Image, min_score: f64) -> Result<Vec<Detection>> {
-        let Image { width, height, ref rgb } = *image;
-        if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
-            let message = format!("{} bytes are no image of {width} × {height} pixels", rgb.len());
-            return Err(Finding::error(Code::SettingValue, message, "give three bytes a pixel").into());
-        }
+        check_pixels(image)?;
         let (selection, mut findings) = (self.selection_for_predicting(min_score), Vec::new());
-        let tiling = self.tiling_for(width.max(height), &mut findings)?;
+        let tiling = self.tiling_for(image.width.max(image.height), &mut findings)?;
         let (detector, batching) = self.detector(selection, tiling)?;
         let detections = catching(|| detector.detect_one(image, batching))?;
         findings.extend(selection.cap_warning(detector.times_capped, if tiling.is_some() { "tile" } else { "image" }));
@@ -231,13 +235,13 @@ impl Model {
         selection: Selection,
         tiling: Option<Tiling>,
     ) -> Result<(&mut Detector, Batching)> {
-        let wanted_classes = self.wanted_classes(&self.options.classes)?;
         let loaded = match self.loaded.take() {
             Some(loaded) => loaded,
             None => catching(|| self.load_on_device())?,
         };
         let (detector, batching) = self.loaded.insert(loaded);
-        (detector.selection, detector.wanted_classes, detector.times_capped) = (selection, wanted_classes, 0);
+        (detector.selection, detector.times_capped) = (selection, 0);
+        detector.wanted_classes.clone_from(&self.wanted);
         Ok((detector, Batching { tiling, ..*batching }))
     }
 
@@ -258,4 +262,14 @@ impl Model {
             Detector::load(&self.checkpoint, &hardware, Selection::for_scoring(nms, 0), self.input_size(size)?)?;
         Ok((detector, Batching { batch, workers: hardware.default_workers(), tiling: None }))
     }
+}
+
+/// For an image that the caller has put together.
+pub(crate) fn check_pixels(image: &Image) -> Result<()> {
+    let Image { width, height, ref rgb } = *image;
+    if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
+        let message = format!("{} bytes are no image of {width} × {height} pixels", rgb.len());
+        return Err(Finding::error(Code::SettingValue, message, "give three bytes a pixel").into());
+    }
+    Ok(())
 }

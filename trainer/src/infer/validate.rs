@@ -1,7 +1,7 @@
 //! Scoring a model on a data set.
 
 use super::evaluate::{evaluate, refuse_nothing_to_score};
-use super::unseen::{Chosen, choose_images};
+use super::unseen::{Candidates, Chosen};
 use crate::data::{Datasets, LabelSchema, Sources, objects_in};
 use crate::error::catching;
 use crate::infer::{Evaluation, Model, ReportData, Selection};
@@ -58,12 +58,21 @@ impl Model {
         options: &ValidateOptions,
         mut on_finding: impl FnMut(&Finding),
     ) -> Result<Validation<'_>> {
-        let (mut datasets, mut findings) = Datasets::read(data, Some(self.task().kind()))?;
-        let trained_on = self.checkpoint.trained_on(&datasets)?;
-        let schema = self.match_names(&mut datasets)?;
+        let candidates = Candidates::read(data, self.task().kind(), options.split.as_deref(), &mut on_finding)?;
+        self.validate_on(candidates, options.include_trained, on_finding)
+    }
+
+    pub(crate) fn validate_on(
+        &mut self,
+        mut candidates: Candidates,
+        include_trained: bool,
+        mut on_finding: impl FnMut(&Finding),
+    ) -> Result<Validation<'_>> {
+        let (trained_on, mut findings) = (self.checkpoint.trained_on(&candidates.datasets)?, Vec::new());
+        let schema = self.match_names(&mut candidates.datasets)?;
         let Chosen { mut items, split, held_out, left_out } =
-            choose_images(&datasets, &trained_on, options.split.as_deref(), options.include_trained, &mut findings)?;
-        if let Some(wanted) = self.wanted_classes(&self.options.classes)? {
+            candidates.choose(&trained_on, include_trained, &mut findings)?;
+        if let Some(wanted) = &self.wanted {
             for item in &mut items {
                 item.objects.retain(|object| wanted.get(object.class) == Some(&true));
             }
@@ -99,7 +108,7 @@ impl Model {
         if merge::match_classes(labelled, &trained.classes).iter().all(Option::is_none) {
             let message = format!("the checkpoint knows none of these classes: {}", labelled.join(", "));
             let help = format!("the checkpoint's classes are: {}", trained.classes.join(", "));
-            return Err(Finding::error(Code::Classes, message, help).into());
+            return Err(Finding::error(Code::Classes, message, help).in_file(self.path()).into());
         }
         for (dataset, path) in datasets.sets.iter_mut().zip(&datasets.paths) {
             merge::align_classes(dataset, &trained.classes);

@@ -1,7 +1,7 @@
 //! Which detections are right, by their boxes at an IoU of 0.5.
 
 use plumbline_vision::geometry::Detection;
-use plumbline_vision::metrics::{Counts, Scored, Truth};
+use plumbline_vision::metrics::{Counts, Matches, Scored, Truth};
 use std::collections::BTreeMap;
 
 const MIN_IOU: f64 = 0.5;
@@ -20,10 +20,10 @@ pub struct Analysis {
 }
 
 /// Pairs each detection, by falling score, with the free truth that it overlaps most. Those on an ignored one are left out.
-fn pair(image: &Scored, min_score: f64, same_class: bool) -> (Vec<(&Detection, Option<usize>)>, Vec<usize>) {
+fn pair(image: &Scored, same_class: bool) -> (Vec<(&Detection, Option<usize>)>, Vec<usize>) {
     let mut free: Vec<_> = image.truths.iter().filter(|truth| !truth.ignore).collect();
     let mut pairs = Vec::new();
-    for detection in image.detections.iter().filter(|detection| detection.score >= min_score) {
+    for detection in image.detections.iter().filter(|detection| detection.score >= MIN_SCORE) {
         let may_match = |truth: &Truth| !same_class || truth.class == detection.class;
         let overlap = |truth: &Truth| if may_match(truth) { truth.shape.iou(&detection.shape) } else { 0.0 };
         let candidates = free.iter().map(|truth| overlap(truth)).zip(0..).filter(|(overlap, _)| *overlap >= MIN_IOU);
@@ -37,12 +37,11 @@ fn pair(image: &Scored, min_score: f64, same_class: bool) -> (Vec<(&Detection, O
 }
 
 impl Analysis {
-    pub fn of(images: &[Scored]) -> Self {
-        let mut all = Self::default();
+    /// `matches` are those of the images' boxes.
+    pub fn of(images: &[Scored], matches: &Matches) -> Self {
+        let mut all = Self { ranked: matches.at_50().collect(), ..Self::default() };
         for image in images {
-            all.ranked.extend(pair(image, 0.0, true).0.iter().map(|(found, truth)| (found.score, truth.is_some())));
-
-            let (pairs, missed) = pair(image, MIN_SCORE, true);
+            let (pairs, missed) = pair(image, true);
             let right = pairs.iter().filter(|(_, truth)| truth.is_some()).count();
             all.by_image.push(Counts { right, wrong: pairs.len() - right, missed: missed.len() });
             for (found, truth) in pairs {
@@ -51,7 +50,7 @@ impl Analysis {
             }
             missed.into_iter().for_each(|class| all.by_class.entry(class).or_default().missed += 1);
 
-            let (pairs, missed) = pair(image, MIN_SCORE, false);
+            let (pairs, missed) = pair(image, false);
             let cells = pairs.iter().map(|(found, truth)| (*truth, Some(found.class)));
             cells
                 .chain(missed.into_iter().map(|class| (Some(class), None)))
@@ -80,16 +79,18 @@ impl Analysis {
 mod tests {
     use super::*;
     use plumbline_vision::geometry::{Rect, Shape};
+    use plumbline_vision::metrics::coco_boxes;
 
     #[test]
     fn a_hit_a_duplicate_a_mix_up_a_miss_and_an_ignored_one() {
         let at = |x: f64| Shape::Upright(Rect { x1: x, y1: 0.0, x2: x + 10.0, y2: 10.0 });
         let truths = [(0.0, 0, false), (20.0, 0, false), (40.0, 1, false), (60.0, 0, true)];
         let found = [(1.0, 0, 0.9), (0.0, 0, 0.8), (20.0, 1, 0.7), (60.0, 0, 0.6), (40.0, 1, 0.1)];
-        let analysis = Analysis::of(&[Scored {
+        let images = [Scored {
             truths: truths.map(|(x, class, ignore)| Truth::new(at(x), class, ignore, 100.0)).into(),
             detections: found.map(|(x, class, score)| Detection::new(at(x), class, score)).into(),
-        }]);
+        }];
+        let analysis = Analysis::of(&images, &coco_boxes(&images, 2).matches);
         assert_eq!(analysis.by_image, [Counts { right: 1, wrong: 2, missed: 2 }]);
         assert_eq!((analysis.by_class[&0].precision(), analysis.by_class[&1].recall()), (Some(0.5), Some(0.0)));
         let cells = [(None, Some(0)), (Some(0), Some(0)), (Some(0), Some(1)), (Some(1), None)];

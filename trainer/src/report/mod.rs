@@ -69,7 +69,7 @@ fn page(title: &str, body: Markup) -> Markup {
 impl ReportData<'_> {
     fn write(&self, path: &Path) -> Result<()> {
         let (Evaluation { images, results, .. }, names) = (self.evaluation, &self.schema.classes);
-        let analysis = Analysis::of(images);
+        let analysis = Analysis::of(images, &results[0].scores.matches);
         let curve = analysis.curve();
         let line = |name: &str, [x, y]: [usize; 2]| Line {
             name: name.into(),

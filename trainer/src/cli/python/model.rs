@@ -3,6 +3,7 @@
 use super::options::{Detect, Export, wrong_argument};
 use super::{receive, send_error, send_finding, send_with};
 use crate::cli::predict::threshold;
+use crate::infer::check_pixels;
 use crate::{Code, Detection, Finding, Frames, Image, Inputs, Model, Result, ValidateOptions, catching};
 use plumbline_vision::geometry::{RotatedBox, Shape};
 use serde::Deserialize;
@@ -118,7 +119,7 @@ impl Server {
                 self.set_options(options)?;
                 let conf =
                     threshold(&conf).map_err(|help| wrong_argument(format!("`conf` cannot be `{conf}`"), help))?;
-                return self.predict(source, conf.score(&self.model, self.options.nms)?, pixels);
+                return self.predict(source, conf.score(&self.model)?, pixels);
             }
             Call::CloseVideo { id } => {
                 self.videos.remove(&id);
@@ -189,13 +190,9 @@ fn paths(names: Vec<OsString>) -> Vec<PathBuf> {
 }
 
 fn image_of([width, height]: [u32; 2], rgb: Vec<u8>) -> Result<Image> {
-    if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
-        return Err(wrong_argument(
-            format!("the image of {width} × {height} has {} bytes", rgb.len()),
-            "give RGB pixels",
-        ));
-    }
-    Ok(Image { width, height, rgb })
+    let image = Image { width, height, rgb };
+    check_pixels(&image)?;
+    Ok(image)
 }
 
 /// The detection's own fields, which can be sent back to be drawn, and its box in the forms that Python offers.

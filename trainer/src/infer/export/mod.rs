@@ -162,7 +162,7 @@ fn metadata(checkpoint: &Checkpoint, request: &Request, columns: &[String]) -> B
         "category_ids": schema.category_ids,
         "skeleton": schema.skeleton,
         "columns": columns,
-        "best_threshold": checkpoint.header.best_threshold.filter(|_| !request.nms),
+        "best_threshold": checkpoint.header.threshold_for(request.nms),
         "pretrained": (!config.model.backbone.is_empty()).then(|| json!({
             "source": config.for_sharing().model.backbone,
             "sha256": config.model.backbone_sha256,

@@ -5,15 +5,12 @@ mod page;
 
 use crate::checkpoint::Epoch;
 use crate::config::Config;
-use crate::infer::{DetectOptions, Model, ValidateOptions};
+use crate::infer::{Candidates, DetectOptions, Model};
 use crate::train::{CONFIG, METRICS};
 use crate::{Code, Error, Result, files};
 use plumbline_findings::Finding;
-
 use plumbline_vision::metrics::Matches;
-
 use serde::Serialize;
-
 use std::path::{Path, PathBuf};
 
 /// A chart has seven colours.
@@ -25,7 +22,7 @@ const MAX_RUNS: usize = 7;
 pub struct CompareOptions {
     /// The data sets. With none, those that the first run was trained on.
     pub data: Vec<PathBuf>,
-    /// As in [`ValidateOptions`].
+    /// As in [`ValidateOptions`](crate::ValidateOptions).
     pub split: Option<String>,
     /// How each model runs.
     pub detect: DetectOptions,
@@ -90,12 +87,13 @@ impl Comparison {
                 .in_file(&runs[other])
                 .into());
         }
-        let data = if options.data.is_empty() { own_data(&runs[0])? } else { options.data.clone() };
-        let choice = ValidateOptions { split: options.split.clone(), include_trained: false };
+        let stored = runs.iter().map(|run| stored_settings(run)).collect::<Result<Vec<_>>>()?;
+        let data = if options.data.is_empty() { own_data(&runs[0], stored[0].as_ref())? } else { options.data.clone() };
+        let candidates = Candidates::read(&data, models[0].task().kind(), options.split.as_deref(), &mut on_finding)?;
         let (mut scored, mut said) = (Vec::new(), Vec::new());
-        for (run, mut model) in runs.iter().zip(models) {
-            // Most findings are about the data, and would come once for each run.
-            let validation = model.validate_with(&data, &choice, |finding| {
+        for ((run, mut model), stored) in runs.iter().zip(models).zip(stored) {
+            // Runs on the same data leave out the same images, and would each say so.
+            let validation = model.validate_on(candidates.clone(), false, |finding| {
                 if !said.contains(finding) {
                     on_finding(finding);
                     said.push(finding.clone());
@@ -104,8 +102,8 @@ impl Comparison {
             let report = validation.report_data();
             let results = report.evaluation.results.iter();
             // The best checkpoint of an extended run may still hold the old number of epochs.
-            let file = run.join(CONFIG);
-            let config = if file.is_file() { &Config::read(file)?.resolve() } else { report.config };
+            let present = stored.filter(|_| run.is_dir()).map(|config| config.resolve());
+            let config = present.as_ref().unwrap_or(report.config);
             scored.push(ScoredRun {
                 images: report.sources.items.iter().map(|item| item.image.clone()).collect(),
                 split: report.split.to_owned(),
@@ -150,17 +148,21 @@ fn file_of(run: &Path, name: &str) -> PathBuf {
     if run.is_dir() { run.join(name) } else { run.with_file_name(name) }
 }
 
-fn own_data(run: &Path) -> Result<Vec<PathBuf>> {
+/// `None` for a checkpoint that has left its folder.
+fn stored_settings(run: &Path) -> Result<Option<Config>> {
     let file = file_of(run, CONFIG);
-    if !file.is_file() {
-        let message = format!("there is no {CONFIG} here to say which data set the run is of");
-        return Err(Finding::error(Code::NoData, message, "name it with --data").in_file(run).into());
-    }
-    let data = Config::read(file)?.data;
-    Ok([data.path].into_iter().chain(data.more_paths).collect())
+    file.is_file().then(|| Config::read(file)).transpose()
 }
 
-/// None for a checkpoint that has left its folder.
+fn own_data(run: &Path, stored: Option<&Config>) -> Result<Vec<PathBuf>> {
+    let Some(Config { data, .. }) = stored else {
+        let message = format!("there is no {CONFIG} here to say which data set the run is of");
+        return Err(Finding::error(Code::NoData, message, "name it with --data").in_file(run).into());
+    };
+    Ok([&data.path].into_iter().chain(&data.more_paths).cloned().collect())
+}
+
+/// Empty for a checkpoint that has left its folder.
 fn epochs(run: &Path) -> Result<Vec<Epoch>> {
     let file = file_of(run, METRICS);
     if !file.is_file() {

@@ -14,7 +14,7 @@ impl Comparison {
     /// Writes one HTML page with the scores, the curves, the classes and the settings that differ.
     pub fn write_report(&self, path: impl AsRef<Path>) -> Result<()> {
         let body = html! {
-            p { "Scored on " (counted(self.images, "image")) " from " (self.split) "." }
+            p { "Scored on " (counted(self.images, "image")) " from " (self.split) ". A run's folder stands for its best.safetensors." }
             (self.table(false))
             p {
                 "After each value stands its difference from " (self.runs[0]) ", with a 95% interval from " (RESAMPLES)

@@ -17,6 +17,13 @@ impl Matches {
     pub fn resampled(&self, copies: &[usize]) -> Vec<Option<[f64; 2]>> {
         self.0.iter().map(|class| of_class(class, copies)).collect()
     }
+
+    /// The score of each detection that counts at an IoU of 0.5, and whether it is right there. They are in no order.
+    pub fn at_50(&self) -> impl Iterator<Item = (f64, bool)> {
+        let outcomes = self.0.iter().flat_map(|class| &class.detections);
+        let counted = outcomes.filter(|outcome| outcome.verdicts[AT_50] != Verdict::Ignored);
+        counted.map(|outcome| (outcome.score, outcome.verdicts[AT_50] == Verdict::Right))
+    }
 }
 
 fn of_class(class: &Judged, copies: &[usize]) -> Option<[f64; 2]> {
