@@ -23,7 +23,7 @@ pub use export::{ExportOptions, Exported};
 pub use formats::Format;
 pub use inputs::Inputs;
 pub use mistakes::Mistakes;
-pub(crate) use model::check_pixels;
+
 pub use model::{DetectOptions, Model};
 pub use pictures::Annotator;
 pub use predict::{PredictOptions, Predicted};

@@ -134,8 +134,8 @@ impl Model {
         self.checkpoint.header.best_threshold
     }
 
-    /// [`Model::best_threshold`], if it applies under the present options.
-    pub(crate) fn usable_threshold(&self) -> Option<f64> {
+    /// [`Model::best_threshold`], unless the options ask for NMS, for which it was not found.
+    pub fn usable_threshold(&self) -> Option<f64> {
         self.checkpoint.header.threshold_for(self.options.nms)
     }
 
@@ -151,9 +151,13 @@ impl Model {
 
     /// The detections that score at least `min_score`, best first, in the image's own pixels.
     pub fn predict(&mut self, image: &Image, min_score: f64) -> Result<Vec<Detection>> {
-        check_pixels(image)?;
+        let Image { width, height, ref rgb } = *image;
+        if !image.is_whole() {
+            let message = format!("{} bytes are no image of {width} × {height} pixels", rgb.len());
+            return Err(Finding::error(Code::SettingValue, message, "give three bytes a pixel").into());
+        }
         let (selection, mut findings) = (self.selection_for_predicting(min_score), Vec::new());
-        let tiling = self.tiling_for(image.width.max(image.height), &mut findings)?;
+        let tiling = self.tiling_for(width.max(height), &mut findings)?;
         let (detector, batching) = self.detector(selection, tiling)?;
         let detections = catching(|| detector.detect_one(image, batching))?;
         findings.extend(selection.cap_warning(detector.times_capped, if tiling.is_some() { "tile" } else { "image" }));
@@ -262,14 +266,4 @@ impl Model {
             Detector::load(&self.checkpoint, &hardware, Selection::for_scoring(nms, 0), self.input_size(size)?)?;
         Ok((detector, Batching { batch, workers: hardware.default_workers(), tiling: None }))
     }
-}
-
-/// For an image that the caller has put together.
-pub(crate) fn check_pixels(image: &Image) -> Result<()> {
-    let Image { width, height, ref rgb } = *image;
-    if rgb.is_empty() || rgb.len() as u128 != 3 * u128::from(width) * u128::from(height) {
-        let message = format!("{} bytes are no image of {width} × {height} pixels", rgb.len());
-        return Err(Finding::error(Code::SettingValue, message, "give three bytes a pixel").into());
-    }
-    Ok(())
 }

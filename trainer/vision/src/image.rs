@@ -58,6 +58,11 @@ impl Image {
         })
     }
 
+    /// Whether it has pixels, and `rgb` holds three bytes for each. An image that was read always does.
+    pub fn is_whole(&self) -> bool {
+        !self.rgb.is_empty() && self.rgb.len() as u128 == 3 * u128::from(self.width) * u128::from(self.height)
+    }
+
     fn of(image: RgbImage) -> Self {
         Self { width: image.width(), height: image.height(), rgb: image.into_raw() }
     }

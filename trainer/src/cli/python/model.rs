@@ -3,7 +3,6 @@
 use super::options::{Detect, Export, wrong_argument};
 use super::{receive, send_error, send_finding, send_with};
 use crate::cli::predict::threshold;
-use crate::infer::check_pixels;
 use crate::{Code, Detection, Finding, Frames, Image, Inputs, Model, Result, ValidateOptions, catching};
 use plumbline_vision::geometry::{RotatedBox, Shape};
 use serde::Deserialize;
@@ -191,7 +190,12 @@ fn paths(names: Vec<OsString>) -> Vec<PathBuf> {
 
 fn image_of([width, height]: [u32; 2], rgb: Vec<u8>) -> Result<Image> {
     let image = Image { width, height, rgb };
-    check_pixels(&image)?;
+    if !image.is_whole() {
+        return Err(wrong_argument(
+            format!("the image of {width} × {height} has {} bytes", image.rgb.len()),
+            "give RGB pixels",
+        ));
+    }
     Ok(image)
 }
 
