@@ -72,6 +72,16 @@ fn copies_go_to_one_side_and_are_counted() {
 }
 
 #[test]
+fn a_hold_out_of_a_few_images_is_a_warning() {
+    let sandbox = Sandbox::new();
+    for (images, severity) in [(8, "warning"), (120, "note")] {
+        (0..images).for_each(|id| sandbox.put_scene(&format!("set{images}/images/x{id}y.png"), id, 0));
+        let said = sandbox.succeed(&fit_line(&format!("--data set{images} --epochs 1 --out run{images}"))).stderr;
+        assert!(said.contains(&format!("{severity}[validation-split]")), "{said}");
+    }
+}
+
+#[test]
 fn a_clip_is_held_out_whole() {
     let sandbox = Sandbox::new();
     sandbox.write("set/classes.txt", (0..18).map(|id| format!("c{id}\n")).collect::<String>());

@@ -12,6 +12,8 @@ use plumbline_vision::hold_out::{self, Side};
 
 /// If nothing can be held out, at most this many training images are scored.
 const MAX_TRAINING_IMAGES_SCORED: usize = 100;
+/// Below this, one image more or less can decide which epoch is the best.
+const FEW_HELD_OUT: usize = 5;
 const HELD_OUT: &str = "held-out train";
 
 /// What the scores of a run may be used for.
@@ -176,7 +178,12 @@ fn hold_out(
         if !gap.is_empty() {
             message += &format!(". Not used: {} between these and the trained ones", counted(gap.len(), "video frame"));
         }
-        findings.push(Finding::note(Code::ValidationSplit, message, "add a `val` split to choose the images yourself"));
+        findings.push(if held_out.len() < FEW_HELD_OUT {
+            let help = "scores on so few images are mostly chance; label more images, or add a `val` split";
+            Finding::warning(Code::ValidationSplit, message, help)
+        } else {
+            Finding::note(Code::ValidationSplit, message, "add a `val` split to choose the images yourself")
+        });
     }
     held_out.truncate(limit.unwrap_or(usize::MAX));
     held_out
