@@ -1,5 +1,6 @@
 //! `check` and `tile`.
 
+use crate::pictures::picture;
 use crate::sandbox::{Ran, Sandbox};
 use serde_json::Value;
 
@@ -39,6 +40,19 @@ fn one_pass_lists_every_fault_and_still_counts() {
     assert!(
         report["findings"].as_array().unwrap().iter().any(|found| found["code"] == "label-row" && found["line"] == 2)
     );
+}
+
+#[test]
+fn images_without_objects_are_refused_and_still_counted() {
+    let sandbox = Sandbox::new();
+    for id in 0..3 {
+        sandbox.write(format!("set/{id}.png"), picture(id, 64, [0; 4]).encoded_as("a.png".as_ref()).unwrap());
+        sandbox.write(format!("set/{id}.json"), format!(r#"{{"shapes": [], "imagePath": "{id}.png"}}"#));
+    }
+    let Ran { status, stdout, .. } = sandbox.command("check --data set --json").output().unwrap().into();
+    let report: Value = serde_json::from_str(&stdout).unwrap();
+    assert!(status == Some(1) && report["images"] == 3 && report["objects"] == 0, "{report:#}");
+    assert!(report["findings"].as_array().unwrap().iter().any(|found| found["code"] == "split-unlabelled"));
 }
 
 #[test]

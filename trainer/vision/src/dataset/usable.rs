@@ -81,19 +81,24 @@ pub(super) fn check_objects_inside(dataset: &Dataset, place: &Path, report: &mut
     }
 }
 
-/// Removes the splits that have no object. That is an error unless it is `test`, which often comes without labels.
+/// A split without objects is an error. `test` often comes without labels, and is only removed.
 pub(super) fn remove_empty_splits(dataset: &mut Dataset, place: &Path, report: &mut Report) {
     dataset.splits.retain(|split| !split.items.is_empty());
     // After an error, the objects may be in what could not be read.
     if report.has_errors() {
         return;
     }
-    for split in dataset.splits.extract_if(.., |split| objects(split).next().is_none()) {
+    let is_labelled = |split: &Split| objects(split).next().is_some();
+    for split in dataset.splits.iter().filter(|split| !is_labelled(split)) {
         report.add(unlabelled_split(&split.name, "label its images").in_file(files::parent(&split.items[0].image)));
     }
-    if dataset.splits.is_empty() && !report.has_errors() {
+    if !dataset.splits.iter().any(is_labelled) && !report.has_errors() {
         let message = "no split has a labelled object";
         report.add(Finding::error(Code::SplitUnlabelled, message, "label the images").in_file(place));
+    }
+    // A data set that is refused keeps all its images, so that they can be counted.
+    if !report.has_errors() {
+        dataset.splits.retain(is_labelled);
     }
 }
 
