@@ -115,11 +115,18 @@ fn several_data_sets_are_merged_by_class_name() {
     });
     (5..9).for_each(|id| sandbox.put_scene(&format!("b/images/{id}.png"), id, 1));
     let said = sandbox.succeed(&fit_line("--data a --data b --epochs 1 --out run")).stderr;
-    assert!(said.contains(" 7 training images, 7 objects, classes: 3; 2 validation images"), "{said}");
+    assert!(said.contains(" 8 training images, 8 objects, classes: 3; 1 validation image from val"), "{said}");
     let report = sandbox.val(&format!("{WEIGHTS} --data a --data b"));
     let classes: Vec<&Value> = report["classes"].as_array().unwrap().iter().collect();
-    assert!(matches!(classes[..], [only] if only["name"] == "cat" && only["objects"] == 2), "{report}");
+    assert!(matches!(classes[..], [only] if only["name"] == "cat" && only["objects"] == 1), "{report}");
+    assert_eq!(report["split"], "val");
     sandbox.succeed("fit --resume run");
+
+    // No image of `a` could score an owl, so now `b` gives some of its own.
+    (5..9).for_each(|id| sandbox.put_scene(&format!("b/images/{id}.png"), id, 0));
+    let said = sandbox.succeed(&fit_line("--data a --data b --epochs 1 --out owls")).stderr;
+    assert!(said.contains(" 7 training images, 7 objects, classes: 3; 2 validation images"), "{said}");
+    assert!(said.contains("b has no validation split"), "{said}");
     sandbox.refuse("check --data a --data b", "setting-value", &["more than once"]);
 }
 

@@ -9,6 +9,7 @@ use plumbline_findings::Finding;
 use plumbline_vision::dataset::{Dataset, Item};
 use plumbline_vision::fingerprint::{Fingerprint, copies_in};
 use plumbline_vision::hold_out::{self, Side};
+use std::collections::BTreeSet;
 
 /// If nothing can be held out, at most this many training images are scored.
 const MAX_TRAINING_IMAGES_SCORED: usize = 100;
@@ -43,6 +44,10 @@ pub(super) fn first<'a>(dataset: &'a Dataset, split: &str, limit: Option<usize>)
     &items[..items.len().min(limit.unwrap_or(usize::MAX))]
 }
 
+fn labelled_classes(dataset: &Dataset) -> impl Iterator<Item = usize> {
+    dataset.splits.iter().flat_map(|split| &split.items).flat_map(|item| &item.objects).map(|object| object.class)
+}
+
 impl Splits {
     /// Scores `val`, else `test`, else a part of `train`, and says which in `findings`.
     /// `inherited` are the images that the initial weights were trained on.
@@ -54,22 +59,31 @@ impl Splits {
     ) -> Result<Self> {
         let uses_test = datasets.sets.iter().all(|set| set.split("val").is_none() && set.split("test").is_some());
         let (name, role) = if uses_test { ("test", Role::Test) } else { ("val", Role::Validation) };
+        let with_split = datasets.sets.iter().filter(|set| set.split(name).is_some());
+        let covered = BTreeSet::from_iter(with_split.flat_map(labelled_classes));
         let (mut parts, mut manifest) = (Vec::new(), Manifest::default());
         for (path, dataset) in datasets.iter() {
             let train = Scanned::readable(first(dataset, "train", settings.train_limit.0), dataset, path, findings)?;
             let validation = Scanned::readable(first(dataset, name, settings.val_limit.0), dataset, path, findings)?;
             manifest.add("train", &train);
             manifest.add(name, &validation);
-            parts.push((train, validation));
+            // More images of the same classes, such as corrected predictions, must not change what is scored.
+            let only_trains =
+                dataset.split(name).is_none() && labelled_classes(dataset).all(|id| covered.contains(&id));
+            parts.push((path, train, validation, only_trains));
         }
 
         let (manifest, limit) = (Some(manifest), settings.val_limit.0);
         let mut splits =
             Self { train: Vec::new(), validation: Vec::new(), validation_name: String::new(), role, manifest };
         let mut names = Vec::new();
-        for (mut train, validation) in parts {
-            let (source, validation) = if validation.is_empty() {
-                (HELD_OUT, hold_out(&mut train, inherited, limit, "there is no validation split", findings))
+        for (path, mut train, validation, only_trains) in parts {
+            let (source, validation) = if validation.is_empty() && !only_trains {
+                let reason = match datasets.sets.len() {
+                    1 => "there is no validation split".to_owned(),
+                    _ => format!("{} has no validation split", path.display()),
+                };
+                (HELD_OUT, hold_out(&mut train, inherited, limit, &reason, findings))
             } else {
                 (name, validation)
             };

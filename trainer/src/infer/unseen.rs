@@ -76,8 +76,8 @@ impl Candidates {
                     findings.push(Finding::warning(Code::TrainedOn, unknown, help).in_file(path));
                 }
             }
+            names.extend((!images.is_empty() && !names.contains(&name)).then_some(name));
             chosen.extend(images);
-            names.extend((!names.contains(&name)).then_some(name));
         }
 
         if let Some(first) = removed.first() {
