@@ -17,6 +17,7 @@ use quick_xml::Writer;
 use serde_json::Value;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 pub(crate) use coco::coco;
@@ -159,7 +160,29 @@ fn fit_to_format(object: &mut Object, format: LabelFormat, frame: Rect, lose: &m
     {
         lose("quadrilaterals that are not rectangles, which become rotated rectangles");
     }
-    format != LabelStudio || label_studio::fit(object, frame, lose)
+    match format {
+        LabelStudio => label_studio::fit(object, frame, lose),
+        Yolo => yolo::fit(object, frame, lose),
+        _ => true,
+    }
+}
+
+/// The box around an object's shape, outline and labelled keypoints.
+fn reach(object: &Object) -> Rect {
+    let points = object.keypoints.iter().filter(|point| point.is_labelled()).map(|point| point.at);
+    let vertices = object.outline.iter().flat_map(|outline| outline.vertices());
+    Rect::around(&Vec::from_iter(points.chain(vertices).chain(object.shape.corners())))
+}
+
+/// Cuts an object at the image's edge, and returns whether anything is left. An oriented box cannot be cut.
+fn cut_to(object: &mut Object, frame: Rect) -> bool {
+    let Shape::Upright(rect) = &mut object.shape else { return false };
+    *rect = rect.clamped_to(&frame);
+    object.outline = object.outline.as_ref().map(|outline| Arc::new(outline.clipped_to(&frame)));
+    for point in &mut object.keypoints {
+        point.at = Rect::around(&[point.at]).clamped_to(&frame).corners()[0];
+    }
+    rect.area() > 0.0
 }
 
 fn is_pose(dataset: &Dataset) -> bool {

@@ -8,6 +8,8 @@ mod rows;
 mod scores;
 mod yolo;
 
+pub(super) use yolo::FRACTIONS;
+
 use super::box_order::{BoxOrder, OrderCheck};
 use super::classes::Classes;
 use super::layout::Layout;

@@ -189,6 +189,25 @@ fn what_a_format_cannot_hold_is_reported() {
 }
 
 #[test]
+fn objects_far_past_the_edge_leave_yolo_rows_that_can_be_read() {
+    let folder = Folder::with(&[("a.png", "")]);
+    let [near, high, wide] =
+        [rect(-150.0, 10.0, 40.0, 40.0), rect(10.0, -130.0, 40.0, 40.0), rect(-150.0, 50.0, 350.0, 90.0)];
+    let cut = [near, rect(10.0, 0.0, 40.0, 40.0), rect(0.0, 50.0, 200.0, 90.0)];
+    for (kind, expected) in [(Kind::Boxes, &cut[..]), (Kind::Oriented, &[near, wide])] {
+        let shape = |rect: Rect| if kind == Kind::Boxes { Shape::Upright(rect) } else { Shape::Quad(rect.corners()) };
+        let objects = [near, high, wide].map(|rect| Object::new(0, shape(rect))).to_vec();
+        let data =
+            Dataset::new(kind, vec!["cat".into()], None, vec![Item::new(folder.join("a.png"), 200, 100, objects)]);
+        let (back, losses) = written_and_read(&data, LabelFormat::Yolo, Origin::Predictions);
+        assert!(matches!(&losses[..], [loss] if loss.message.contains("far past")), "{losses:?}");
+        let read = &back.splits[0].items[0].objects;
+        assert_eq!(read.len(), expected.len());
+        assert!(read.iter().zip(expected).all(|(object, &rect)| object.shape.iou(&shape(rect)) > 0.9999), "{read:?}");
+    }
+}
+
+#[test]
 fn images_of_one_name_keep_their_own_labels_and_nothing_is_replaced() {
     let folder = Folder::with(&[("x/a.png", ""), ("y/A.jpg", "")]);
     let item = |name: &str, left: f64| {

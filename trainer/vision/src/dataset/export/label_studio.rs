@@ -1,13 +1,12 @@
 //! Writing Label Studio's tasks, and the labelling configuration that they fit.
 
-use super::{Origin, file_name, is_pose, json_list, point_names, save, save_xml};
+use super::{Origin, cut_to, file_name, is_pose, json_list, point_names, reach, save, save_xml};
 use crate::dataset::{Dataset, Item, Kind, Object, Split};
 use crate::geometry::{Point, Rect, RotatedBox, Shape};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use plumbline_findings::Finding;
 use serde_json::{Value, json};
 use std::path::Path;
-use std::sync::Arc;
 
 /// The names of the tags in the configuration.
 const IMAGE_TAG: &str = "image";
@@ -42,21 +41,13 @@ pub(super) fn fit(object: &mut Object, frame: Rect, lose: &mut impl FnMut(&str))
         lose("hidden keypoints, which become visible ones in these objects");
     }
     // The corners of a rotated rectangle may lie outside, except the one that it turns about.
-    let Shape::Upright(rect) = &mut object.shape else { return true };
-    let points = object.keypoints.iter().filter(|point| point.is_labelled()).map(|point| point.at);
-    let vertices = object.outline.iter().flat_map(|outline| outline.vertices());
-    let reach = Rect::around(&Vec::from_iter(points.chain(vertices).chain(rect.corners())));
-    if frame.holds(&reach) {
+    let reach = reach(object);
+    if matches!(object.shape, Shape::Quad(_)) || frame.holds(&reach) {
         return true;
     } else if !(Rect { x1: -0.5, y1: -0.5, x2: frame.x2 + 0.5, y2: frame.y2 + 0.5 }).holds(&reach) {
         lose("objects that cross the image's edge, which are cut there");
     }
-    *rect = rect.clamped_to(&frame);
-    object.outline = object.outline.as_ref().map(|outline| Arc::new(outline.clipped_to(&frame)));
-    for point in &mut object.keypoints {
-        point.at = Rect::around(&[point.at]).clamped_to(&frame).corners()[0];
-    }
-    rect.area() > 0.0
+    cut_to(object, frame)
 }
 
 /// The object's first region is the parent of its other polygons and of its points.

@@ -1,8 +1,9 @@
 //! Writing YOLO rows.
 
-use super::{label_file, point_names, save};
+use super::{cut_to, label_file, point_names, reach, save};
+use crate::dataset::text::FRACTIONS;
 use crate::dataset::{Dataset, Item, Object, Split};
-use crate::geometry::{Point, Shape};
+use crate::geometry::{Point, Rect, Shape};
 use plumbline_findings::Finding;
 use std::path::Path;
 
@@ -13,6 +14,23 @@ pub(super) fn write(split: &Split, dataset: &Dataset, root: &Path) -> Result<(),
         save(&label_file(&folder, item, "txt"), &String::from_iter(rows))?;
     }
     Ok(())
+}
+
+/// A fraction far outside 0 to 1 would be read as pixels. Tells `lose` of each change, and returns whether the object
+/// is written.
+pub(super) fn fit(object: &mut Object, frame: Rect, lose: &mut impl FnMut(&str)) -> bool {
+    let (reach, is_oriented) = (reach(object), matches!(object.shape, Shape::Quad(_)));
+    let size = if is_oriented { [0.0; 2] } else { [reach.width(), reach.height()] };
+    let is_readable = |&[x, y]: &Point| FRACTIONS.contains(&(x / frame.x2)) && FRACTIONS.contains(&(y / frame.y2));
+    if reach.corners().iter().chain([&size]).all(is_readable) {
+        return true;
+    }
+    lose(if is_oriented {
+        "oriented boxes that reach far past the image's edge, which are left out"
+    } else {
+        "objects that reach far past the image's edge, which are cut there"
+    });
+    cut_to(object, frame)
 }
 
 fn row(object: &Object, item: &Item, points: usize) -> String {

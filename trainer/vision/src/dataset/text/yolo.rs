@@ -14,7 +14,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// An object on the border can reach far past the image's edge. A value outside this range must be in other units.
-pub(super) const FRACTIONS: RangeInclusive<f64> = -1.0..=2.0;
+pub(in crate::dataset) const FRACTIONS: RangeInclusive<f64> = -1.0..=2.0;
 pub(super) const VISIBILITIES: [f64; 3] = [0.0, 1.0, 2.0];
 
 pub(super) fn object(row: &Row, format: Format, frame: &Rect, classes: &Classes) -> Result<Object, Finding> {
