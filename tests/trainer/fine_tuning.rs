@@ -73,3 +73,15 @@ fn the_head_keeps_the_checkpoints_shape() {
     let tuned = sandbox.succeed(&format!("{FIT} --epochs 1 --weights first/last.safetensors --out second"));
     assert!(tuned.stderr.contains("new: no layer"), "{}", tuned.stderr);
 }
+
+#[test]
+fn a_few_updates_are_too_few_only_for_new_classes() {
+    let sandbox = Sandbox::new();
+    sandbox.fit("first", "--epochs 1");
+    (0..4).for_each(|id| sandbox.put_scene(&format!("set/images/{id}.png"), id, 0));
+    for (class, is_short) in [("Square", false), ("owl", true)] {
+        sandbox.write("set/classes.txt", class);
+        let said = sandbox.succeed(&fit_line(&format!("--data set --weights first --epochs 1 --out {class}"))).stderr;
+        assert_eq!(said.contains("note[short-run]"), is_short, "{said}");
+    }
+}

@@ -180,7 +180,14 @@ pub fn data(
             Preprocessing { depth: data::choose_depth(&splits.train, initial, &mut findings)?, ..Default::default() }
         }
     };
-    findings.extend(too_short(&config, splits.train.len()));
+    let has_new_layers = match origin {
+        Origin::Weights(source) => {
+            merge::match_classes(&schema.classes, &source.header.schema.classes).iter().all(Option::is_none)
+        }
+        // With a pretrained backbone, the neck and the head still start from random weights.
+        _ => config.model.weights.as_os_str().is_empty(),
+    };
+    findings.extend(too_short(&config, splits.train.len()).filter(|_| has_new_layers));
     if matches!(origin, Origin::Random) {
         findings.extend(suggest_pretrained(&config, splits.train.len()));
     }
@@ -236,10 +243,9 @@ fn too_short(config: &RunConfig, images: usize) -> Option<Finding> {
     let updates = images.div_ceil(trainer.batch).div_ceil(trainer.accumulate) * trainer.epochs;
     let message =
         format!("this run has only {updates} updates, too few for its new layers, so its best epoch may be chance");
-    let help = "for a model that is of use, raise --epochs, lower --batch, or start from --weights";
-    // With a pretrained backbone, the neck and the head still start from random weights.
-    let is_short = config.model.weights.as_os_str().is_empty() && (1..FEWEST_UPDATES).contains(&updates);
-    is_short.then(|| Finding::note(Code::ShortRun, message, help))
+    let help =
+        "for a model that is of use, raise --epochs, lower --batch, or start from --weights that know these classes";
+    (1..FEWEST_UPDATES).contains(&updates).then(|| Finding::note(Code::ShortRun, message, help))
 }
 
 /// Settles the settings that depend on what the labels are, and refuses those that they rule out.
@@ -300,9 +306,9 @@ mod tests {
     use crate::testing::config;
 
     #[test]
-    fn a_run_from_scratch_of_under_a_hundred_updates_is_short() {
+    fn a_run_of_under_a_hundred_updates_is_short() {
         let is_short = |images, more| too_short(&config(&[("epochs", "25"), ("batch", "16"), more]), images).is_some();
         assert!(is_short(48, ("seed", "0")) && !is_short(49, ("seed", "0")));
-        assert!(is_short(49, ("trainer.accumulate", "2")) && !is_short(48, ("model.weights", "a.safetensors")));
+        assert!(is_short(49, ("trainer.accumulate", "2")));
     }
 }
