@@ -1,13 +1,13 @@
 """Several runs, scored on the same images."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from plumbline._command import flags, run
 from plumbline._findings import Finding
-from plumbline._process import StrPath
+from plumbline._process import StrPath, require_path
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ def compare(
 ) -> Comparison:
     """Compares runs or checkpoints with the first and writes the page `out`, as `plumb-train compare` does."""
     named = flags({"data": data, "split": split, "device": device, "out": out})
-    paths = [path for given in runs for path in ([given] if isinstance(given, str | os.PathLike) else given)]
+    lists = (given if isinstance(given, Iterable) and not isinstance(given, str) else [given] for given in runs)
+    paths = [require_path("compare", path) for paths in lists for path in paths]
     result, findings = run("compare", [*named, "--", *(os.fspath(path) for path in paths)], progress)
     rows = [
         ComparedMetric(row["metric"], row["class"], row["values"], [(low, high) for low, high in row["intervals"]])

@@ -9,7 +9,7 @@ from typing import Any
 
 from plumbline._command import Setting, flags, run
 from plumbline._findings import Finding
-from plumbline._process import Message, StrPath, decode_path
+from plumbline._process import Message, StrPath, decode_path, require_path
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,10 @@ def fit(
     the run is saved and the exception goes on to the caller; `fit(resume=out)` then continues the run.
     With more `epochs`, it extends a finished run.
     """
+    if on_epoch is not None and not callable(on_epoch):
+        raise TypeError(f"`on_epoch` takes a function, and not {on_epoch!r:.80}")
+    if keywords.get("weights") is not None:
+        require_path("weights", keywords["weights"])
     arguments = [*flags({"data": data, "out": out, "resume": resume}), *flags(settings or {}), *flags(keywords)]
     if isinstance(pretrained, str | os.PathLike):
         arguments += flags({"model.backbone": pretrained})

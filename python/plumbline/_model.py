@@ -15,7 +15,7 @@ from PIL import Image
 from plumbline._detections import Detections
 from plumbline._findings import Finding, PlumblineError, error
 from plumbline._images import InMemory, from_bytes, to_rgb
-from plumbline._process import Message, StrPath, decode_path, encode_path
+from plumbline._process import Message, StrPath, decode_path, encode_path, require_path
 from plumbline._server import Server
 
 if TYPE_CHECKING:
@@ -124,8 +124,8 @@ class Model:
         request = self._request(conf, options)
         if isinstance(source, Image.Image | np.ndarray):
             return self._predict_pixels(source, request)
-        if isinstance(source, bytes) or hasattr(source, "__dlpack__"):
-            # These can be iterated over, and would pass for a list.
+        # Bytes and tensors can be iterated over, and would pass for a list.
+        if not isinstance(source, Iterable | os.PathLike) or isinstance(source, bytes) or hasattr(source, "__dlpack__"):
             raise TypeError(f"cannot predict on a {type(source).__name__}: give a path, a PIL image or a NumPy array")
         if not isinstance(source, str | os.PathLike):
             return self._predict_all(iter(source), request)
@@ -159,7 +159,7 @@ class Model:
             "data": [encode_path(path) for path in ([data] if isinstance(data, str | os.PathLike) else data)],
             "split": split,
             "include_trained": include_trained,
-            "report": None if report is None else encode_path(report),
+            "report": None if report is None else encode_path(require_path("report", report)),
             "options": self._with_defaults(options),
         }
         findings: list[Finding] = []

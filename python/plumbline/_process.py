@@ -31,6 +31,12 @@ def environment() -> dict[str, str]:
     return os.environ | {"LIBTORCH": os.path.dirname(torch.origin)}
 
 
+def require_path(name: str, value: object) -> StrPath:
+    if isinstance(value, str | os.PathLike):
+        return value
+    raise TypeError(f"`{name}` takes a path, and not {value!r:.80}")
+
+
 def encode_path(path: StrPath) -> Message:
     """Absolute, since the working folder may have changed since the child started."""
     return {"Unix": list(os.fsencode(Path(path).absolute()))}

@@ -5,8 +5,10 @@ import os
 import pickle
 import re
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -65,6 +67,21 @@ class Model(Case):
         with self.assert_fails("checkpoint"):
             plumbline.load(IMAGES[0])
         self.assertEqual(self.model.predict(rgb, conf=1).boxes.shape, (0, 4))
+
+    def test_an_argument_of_the_wrong_type_is_named(self) -> None:
+        model: Any = self.model
+        wrong: Any = 3
+        calls: list[tuple[str, Callable[[], object]]] = [
+            ("`weights` takes a path", lambda: plumbline.fit(DATA, weights=model, out="run")),
+            ("`on_epoch` takes a function", lambda: plumbline.fit(DATA, on_epoch=wrong, out="run")),
+            ("`compare` takes a path", lambda: plumbline.compare(model, model)),
+            ("`report` takes a path", lambda: model.val(DATA, report=True)),
+            ("cannot predict on a NoneType", lambda: model.predict(None)),
+        ]
+        for words, call in calls:
+            with self.subTest(words), self.assertRaisesRegex(TypeError, words):
+                call()
+        self.assertFalse(Path("run").exists())
 
     def test_options_hold_for_one_call(self) -> None:
         before = self.model.predict(IMAGES[0], conf=0)
