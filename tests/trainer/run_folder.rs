@@ -84,3 +84,10 @@ fn bench_times_every_part_and_leaves_nothing_behind() {
     assert_eq!(times.filter(|(_, time)| time.as_f64().unwrap() > 0.0).count(), 11);
     assert!(report["fit"]["epochs"] == 1 && sandbox.files("") == before);
 }
+
+#[test]
+fn train_takes_the_flags_of_fit() {
+    let sandbox = Sandbox::new();
+    sandbox.succeed(&crate::sandbox::fit_line("--epochs 1 --optim.lr 0.003 --out run").replacen("fit", "train", 1));
+    assert!(sandbox.text("run/config.toml").contains("\nlr = 0.003"));
+}

@@ -108,7 +108,7 @@ pub fn take_dotted_flags(arguments: impl Iterator<Item = OsString>) -> (Vec<OsSt
         let flag = argument
             .to_str()
             .and_then(|text| text.strip_prefix("--"))
-            .filter(|_| rest.get(1).is_some_and(|word| word == "fit" || word == "bench"));
+            .filter(|_| rest.get(1).is_some_and(|word| word == "fit" || word == "train" || word == "bench"));
         match flag.map(|flag| flag.split_once('=').map_or((flag, None), |(key, value)| (key, Some(value.to_owned())))) {
             // A key without its section, such as --lr, is taken too, so that its error can suggest the full key.
             Some((key, value)) if key.contains('.') || Config::lacks_its_section(key) => {

@@ -44,7 +44,7 @@ enum Command {
     Check(check::Arguments),
     Convert(convert::Arguments),
     Tile(tile::Arguments),
-    #[command(alias = "train")]
+    #[command(visible_alias = "train")]
     Fit(fit::Arguments),
     Val(val::Arguments),
     Compare(compare::Arguments),
