@@ -1,6 +1,6 @@
 //! The scores by class, and the confusion matrix.
 
-use super::analysis::Analysis;
+use super::analysis::{Analysis, MIN_SCORE};
 use crate::tasks::Metric;
 use maud::{Markup, html};
 use std::cmp::Reverse;
@@ -17,7 +17,7 @@ pub fn classes(names: &[String], results: &[Metric], analysis: &Analysis) -> Mar
     html! {
         div.scroll { table {
             thead { tr {
-                th { "Class" } th { "Objects" } th { "Precision" } th { "Recall" }
+                th { "Class" } th { "Objects" } @for name in ["Precision", "Recall"] { th { (name) " at " (MIN_SCORE) } }
                 @for result in results { @for name in ["AP50", "AP50-95"] { th { (result.prefix.replace('_', " ")) (name) } } }
             } }
             tbody { @for (&class, counts) in &analysis.by_class { tr {

@@ -50,7 +50,7 @@ impl Comparison {
                 tbody { @for row in self.rows.iter().filter(|row| row.class.is_some() == by_class) { tr {
                     @if let Some(class) = &row.class { th { (class) } }
                     th { (row.metric) }
-                    @for run in 0..self.runs.len() { td { (row.describe(run)) } }
+                    @for run in 0..self.runs.len() { td.spaced { (row.describe(run)) } }
                 } } }
             } }
         }
