@@ -1,6 +1,6 @@
 //! What a fit writes, and what it leaves alone.
 
-use crate::sandbox::{FIT, Sandbox};
+use crate::sandbox::{FIT, Sandbox, fit_line};
 use serde_json::json;
 
 #[test]
@@ -88,6 +88,6 @@ fn bench_times_every_part_and_leaves_nothing_behind() {
 #[test]
 fn train_takes_the_flags_of_fit() {
     let sandbox = Sandbox::new();
-    sandbox.succeed(&crate::sandbox::fit_line("--epochs 1 --optim.lr 0.003 --out run").replacen("fit", "train", 1));
+    sandbox.succeed(&fit_line("--epochs 1 --optim.lr 0.003 --out run").replacen("fit", "train", 1));
     assert!(sandbox.text("run/config.toml").contains("\nlr = 0.003"));
 }
